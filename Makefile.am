@@ -1,0 +1,39 @@
+# One non-recursive build. Each directory lists its own files in a module.am.
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/src $(EVENT_CFLAGS) $(CARES_CFLAGS) \
+	$(OPENSSL_CFLAGS) $(YAML_CFLAGS) $(JANSSON_CFLAGS) $(SYSTEMD_CFLAGS) $(CHECK_CFLAGS)
+AM_CFLAGS = -std=c11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
+ARFLAGS = cr
+
+bin_PROGRAMS =
+noinst_PROGRAMS =
+noinst_LIBRARIES =
+check_PROGRAMS =
+check_LIBRARIES =
+man_MANS =
+TESTS =
+CLEANFILES =
+EXTRA_DIST = README.md
+
+# Everything below the event loop, in link order.
+PURE_LIBS = libconfig.a libpolicy.a libhttp.a libbase.a $(YAML_LIBS) $(JANSSON_LIBS) -lm
+
+include src/base/module.am
+include src/http/module.am
+include src/policy/module.am
+include src/config/module.am
+include src/observe/module.am
+include src/io/module.am
+include src/stream/module.am
+include src/h1/module.am
+include src/upstream/module.am
+include src/fleet/module.am
+include src/proxy/module.am
+include src/admin/module.am
+include src/daemon/module.am
+include src/sim/module.am
+include src/demo/module.am
+include tests/unit/module.am
+include tests/fuzz/module.am
+include conf/module.am
+include systemd/module.am
+include docs/module.am

@@ -1,0 +1,55 @@
+/* A borrowed run of bytes, not terminated. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define STR(literal) ((struct str){"" literal, sizeof(literal) - 1})
+/* The two arguments of a "%.*s". */
+#define STR_ARGS(text) (int)(text).len, (text).ptr
+
+struct str {
+    const char *ptr;
+    size_t len;
+};
+
+static inline struct str str_from(const char *text)
+{
+    return (struct str){text, strlen(text)};
+}
+
+static inline struct str str_skip(struct str text, size_t count)
+{
+    return (struct str){text.ptr + count, text.len - count};
+}
+
+static inline bool str_equal(struct str a, struct str b)
+{
+    return a.len == b.len && (a.len == 0 || memcmp(a.ptr, b.ptr, a.len) == 0);
+}
+
+static inline bool str_starts_with(struct str text, struct str prefix)
+{
+    return text.len >= prefix.len && str_equal((struct str){text.ptr, prefix.len}, prefix);
+}
+
+bool str_equal_nocase(struct str a, struct str b);
+
+/* Without spaces and tabs at either end. */
+struct str str_trim(struct str text);
+
+/* Returns what precedes the first `separator`, or all of `rest`, and leaves what follows it. */
+struct str str_cut(struct str *rest, char separator);
+
+/* Decimal digits only, up to INT64_MAX. */
+bool str_to_count(struct str text, int64_t *count);
+
+enum {
+    STR_COUNT_SIZE = 20
+};
+
+/* Spells a number at the end of `space`; several times cheaper than snprintf on the data path. */
+struct str str_from_count(uint64_t count, char space[STR_COUNT_SIZE]);

@@ -1,0 +1,100 @@
+/* Chained buckets that double when full. */
+#include "base/table.h"
+
+#include "base/rng.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+enum {
+    FIRST_BUCKET_COUNT = 16
+};
+
+static uint64_t hash_key(uint64_t seed, struct str key)
+{
+    struct rng mixer = {seed + key.len};
+    for (size_t at = 0; at < key.len; at += sizeof(uint64_t)) {
+        uint64_t word = 0;
+        memcpy(&word, key.ptr + at, MIN(sizeof word, key.len - at));
+        mixer.state = rng_next(&mixer) ^ word;
+    }
+    return rng_next(&mixer);
+}
+
+static struct table_entry **bucket_for(const struct table *table, uint64_t hash)
+{
+    return &table->buckets[hash & (table->bucket_count - 1)];
+}
+
+static void link_entry(struct table *table, struct table_entry *entry)
+{
+    struct table_entry **bucket = bucket_for(table, entry->hash);
+    entry->next = *bucket;
+    *bucket = entry;
+}
+
+static bool grow(struct table *table)
+{
+    struct table old = *table;
+    size_t bucket_count = MAX(FIRST_BUCKET_COUNT, old.bucket_count * 2);
+    struct table_entry **buckets = calloc(bucket_count, sizeof(struct table_entry *));
+    if (!buckets) {
+        return false;
+    }
+    table->buckets = buckets;
+    table->bucket_count = bucket_count;
+    if (old.bucket_count == 0) {
+        /* Peers choose some keys; a randomised address keeps them from choosing collisions. */
+        table->seed = (uintptr_t)buckets;
+    }
+    for (size_t i = 0; i < old.bucket_count; i++) {
+        while (old.buckets[i]) {
+            struct table_entry *entry = old.buckets[i];
+            old.buckets[i] = entry->next;
+            link_entry(table, entry);
+        }
+    }
+    free(old.buckets);
+    return true;
+}
+
+void table_fini(struct table *table)
+{
+    free(table->buckets);
+    *table = (struct table){0};
+}
+
+struct table_entry *table_find(const struct table *table, struct str key)
+{
+    if (table->count == 0) {
+        return NULL;
+    }
+    uint64_t hash = hash_key(table->seed, key);
+    struct table_entry *entry = *bucket_for(table, hash);
+    while (entry && (entry->hash != hash || !str_equal(entry->key, key))) {
+        entry = entry->next;
+    }
+    return entry;
+}
+
+bool table_insert(struct table *table, struct table_entry *entry, struct str key)
+{
+    if (table->count == table->bucket_count && !grow(table)) {
+        return false;
+    }
+    entry->key = key;
+    entry->hash = hash_key(table->seed, key);
+    link_entry(table, entry);
+    table->count++;
+    return true;
+}
+
+void table_remove(struct table *table, struct table_entry *entry)
+{
+    struct table_entry **place = bucket_for(table, entry->hash);
+    while (*place != entry) {
+        place = &(*place)->next;
+    }
+    *place = entry->next;
+    table->count--;
+}

@@ -1,0 +1,25 @@
+/* An intrusive hash table keyed by bytes. It owns neither its entries nor their keys. */
+#pragma once
+
+#include "base/str.h"
+
+struct table_entry {
+    struct table_entry *next;
+    struct str key;
+    uint64_t hash;
+};
+
+/* All zeros is an empty table. */
+struct table {
+    struct table_entry **buckets;
+    size_t bucket_count;
+    size_t count;
+    uint64_t seed;
+};
+
+void table_fini(struct table *table);
+struct table_entry *table_find(const struct table *table, struct str key);
+
+/* The key must not be in the table yet. False when memory is short. */
+bool table_insert(struct table *table, struct table_entry *entry, struct str key);
+void table_remove(struct table *table, struct table_entry *entry);

@@ -1,0 +1,18 @@
+/* Durations, sizes and ratios as people write them. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stdint.h>
+
+enum {
+    UNITS_TEXT_SIZE = 32
+};
+
+bool units_parse_duration(const char *text, int64_t *duration_us, struct error *error);
+bool units_parse_size(const char *text, int64_t *bytes, struct error *error);
+bool units_parse_ratio(const char *text, double *ratio, struct error *error);
+
+/* Each writes a form that its parser reads, and returns `text`. */
+const char *units_format_duration(int64_t duration_us, char text[UNITS_TEXT_SIZE]);
+const char *units_format_size(int64_t bytes, char text[UNITS_TEXT_SIZE]);

@@ -1,0 +1,127 @@
+/* A loaded, validated configuration. Immutable, and safe to read from any thread. */
+#pragma once
+
+#include "base/address.h"
+#include "base/error.h"
+#include "http/url.h"
+#include "policy/settings.h"
+
+/* NULL where unset. A relative path has been joined to the config file's directory. */
+struct tls_settings {
+    const char *ca_file;
+    const char *cert_file;
+    const char *key_file;
+    const char *server_name;
+};
+
+struct route_config {
+    struct str path_prefix;
+    struct name_list methods; /* empty: any */
+    struct policy policy;
+};
+
+enum {
+    MAX_REPLICAS = 64
+};
+
+struct upstream_config {
+    const char *name;
+    size_t index;     /* in config.upstreams */
+    struct url *urls; /* the replicas; each path is empty or a prefix with no final slash */
+    size_t url_count;
+    struct name_list hosts;
+    bool preserve_host;
+    struct tls_settings tls;
+    struct policy policy;
+    struct route_config *routes;
+    size_t route_count;
+};
+
+struct listener_config {
+    const char *name;         /* the address in canonical form; NULL for an admin that is off */
+    const char *systemd_name; /* the NAME of systemd:NAME, else NULL */
+    struct address address;
+    const struct upstream_config *upstream; /* NULL: a forward proxy */
+    struct cidr_list allow_clients;         /* not applied to Unix sockets */
+};
+
+struct forward_settings {
+    bool allow_unlisted;
+    struct cidr_list deny;
+};
+
+struct address_list {
+    struct address *items;
+    size_t count;
+};
+
+struct fleet_settings {
+    bool enabled;
+    const char *name;
+    struct origin server; /* SCHEME_UNIX, or else the host and port of a TCP server */
+    const char *user;     /* NULL where unset; percent-decoded, like the password */
+    const char *password;
+    int database;
+};
+
+struct process_settings {
+    int workers; /* 0: auto */
+    int max_connections;
+    int64_t max_head;
+    int64_t client_head_timeout_us;
+    int64_t replay_memory;
+    int64_t replay_disk;
+    int64_t drain_timeout_us;
+};
+
+enum log_level {
+    LEVEL_DEBUG,
+    LEVEL_INFO,
+    LEVEL_WARN,
+    LEVEL_ERROR,
+};
+
+enum log_format {
+    FORMAT_TEXT,
+    FORMAT_JSON,
+};
+
+struct log_settings {
+    enum log_level level;
+    enum log_format format;
+    bool access;
+};
+
+struct config {
+    struct listener_config *listeners; /* at least one */
+    size_t listener_count;
+    struct listener_config admin;
+    struct upstream_config *upstreams;
+    size_t upstream_count;
+    struct policy defaults;
+    struct forward_settings forward;
+    struct address_list dns_servers;
+    struct fleet_settings fleet;
+    struct process_settings process;
+    struct log_settings log;
+};
+
+/* The command line. Each is NULL when not given. */
+struct config_source {
+    const char *file;
+    const char *listen;
+    const char *admin;
+    const char *upstream;
+};
+
+/* NULL, with the cause in `error`, when the source is not valid. */
+struct config *config_load(const struct config_source *source, struct error *error);
+void config_free(struct config *config);
+
+/* Reports settings that defeat each other, a line at a time. */
+void config_warn(const struct config *config, void (*report)(const char *line, void *context),
+                 void *context);
+
+/* Names the keys that differ and take effect only at a start; false when there are none. */
+bool config_needs_restart(const struct config *running, const struct config *next,
+                          struct error *keys);

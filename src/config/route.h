@@ -1,0 +1,19 @@
+/* Finds the upstream and the policy for a request, in time that does not grow with the config. */
+#pragma once
+
+#include "config/config.h"
+
+struct host_match {
+    const struct upstream_config *upstream; /* NULL: unlisted */
+    bool prefixed; /* matched through `hosts`, so the url's path goes before the request's */
+};
+
+struct host_match route_host(const struct config *config, const struct origin *origin);
+
+/* A CONNECT dials what it names, so only the host and port of a url, or `hosts`, lend a policy. */
+const struct upstream_config *route_tunnel(const struct config *config,
+                                           const struct origin *origin);
+
+/* The first route that matches, or NULL. `target` is the client's path, perhaps with a query. */
+const struct route_config *route_path(const struct upstream_config *upstream, struct str method,
+                                      struct str target);

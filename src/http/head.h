@@ -1,0 +1,108 @@
+/* The head of a request or response, or a trailer section, whatever the wire version. */
+#pragma once
+
+#include "base/str.h"
+
+/* The fields that retryd reads or writes. At most 64, so that a set of them is one word. */
+enum field_id {
+    FIELD_OTHER,
+    FIELD_AUTHORIZATION,
+    FIELD_CONNECTION,
+    FIELD_CONTENT_LENGTH,
+    FIELD_CONTENT_RANGE,
+    FIELD_CONTENT_TYPE,
+    FIELD_COOKIE,
+    FIELD_DATE,
+    FIELD_ETAG,
+    FIELD_EXPECT,
+    FIELD_HOST,
+    FIELD_IDEMPOTENCY_KEY,
+    FIELD_IF_MATCH,
+    FIELD_IF_MODIFIED_SINCE,
+    FIELD_IF_NONE_MATCH,
+    FIELD_IF_RANGE,
+    FIELD_IF_UNMODIFIED_SINCE,
+    FIELD_KEEP_ALIVE,
+    FIELD_MAX_FORWARDS,
+    FIELD_PROXY_AUTHENTICATE,
+    FIELD_PROXY_AUTHORIZATION,
+    FIELD_PROXY_CONNECTION,
+    FIELD_PROXY_STATUS,
+    FIELD_RANGE,
+    FIELD_RETRY_AFTER,
+    FIELD_RETRY_AFTER_MS,
+    FIELD_RETRYD_ATTEMPTS,
+    FIELD_RETRYD_IN_DOUBT,
+    FIELD_RETRYD_RETRY,
+    FIELD_RETRYD_STOP,
+    FIELD_RETRYD_TIMEOUT_MS,
+    FIELD_STRIPE_SHOULD_RETRY,
+    FIELD_TE,
+    FIELD_TRANSFER_ENCODING,
+    FIELD_UPGRADE,
+    FIELD_VIA,
+    FIELD_X_FORWARDED_FOR,
+    FIELD_X_SHOULD_RETRY,
+    FIELD_ID_COUNT,
+};
+
+#define FIELD_BIT(id) (UINT64_C(1) << (id))
+
+/* Values of `body_length` that are not a length. */
+enum {
+    BODY_NONE = -1,    /* no body and no framing: a plain GET, a 304, the answer to a HEAD */
+    BODY_UNKNOWN = -2, /* a body whose length shows only at its end */
+};
+
+struct field {
+    struct str name, value;
+    enum field_id id;
+    bool hop_by_hop; /* by definition, or because Connection names it; never passed on */
+};
+
+/* One allocation, with the text that it points into. Release it with free(). */
+struct head {
+    struct str method, target; /* of a request */
+    int status;                /* of a response */
+    int version;               /* 10 or 11 */
+    struct str reason;
+    int64_t body_length;
+    struct str codings; /* transfer codings other than chunked, which stay on the body */
+    bool keep_alive;    /* the sender lets the connection carry another message */
+    bool upgrade;       /* HTTP/1.1 with an Upgrade field that Connection names */
+    uint64_t present;   /* FIELD_BIT of each known field */
+    size_t field_count;
+    struct field fields[];
+};
+
+/* A head to send: a received one's end-to-end fields, less some and plus some. All borrowed. */
+struct outgoing {
+    const struct head *source; /* NULL when retryd itself speaks */
+    struct str method;
+    struct str target[3]; /* sent back to back */
+    struct str authority;
+    int status;
+    struct str reason;
+    int64_t body_length;
+    bool upgrade;     /* pass the source's Upgrade on */
+    bool last;        /* the connection carries nothing after this message */
+    uint64_t dropped; /* FIELD_BIT of each source field to leave out */
+    const struct field *added;
+    size_t added_count;
+};
+
+enum field_id field_id_for(struct str name);
+
+/* A known field, with its name as usually written. */
+struct field field_make(enum field_id id, struct str value);
+
+static inline bool head_has(const struct head *head, enum field_id id)
+{
+    return (head->present & FIELD_BIT(id)) != 0;
+}
+
+/* The first such field's value; empty, with a NULL pointer, when there is none. */
+struct str head_value(const struct head *head, enum field_id id);
+
+/* Whether any such field lists `token` among its comma-separated elements, in any case. */
+bool head_lists(const struct head *head, enum field_id id, struct str token);

@@ -1,0 +1,65 @@
+/*
+ * One event loop for each thread, and the tasks that it runs.
+ *
+ * A callback only records a fact and wakes a task. The task then looks at all that its object
+ * waits for, so a wake-up too many is harmless, and only the task frees the object.
+ */
+#pragma once
+
+#include "base/list.h"
+#include "base/rng.h"
+#include "base/time.h"
+
+#include <event2/event.h>
+#include <event2/event_struct.h>
+
+struct loop;
+
+struct task {
+    struct list link;
+    void (*run)(struct task *task);
+    int64_t armed_us;
+    struct event timer;
+};
+
+/* Lets any thread wake a task. */
+struct doorbell {
+    struct list link;
+    struct loop *loop;
+    struct task *task;
+    bool used;
+};
+
+struct loop *loop_new(void);
+void loop_free(struct loop *loop);
+
+/* Makes it the calling thread's loop, on which every function below but doorbell_ring works. */
+void loop_enter(struct loop *loop);
+
+/* Waits for events, and runs the tasks that they wake. */
+void loop_turn(void);
+
+struct event_base *loop_base(void);
+struct rng *loop_rng(void);
+
+/* Monotonic, and read once a turn. */
+int64_t loop_now_us(void);
+
+/* Since the epoch. */
+int64_t loop_wall_us(void);
+
+void task_init(struct task *task, void (*run)(struct task *task));
+void task_fini(struct task *task);
+void task_wake(struct task *task);
+
+/*
+ * Runs the task at that time or earlier. A timer that is already set for sooner stays, so a task
+ * checks its own deadlines each time it runs, and asks again.
+ */
+void task_wake_at(struct task *task, int64_t when_us);
+
+void doorbell_init(struct doorbell *doorbell, struct task *task);
+
+/* The caller has made sure, under whatever lock its ringers hold, that none can ring again. */
+void doorbell_fini(struct doorbell *doorbell);
+void doorbell_ring(struct doorbell *doorbell);

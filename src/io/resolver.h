@@ -1,0 +1,38 @@
+/* Host names to addresses, on the calling thread's loop, with a bounded cache. */
+#pragma once
+
+#include "config/config.h"
+#include "http/failure.h"
+#include "io/loop.h"
+
+enum {
+    LOOKUP_MAX_ADDRESSES = 16
+};
+
+struct resolver;
+
+struct lookup {
+    struct list link;
+    struct task *owner;
+    uint16_t port;
+    bool done;
+    enum failure failure; /* FAILURE_DNS or FAILURE_SHORTAGE when there is no address */
+    const char *cause;    /* a constant phrase, with a failure */
+    size_t count;
+    struct address addresses[LOOKUP_MAX_ADDRESSES]; /* in the order to try, families alternating */
+};
+
+/* No servers means resolv.conf. */
+struct resolver *resolver_new(const struct address_list *servers, struct error *error);
+
+/* Switches to these servers and empties the cache. Lookups under way still end. */
+bool resolver_configure(struct resolver *resolver, const struct address_list *servers,
+                        struct error *error);
+
+/* No lookup may be waiting. */
+void resolver_free(struct resolver *resolver);
+
+/* Either `done` on return, as for a literal, a Unix path or a cached name, or wakes `owner`. */
+void lookup_start(struct lookup *lookup, struct resolver *resolver, const struct origin *origin,
+                  struct task *owner);
+void lookup_fini(struct lookup *lookup);

@@ -1,0 +1,58 @@
+/* What is counted, for the process and for each upstream. Any thread may count or read. */
+#pragma once
+
+#include "policy/stop.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Process-wide gauges and counters. */
+enum metric {
+    METRIC_CLIENT_CONNECTIONS,
+    METRIC_UPSTREAM_CONNECTIONS,
+    METRIC_TUNNELS,
+    METRIC_REPLAY_MEMORY_BYTES,
+    METRIC_REPLAY_DISK_BYTES,
+    METRIC_CONNECTIONS_REFUSED,
+    METRIC_REQUESTS_REFUSED, /* malformed, denied or looping: they reach no upstream */
+    METRIC_RELOADS,
+    METRIC_RELOAD_FAILURES,
+    METRIC_LOG_LINES_DROPPED,
+    METRIC_FLEET_CONNECTED,
+    METRIC_FLEET_SIZE, /* 0 without a fleet */
+    METRIC_FLEET_FALLBACKS,
+    METRIC_COUNT,
+};
+
+void metric_add(enum metric metric, int64_t amount);
+void metric_set(enum metric metric, int64_t value);
+int64_t metric_get(enum metric metric);
+
+/* Adds `amount` unless that would pass `limit`, so that a gauge can enforce its own bound. */
+bool metric_reserve(enum metric metric, int64_t amount, int64_t limit);
+
+enum request_outcome {
+    REQUEST_SUCCESS,
+    REQUEST_SUCCESS_AFTER_RETRY,
+    REQUEST_FAILURE,
+    REQUEST_REJECTED,
+    REQUEST_CANCELLED,
+    REQUEST_OUTCOME_COUNT,
+};
+
+const char *request_outcome_name(enum request_outcome outcome);
+
+/* One upstream's counters. All zeros is a fresh one. The upstream's lock covers them. */
+struct tally {
+    uint64_t attempts;
+};
+
+void tally_request(struct tally *tally, enum request_outcome outcome, int64_t duration_us);
+void tally_attempt(struct tally *tally);
+void tally_hedge(struct tally *tally);
+
+/* `outcome` is a member of an outcome_set. */
+void tally_retry(struct tally *tally, int outcome);
+
+/* Also adds it to the process's list of latest stops. */
+void tally_stop(struct tally *tally, const char *upstream, enum stop stop, int status);

@@ -1,0 +1,135 @@
+/* The settings that decide what happens to a request. Plain data; config/ fills it in. */
+#pragma once
+
+#include "base/str.h"
+#include "base/time.h"
+
+/* One bit for each status. The bits below 100 stand for outcomes that have none. */
+struct outcome_set {
+    uint64_t words[10];
+};
+
+enum {
+    OUTCOME_CONNECT_FAILURE = 1,
+    OUTCOME_RESET,
+    OUTCOME_TIMEOUT,
+    OUTCOME_LIMIT = 600,
+};
+
+static inline bool outcome_set_has(const struct outcome_set *set, int outcome)
+{
+    return outcome < OUTCOME_LIMIT && (set->words[outcome / 64] >> (outcome % 64) & 1) != 0;
+}
+
+static inline void outcome_set_add(struct outcome_set *set, int outcome)
+{
+    set->words[outcome / 64] |= UINT64_C(1) << (outcome % 64);
+}
+
+struct name_list {
+    struct str *items;
+    size_t count;
+};
+
+enum key_mode {
+    KEY_IGNORE,
+    KEY_HONOR,
+    KEY_GENERATE,
+};
+
+struct retry_settings {
+    int max_retries;
+    struct outcome_set conditions;
+    struct name_list methods; /* upper case */
+    enum key_mode idempotency_key;
+    struct outcome_set unprocessed_statuses;
+    int64_t max_retry_after_us;
+    int64_t restart_grace_us;
+    int64_t max_body;
+    int64_t hold_response;
+    bool resume;
+};
+
+enum strategy {
+    STRATEGY_FIXED,
+    STRATEGY_LINEAR,
+    STRATEGY_EXPONENTIAL,
+};
+
+enum jitter {
+    JITTER_NONE,
+    JITTER_FULL,
+    JITTER_EQUAL,
+    JITTER_DECORRELATED,
+};
+
+struct backoff_settings {
+    enum strategy strategy;
+    enum jitter jitter;
+    int64_t base_us;
+    int64_t throttled_base_us;
+    double multiplier;
+    int64_t max_us;
+};
+
+/* A timeout that is turned off is NEVER_US. */
+struct timeout_settings {
+    int64_t connect_us;
+    int64_t attempt_us;
+    int64_t total_us;
+    int64_t idle_us;
+    int64_t pool_idle_us; /* 0: connections are not kept */
+    bool propagate;
+};
+
+struct budget_settings {
+    bool enabled;
+    double ratio;
+    double min_per_second;
+    int burst;
+    bool refund;
+};
+
+struct breaker_settings {
+    bool enabled;
+    int consecutive_failures;
+    double failure_ratio;
+    int min_requests;
+    int64_t window_us;
+    int64_t open_us;
+    int64_t max_open_us;
+    int probes;
+};
+
+struct throttle_settings {
+    bool enabled;
+    double k;
+    int64_t window_us;
+};
+
+/* Off when both are 0. */
+struct hedge_settings {
+    int64_t after_us;
+    double percentile; /* 0.95 for p95 */
+};
+
+struct limit_settings {
+    int max_concurrent;
+    int max_waiting;
+};
+
+/* The part that belongs to an upstream as a whole, which a route cannot change. */
+struct guard_settings {
+    struct budget_settings budget;
+    struct breaker_settings breaker;
+    struct throttle_settings throttle;
+    struct limit_settings limits;
+};
+
+struct policy {
+    struct retry_settings retry;
+    struct backoff_settings backoff;
+    struct timeout_settings timeouts;
+    struct hedge_settings hedge;
+    struct guard_settings guard;
+};

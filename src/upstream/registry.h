@@ -1,0 +1,34 @@
+/* All upstreams of the process, by name. Any thread may call these. */
+#pragma once
+
+#include "upstream/upstream.h"
+
+/* Past this, the unlisted host that has been unused for longest is forgotten. */
+enum {
+    REGISTRY_MAX_UNLISTED = 4096
+};
+
+struct registry;
+
+struct registry *registry_new(void);
+void registry_free(struct registry *registry);
+
+/*
+ * Each finds or makes an upstream, and pins it. `settings` apply only to a new one. NULL when
+ * memory is short, or when every unlisted upstream in a full table is pinned.
+ */
+struct upstream *registry_pin_listed(struct registry *registry, const char *name,
+                                     const struct guard_settings *settings);
+struct upstream *registry_pin_unlisted(struct registry *registry, const struct origin *origin,
+                                       const struct guard_settings *settings);
+
+/* Adds a pin to an upstream that is pinned already, or is being visited. */
+void upstream_pin(struct upstream *upstream);
+void upstream_unpin(struct upstream *upstream);
+
+/* Forgets listed upstreams that nothing pins any more. */
+void registry_sweep(struct registry *registry);
+
+/* Listed ones first. Holds up requests to unlisted hosts meanwhile, so `visit` only copies. */
+void registry_visit(struct registry *registry, void (*visit)(struct upstream *, void *context),
+                    void *context);
