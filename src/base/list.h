@@ -7,8 +7,8 @@
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 /* The body may remove or free `node`, and no other. */
-#define LIST_EACH(node, list)                                                              \
-    for (struct list *node = (list)->next, *node##_after = (node)->next; (node) != (list); \
+#define LIST_EACH(node, head)                                                              \
+    for (struct list *node = (head)->next, *node##_after = (node)->next; (node) != (head); \
          (node) = node##_after, node##_after = (node)->next)
 
 struct list {
