@@ -9,6 +9,8 @@ enum {
     UNITS_TEXT_SIZE = 32
 };
 
+/* None takes a negative number or one above 2^53. The error does not repeat `text`. */
+bool units_parse_number(const char *text, double *number, struct error *error);
 bool units_parse_duration(const char *text, int64_t *duration_us, struct error *error);
 bool units_parse_size(const char *text, int64_t *bytes, struct error *error);
 bool units_parse_ratio(const char *text, double *ratio, struct error *error);
