@@ -42,10 +42,35 @@ enum request_outcome {
 
 const char *request_outcome_name(enum request_outcome outcome);
 
+enum {
+    DURATION_BUCKETS = 17,
+    TALLY_REASONS = 12,
+};
+
+/* The longest duration in each bucket but the last, which has no bound. */
+extern const int64_t duration_bounds_us[DURATION_BUCKETS - 1];
+
+/* Interpolates inside a bucket, as Prometheus does. 0 when the buckets are empty. */
+int64_t duration_quantile_us(const uint64_t buckets[DURATION_BUCKETS], double quantile);
+
 /* One upstream's counters. All zeros is a fresh one. The upstream's lock covers them. */
 struct tally {
     uint64_t attempts;
+    uint64_t requests[REQUEST_OUTCOME_COUNT];
+    uint64_t duration_sum_us;
+    uint64_t durations[DURATION_BUCKETS];
+    uint64_t hedges;
+    uint64_t stops[STOP_COUNT];
+    /* The first outcomes that were retried, then zeros. Any further kinds share the last count. */
+    uint16_t reasons[TALLY_REASONS];
+    uint64_t retries[TALLY_REASONS + 1];
 };
+
+uint64_t tally_requests(const struct tally *tally);
+uint64_t tally_retries(const struct tally *tally);
+
+/* Adds all of `part` to `sum`. */
+void tally_merge(struct tally *sum, const struct tally *part);
 
 void tally_request(struct tally *tally, enum request_outcome outcome, int64_t duration_us);
 void tally_attempt(struct tally *tally);

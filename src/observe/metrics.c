@@ -1,0 +1,152 @@
+/* What is counted, for the process and for each upstream. */
+#include "observe/metrics.h"
+
+#include "base/str.h"
+#include "observe/stops.h"
+
+#include <stdalign.h>
+#include <stdatomic.h>
+
+/* A cache line each, so that workers which count different things do not slow each other. */
+static struct {
+    alignas(64) _Atomic int64_t value;
+} metrics[METRIC_COUNT];
+
+const int64_t duration_bounds_us[DURATION_BUCKETS - 1] = {
+    1000,   2500,    5000,    10000,   25000,    50000,    100000,   250000,
+    500000, 1000000, 2500000, 5000000, 10000000, 30000000, 60000000, 180000000,
+};
+
+void metric_add(enum metric metric, int64_t amount)
+{
+    metrics[metric].value += amount;
+}
+
+void metric_set(enum metric metric, int64_t value)
+{
+    metrics[metric].value = value;
+}
+
+int64_t metric_get(enum metric metric)
+{
+    return metrics[metric].value;
+}
+
+bool metric_reserve(enum metric metric, int64_t amount, int64_t limit)
+{
+    int64_t held = metrics[metric].value;
+    while (amount <= limit - held) {
+        if (atomic_compare_exchange_weak(&metrics[metric].value, &held, held + amount)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+const char *request_outcome_name(enum request_outcome outcome)
+{
+    static const char *const names[REQUEST_OUTCOME_COUNT] = {
+        [REQUEST_SUCCESS] = "success",     [REQUEST_SUCCESS_AFTER_RETRY] = "success_after_retry",
+        [REQUEST_FAILURE] = "failure",     [REQUEST_REJECTED] = "rejected",
+        [REQUEST_CANCELLED] = "cancelled",
+    };
+    return names[outcome];
+}
+
+static uint64_t counts_sum(const uint64_t *counts, size_t length)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < length; i++) {
+        sum += counts[i];
+    }
+    return sum;
+}
+
+static void counts_merge(uint64_t *sum, const uint64_t *part, size_t length)
+{
+    for (size_t i = 0; i < length; i++) {
+        sum[i] += part[i];
+    }
+}
+
+int64_t duration_quantile_us(const uint64_t buckets[DURATION_BUCKETS], double quantile)
+{
+    double rank = quantile * (double)counts_sum(buckets, DURATION_BUCKETS);
+    int64_t low_us = 0;
+    for (size_t i = 0; rank > 0 && i < COUNT_OF(duration_bounds_us); i++) {
+        double count = (double)buckets[i];
+        if (rank <= count) {
+            return low_us + (int64_t)((double)(duration_bounds_us[i] - low_us) * rank / count);
+        }
+        rank -= count;
+        low_us = duration_bounds_us[i];
+    }
+    return low_us;
+}
+
+void tally_request(struct tally *tally, enum request_outcome outcome, int64_t duration_us)
+{
+    size_t bucket = 0;
+    while (bucket < COUNT_OF(duration_bounds_us) && duration_us > duration_bounds_us[bucket]) {
+        bucket++;
+    }
+    tally->requests[outcome]++;
+    tally->durations[bucket]++;
+    tally->duration_sum_us += (uint64_t)duration_us;
+}
+
+void tally_attempt(struct tally *tally)
+{
+    tally->attempts++;
+}
+
+void tally_hedge(struct tally *tally)
+{
+    tally->hedges++;
+}
+
+static uint64_t *retries_for(struct tally *tally, int outcome)
+{
+    for (size_t i = 0; outcome != 0 && i < TALLY_REASONS; i++) {
+        if (tally->reasons[i] == outcome || tally->reasons[i] == 0) {
+            tally->reasons[i] = (uint16_t)outcome;
+            return &tally->retries[i];
+        }
+    }
+    return &tally->retries[TALLY_REASONS];
+}
+
+void tally_retry(struct tally *tally, int outcome)
+{
+    *retries_for(tally, outcome) += 1;
+}
+
+void tally_stop(struct tally *tally, const char *upstream, enum stop stop, int status)
+{
+    tally->stops[stop]++;
+    stops_record(upstream, stop, status);
+}
+
+uint64_t tally_requests(const struct tally *tally)
+{
+    return counts_sum(tally->requests, COUNT_OF(tally->requests));
+}
+
+uint64_t tally_retries(const struct tally *tally)
+{
+    return counts_sum(tally->retries, COUNT_OF(tally->retries));
+}
+
+void tally_merge(struct tally *sum, const struct tally *part)
+{
+    sum->attempts += part->attempts;
+    sum->hedges += part->hedges;
+    sum->duration_sum_us += part->duration_sum_us;
+    counts_merge(sum->requests, part->requests, COUNT_OF(sum->requests));
+    counts_merge(sum->durations, part->durations, COUNT_OF(sum->durations));
+    counts_merge(sum->stops, part->stops, COUNT_OF(sum->stops));
+    for (size_t i = 0; i < TALLY_REASONS; i++) {
+        *retries_for(sum, part->reasons[i]) += part->retries[i];
+    }
+    sum->retries[TALLY_REASONS] += part->retries[TALLY_REASONS];
+}

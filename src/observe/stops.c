@@ -1,0 +1,57 @@
+/* The latest stops of the process. */
+#include "observe/stops.h"
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+
+/* After this many quiet seconds, the same stop is a new incident with a count of its own. */
+enum {
+    INCIDENT_GAP = 60
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct stop_entry latest[STOPS_KEPT]; /* newest first */
+static size_t latest_count;
+
+static struct stop_entry take_entry(const char *upstream, enum stop stop, time_t now, size_t *index)
+{
+    for (*index = 0; *index < latest_count; ++*index) {
+        const struct stop_entry *entry = &latest[*index];
+        if (entry->stop == stop && now - entry->last <= INCIDENT_GAP &&
+            strncmp(entry->upstream, upstream, STOP_UPSTREAM_SIZE - 1) == 0) {
+            return *entry;
+        }
+    }
+    if (latest_count < STOPS_KEPT) {
+        latest_count++;
+    }
+    *index = latest_count - 1;
+    struct stop_entry entry = {.stop = stop, .first = now};
+    snprintf(entry.upstream, sizeof(entry.upstream), "%s", upstream);
+    return entry;
+}
+
+void stops_record(const char *upstream, enum stop stop, int status)
+{
+    time_t now = time(NULL);
+    size_t index = 0;
+    pthread_mutex_lock(&lock);
+    struct stop_entry entry = take_entry(upstream, stop, now, &index);
+    entry.status = status;
+    entry.last = now;
+    entry.count++;
+    memmove(latest + 1, latest, index * sizeof(latest[0]));
+    latest[0] = entry;
+    pthread_mutex_unlock(&lock);
+}
+
+size_t stops_read(struct stop_entry entries[STOPS_KEPT])
+{
+    pthread_mutex_lock(&lock);
+    size_t count = latest_count;
+    memcpy(entries, latest, count * sizeof(latest[0]));
+    pthread_mutex_unlock(&lock);
+    return count;
+}

@@ -1,0 +1,27 @@
+/* The latest stops of the process. Any thread may record or read them. */
+#pragma once
+
+#include "policy/stop.h"
+
+#include <stddef.h>
+#include <stdint.h>
+#include <time.h>
+
+enum {
+    STOPS_KEPT = 20,
+    STOP_UPSTREAM_SIZE = 320, /* holds the name of any unlisted host */
+};
+
+/* Stops that are alike share an entry, so that a flood of one kind hides no other. */
+struct stop_entry {
+    char upstream[STOP_UPSTREAM_SIZE];
+    enum stop stop;
+    int status; /* of the latest */
+    uint64_t count;
+    time_t first, last;
+};
+
+void stops_record(const char *upstream, enum stop stop, int status);
+
+/* Copies them, newest first, and returns how many there are. */
+size_t stops_read(struct stop_entry entries[STOPS_KEPT]);
