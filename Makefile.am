@@ -3,6 +3,8 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/src $(EVENT_CFLAGS) $(CARES_CFLAGS) 
 	$(OPENSSL_CFLAGS) $(YAML_CFLAGS) $(JANSSON_CFLAGS) $(SYSTEMD_CFLAGS) $(CHECK_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
 ARFLAGS = cr
+# A module whose files need more than AM_CPPFLAGS adds that here too.
+LINT_CPPFLAGS = -Isrc -Itests -Itests/unit
 
 bin_PROGRAMS =
 noinst_PROGRAMS =
@@ -11,6 +13,7 @@ check_PROGRAMS =
 check_LIBRARIES =
 man_MANS =
 TESTS =
+BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = README.md
 
@@ -37,3 +40,9 @@ include tests/fuzz/module.am
 include conf/module.am
 include systemd/module.am
 include docs/module.am
+
+# For scripts/lint: the generated sources, and flags that compile any C file from any directory.
+.PHONY: built-sources print-lint-flags
+built-sources: $(BUILT_SOURCES)
+print-lint-flags:
+	@printf '%s\n' '$(DEFS) -I"$(abs_builddir)" $(AM_CPPFLAGS) $(LINT_CPPFLAGS) $(AM_CFLAGS)'

@@ -1,0 +1,108 @@
+# shellcheck shell=bash
+# What the scripts share: installing packages, building a variant and running the tests on it.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+python=/usr/bin/python3 # Debian's, which sees the python3-* packages
+export PYTHONDONTWRITEBYTECODE=1
+
+say() {
+    echo "${0##*/}: $*" >&2
+}
+
+die() {
+    say "$@"
+    exit 1
+}
+
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    else
+        sudo "$@"
+    fi
+}
+
+# packages_for PURPOSE...
+packages_for() {
+    local purpose
+    for purpose; do
+        sed -n "s/^$purpose  *//p" "$root/scripts/packages.txt"
+    done | tr ' ' '\n' | sort -u
+}
+
+is_installed() {
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed* ]]
+}
+
+# Debian starts and enables a server as it installs it, but the tests run their own copies on
+# free ports. So a server that we bring in is masked while it installs, and left disabled.
+apt_install() {
+    local package servers=() status=0
+    for package; do
+        case $package in
+        haproxy | prometheus | redis-server) servers+=("$package.service") ;;
+        nginx-light) is_installed nginx-common || servers+=(nginx.service) ;;
+        esac
+    done
+    command -v systemctl >/dev/null || servers=()
+
+    ((${#servers[@]} == 0)) || as_root systemctl --quiet mask --runtime "${servers[@]}"
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "$@" || status=$?
+    if ((${#servers[@]} > 0)); then
+        as_root systemctl --quiet unmask --runtime "${servers[@]}"
+        as_root systemctl --quiet disable "${servers[@]}" || say "could not disable ${servers[*]}"
+    fi
+    return "$status"
+}
+
+# require PURPOSE...: installs what scripts/packages.txt lists for them and the system lacks.
+require() {
+    local package missing=()
+    if ! command -v apt-get >/dev/null; then
+        say "this is not Debian; install your system's equivalents of: $(packages_for "$@" | xargs)"
+        return
+    fi
+    for package in $(packages_for "$@"); do
+        is_installed "$package" || missing+=("$package")
+    done
+    ((${#missing[@]} > 0)) || return 0
+
+    say "installing ${missing[*]}"
+    ((EUID == 0)) || command -v sudo >/dev/null || die "there is no sudo; install them as root"
+    as_root apt-get update -qq >&2 || say "apt-get update failed; using the lists at hand"
+    apt_install "${missing[@]}" </dev/null >&2
+}
+
+# configure VARIANT: prepares build/VARIANT, and exports its path as RETRYD_BUILD.
+configure() {
+    local flags=()
+    case $1 in
+    release) ;;
+    asan) flags=(CFLAGS="-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all") ;;
+    tsan) flags=(CFLAGS="-O1 -g -fsanitize=thread") ;;
+    coverage) flags=(CFLAGS="-O0 -g --coverage -fprofile-update=atomic") ;;
+    *) die "unknown build '$1': choose release, asan, tsan or coverage" ;;
+    esac
+    export RETRYD_BUILD=$root/build/$1
+    [[ -f $root/configure ]] || (cd "$root" && autoreconf --install) >&2
+    if [[ ! -f $RETRYD_BUILD/Makefile ]]; then
+        say "configuring build/$1"
+        mkdir -p "$RETRYD_BUILD"
+        (cd "$RETRYD_BUILD" && ../../configure --quiet "${flags[@]}") >&2
+    fi
+}
+
+# build [TARGET...]: runs make in the variant that was last configured.
+build() {
+    make --silent --no-print-directory -C "$RETRYD_BUILD" -j "$(nproc)" "$@"
+}
+
+run_unit_tests() {
+    build check VERBOSE=1
+}
+
+# Scenarios mostly wait for timers, so more of them run at once than there are cores.
+run_scenarios() {
+    (cd "$root/tests" && "$python" -m pytest -q -p no:cacheprovider -n "$(($(nproc) + 2))" "$@")
+}
