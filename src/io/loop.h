@@ -52,6 +52,9 @@ void task_init(struct task *task, void (*run)(struct task *task));
 void task_fini(struct task *task);
 void task_wake(struct task *task);
 
+/* Runs it again on the next turn, so that a long job lets every other socket be heard. */
+void task_yield(struct task *task);
+
 /*
  * Runs the task at that time or earlier. A timer that is already set for sooner stays, so a task
  * checks its own deadlines each time it runs, and asks again.

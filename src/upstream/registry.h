@@ -26,6 +26,12 @@ struct upstream *registry_pin_unlisted(struct registry *registry, const struct o
 void upstream_pin(struct upstream *upstream);
 void upstream_unpin(struct upstream *upstream);
 
+/* Gives every unlisted upstream these settings. */
+void registry_configure_unlisted(struct registry *registry, const struct guard_settings *settings);
+
+/* Has every upstream, now and to come, share a fleet's budget or, when not connected, its share. */
+void registry_set_fleet_size(struct registry *registry, int size, bool connected);
+
 /* Forgets listed upstreams that nothing pins any more. */
 void registry_sweep(struct registry *registry);
 

@@ -28,6 +28,12 @@ struct upstream {
     char name[]; /* the config's name, or "scheme://host:port" */
 };
 
+struct upstream *upstream_new(struct str name, const struct guard_settings *settings);
+void upstream_free(struct upstream *upstream);
+
+/* Keeps its tokens, breaker state and waiters. */
+void upstream_configure(struct upstream *upstream, const struct guard_settings *settings);
+
 void upstream_lock(struct upstream *upstream);
 
 /* Also logs a change of the breaker. */

@@ -1,0 +1,221 @@
+/* The thread's event loop: libevent for readiness and timers, and a queue of tasks to run. */
+#include "io/loop.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/random.h>
+#include <time.h>
+#include <unistd.h>
+
+struct loop {
+    struct event_base *base;
+    int64_t now_us; /* 0 until first asked for in this turn */
+    struct list runnable;
+    struct list yielded;
+    struct rng rng;
+
+    pthread_mutex_t bell_lock;
+    struct list rung;
+    int bell_fd;
+    struct event bell_event;
+};
+
+static _Thread_local struct loop *current;
+
+static int64_t read_clock_us(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * SECOND_US + now.tv_nsec / 1000;
+}
+
+static void on_bell(evutil_socket_t fd, short events, void *context)
+{
+    (void)events;
+    struct loop *loop = context;
+    eventfd_t count;
+    eventfd_read(fd, &count);
+    pthread_mutex_lock(&loop->bell_lock);
+    LIST_EACH (node, &loop->rung) {
+        list_remove(node);
+        task_wake(CONTAINER_OF(node, struct doorbell, link)->task);
+    }
+    pthread_mutex_unlock(&loop->bell_lock);
+}
+
+static bool open_bell(struct loop *loop)
+{
+    loop->bell_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    event_assign(&loop->bell_event, loop->base, loop->bell_fd, EV_READ | EV_PERSIST, on_bell, loop);
+    return loop->bell_fd >= 0 && event_add(&loop->bell_event, NULL) == 0;
+}
+
+struct loop *loop_new(void)
+{
+    struct loop *loop = calloc(1, sizeof *loop);
+    if (!loop) {
+        return NULL;
+    }
+    loop->base = event_base_new();
+    if (!loop->base) {
+        free(loop);
+        return NULL;
+    }
+    list_init(&loop->runnable);
+    list_init(&loop->yielded);
+    list_init(&loop->rung);
+    pthread_mutex_init(&loop->bell_lock, NULL);
+    if (!open_bell(loop) || getrandom(&loop->rng, sizeof loop->rng, 0) < 0) {
+        loop_free(loop);
+        return NULL;
+    }
+    return loop;
+}
+
+void loop_free(struct loop *loop)
+{
+    if (!loop) {
+        return;
+    }
+    event_del(&loop->bell_event);
+    close(loop->bell_fd);
+    event_base_free(loop->base);
+    pthread_mutex_destroy(&loop->bell_lock);
+    if (current == loop) {
+        current = NULL;
+    }
+    free(loop);
+}
+
+void loop_enter(struct loop *loop)
+{
+    current = loop;
+}
+
+void loop_turn(void)
+{
+    struct loop *loop = current;
+    LIST_EACH (node, &loop->yielded) {
+        list_remove(node);
+        list_append(&loop->runnable, node);
+    }
+    loop->now_us = 0;
+    event_base_loop(loop->base,
+                    EVLOOP_ONCE | (list_is_empty(&loop->runnable) ? 0 : EVLOOP_NONBLOCK));
+    while (!list_is_empty(&loop->runnable)) {
+        struct task *task = CONTAINER_OF(loop->runnable.next, struct task, link);
+        list_remove(&task->link);
+        task->run(task);
+    }
+}
+
+struct event_base *loop_base(void)
+{
+    return current->base;
+}
+
+struct rng *loop_rng(void)
+{
+    return &current->rng;
+}
+
+int64_t loop_now_us(void)
+{
+    if (current->now_us == 0) {
+        current->now_us = read_clock_us(CLOCK_MONOTONIC);
+    }
+    return current->now_us;
+}
+
+int64_t loop_wall_us(void)
+{
+    return read_clock_us(CLOCK_REALTIME_COARSE);
+}
+
+static void on_timer(evutil_socket_t fd, short events, void *context)
+{
+    (void)fd;
+    (void)events;
+    struct task *task = context;
+    task->armed_us = NEVER_US;
+    task_wake(task);
+}
+
+void task_init(struct task *task, void (*run)(struct task *task))
+{
+    list_init(&task->link);
+    task->run = run;
+    task->armed_us = NEVER_US;
+    evtimer_assign(&task->timer, current->base, on_timer, task);
+}
+
+void task_fini(struct task *task)
+{
+    list_remove(&task->link);
+    if (task->armed_us != NEVER_US) {
+        evtimer_del(&task->timer);
+    }
+}
+
+void task_wake(struct task *task)
+{
+    if (list_is_empty(&task->link)) {
+        list_append(&current->runnable, &task->link);
+    }
+}
+
+void task_yield(struct task *task)
+{
+    if (list_is_empty(&task->link)) {
+        list_append(&current->yielded, &task->link);
+    }
+}
+
+void task_wake_at(struct task *task, int64_t when_us)
+{
+    if (when_us >= task->armed_us) {
+        return;
+    }
+    int64_t wait_us = time_max(0, when_us - loop_now_us());
+    struct timeval wait = {wait_us / SECOND_US, wait_us % SECOND_US};
+    if (evtimer_add(&task->timer, &wait) == 0) {
+        task->armed_us = when_us;
+    } else {
+        /* libevent could not grow its heap. Asking again beats missing the deadline. */
+        task_yield(task);
+    }
+}
+
+void doorbell_init(struct doorbell *doorbell, struct task *task)
+{
+    *doorbell = (struct doorbell){.loop = current, .task = task};
+    list_init(&doorbell->link);
+}
+
+void doorbell_fini(struct doorbell *doorbell)
+{
+    if (doorbell->used) {
+        pthread_mutex_lock(&doorbell->loop->bell_lock);
+        list_remove(&doorbell->link);
+        pthread_mutex_unlock(&doorbell->loop->bell_lock);
+    }
+}
+
+void doorbell_ring(struct doorbell *doorbell)
+{
+    struct loop *loop = doorbell->loop;
+    if (loop == current) {
+        task_wake(doorbell->task);
+        return;
+    }
+    pthread_mutex_lock(&loop->bell_lock);
+    if (list_is_empty(&loop->rung)) {
+        eventfd_write(loop->bell_fd, 1);
+    }
+    if (list_is_empty(&doorbell->link)) {
+        list_append(&loop->rung, &doorbell->link);
+    }
+    doorbell->used = true;
+    pthread_mutex_unlock(&loop->bell_lock);
+}

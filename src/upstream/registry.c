@@ -1,0 +1,204 @@
+/* Two tables of upstreams: those that the config lists, and a bounded one of the rest. */
+#include "upstream/registry.h"
+
+#include "io/loop.h"
+
+#include <stdlib.h>
+
+struct shelf {
+    struct table by_name;
+    struct list by_use; /* the longest unused first */
+};
+
+struct registry {
+    pthread_mutex_t lock; /* taken before an upstream's */
+    struct shelf listed;
+    struct shelf unlisted;
+    int fleet_size;
+    bool fleet_connected;
+};
+
+static struct upstream *upstream_at(struct list *node)
+{
+    return CONTAINER_OF(node, struct upstream, link);
+}
+
+static void forget(struct shelf *shelf, struct upstream *upstream)
+{
+    table_remove(&shelf->by_name, &upstream->entry);
+    list_remove(&upstream->link);
+    upstream_free(upstream);
+}
+
+static void forget_unpinned(struct shelf *shelf, size_t most)
+{
+    LIST_EACH (node, &shelf->by_use) {
+        if (atomic_load(&upstream_at(node)->pins) == 0) {
+            forget(shelf, upstream_at(node));
+            if (--most == 0) {
+                return;
+            }
+        }
+    }
+}
+
+struct registry *registry_new(void)
+{
+    struct registry *registry = calloc(1, sizeof *registry);
+    if (registry) {
+        pthread_mutex_init(&registry->lock, NULL);
+        list_init(&registry->listed.by_use);
+        list_init(&registry->unlisted.by_use);
+    }
+    return registry;
+}
+
+void registry_free(struct registry *registry)
+{
+    if (!registry) {
+        return;
+    }
+    forget_unpinned(&registry->listed, SIZE_MAX);
+    forget_unpinned(&registry->unlisted, SIZE_MAX);
+    table_fini(&registry->listed.by_name);
+    table_fini(&registry->unlisted.by_name);
+    pthread_mutex_destroy(&registry->lock);
+    free(registry);
+}
+
+static void apply_fleet(struct upstream *upstream, void *context)
+{
+    const struct registry *registry = context;
+    upstream_lock(upstream);
+    if (registry->fleet_connected) {
+        guard_join_fleet(&upstream->guard, registry->fleet_size, loop_now_us());
+    } else if (registry->fleet_size > 0) {
+        guard_leave_fleet(&upstream->guard, registry->fleet_size, loop_now_us());
+    }
+    upstream_unlock(upstream);
+}
+
+static struct upstream *find(struct shelf *shelf, struct str name)
+{
+    struct table_entry *entry = table_find(&shelf->by_name, name);
+    return entry ? CONTAINER_OF(entry, struct upstream, entry) : NULL;
+}
+
+/* `origin` is NULL for a listed one. */
+static struct upstream *add(struct registry *registry, struct str name, const struct origin *origin,
+                            const struct guard_settings *settings)
+{
+    struct shelf *shelf = origin ? &registry->unlisted : &registry->listed;
+    struct upstream *upstream = upstream_new(name, settings);
+    if (!upstream) {
+        return NULL;
+    }
+    if (!table_insert(&shelf->by_name, &upstream->entry, str_from(upstream->name))) {
+        upstream_free(upstream);
+        return NULL;
+    }
+    upstream->listed = !origin;
+    if (origin) {
+        upstream->origin = *origin;
+    }
+    list_append(&shelf->by_use, &upstream->link);
+    apply_fleet(upstream, registry);
+    return upstream;
+}
+
+struct upstream *registry_pin_listed(struct registry *registry, const char *name,
+                                     const struct guard_settings *settings)
+{
+    pthread_mutex_lock(&registry->lock);
+    struct upstream *upstream = find(&registry->listed, str_from(name));
+    if (!upstream) {
+        upstream = add(registry, str_from(name), NULL, settings);
+    }
+    if (upstream) {
+        upstream_pin(upstream);
+    }
+    pthread_mutex_unlock(&registry->lock);
+    return upstream;
+}
+
+static bool make_room(struct shelf *shelf)
+{
+    if (shelf->by_name.count == REGISTRY_MAX_UNLISTED) {
+        forget_unpinned(shelf, 1);
+    }
+    return shelf->by_name.count < REGISTRY_MAX_UNLISTED;
+}
+
+struct upstream *registry_pin_unlisted(struct registry *registry, const struct origin *origin,
+                                       const struct guard_settings *settings)
+{
+    char text[ORIGIN_TEXT_SIZE];
+    struct str name = origin_format(origin, text);
+    struct shelf *shelf = &registry->unlisted;
+    pthread_mutex_lock(&registry->lock);
+    struct upstream *upstream = find(shelf, name);
+    if (!upstream && make_room(shelf)) {
+        upstream = add(registry, name, origin, settings);
+    }
+    if (upstream) {
+        list_remove(&upstream->link);
+        list_append(&shelf->by_use, &upstream->link);
+        upstream_pin(upstream);
+    }
+    pthread_mutex_unlock(&registry->lock);
+    return upstream;
+}
+
+void upstream_pin(struct upstream *upstream)
+{
+    atomic_fetch_add(&upstream->pins, 1);
+}
+
+void upstream_unpin(struct upstream *upstream)
+{
+    atomic_fetch_sub(&upstream->pins, 1);
+}
+
+void registry_configure_unlisted(struct registry *registry, const struct guard_settings *settings)
+{
+    pthread_mutex_lock(&registry->lock);
+    LIST_EACH (node, &registry->unlisted.by_use) {
+        upstream_configure(upstream_at(node), settings);
+    }
+    pthread_mutex_unlock(&registry->lock);
+}
+
+static void visit_all(struct registry *registry, void (*visit)(struct upstream *, void *context),
+                      void *context)
+{
+    LIST_EACH (node, &registry->listed.by_use) {
+        visit(upstream_at(node), context);
+    }
+    LIST_EACH (node, &registry->unlisted.by_use) {
+        visit(upstream_at(node), context);
+    }
+}
+
+void registry_set_fleet_size(struct registry *registry, int size, bool connected)
+{
+    pthread_mutex_lock(&registry->lock);
+    registry->fleet_size = size;
+    registry->fleet_connected = connected;
+    visit_all(registry, apply_fleet, registry);
+    pthread_mutex_unlock(&registry->lock);
+}
+
+void registry_sweep(struct registry *registry)
+{
+    pthread_mutex_lock(&registry->lock);
+    forget_unpinned(&registry->listed, SIZE_MAX);
+    pthread_mutex_unlock(&registry->lock);
+}
+
+void registry_visit(struct registry *registry, void (*visit)(struct upstream *, void *context),
+                    void *context)
+{
+    pthread_mutex_lock(&registry->lock);
+    visit_all(registry, visit, context);
+    pthread_mutex_unlock(&registry->lock);
+}
