@@ -8,6 +8,11 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define STR(literal) ((struct str){"" literal, sizeof(literal) - 1})
+/* The same, for a static initializer. */
+#define STR_INIT(literal)               \
+    {                                   \
+        "" literal, sizeof(literal) - 1 \
+    }
 /* The two arguments of a "%.*s". */
 #define STR_ARGS(text) (int)(text).len, (text).ptr
 
@@ -34,6 +39,12 @@ static inline bool str_equal(struct str a, struct str b)
 static inline bool str_starts_with(struct str text, struct str prefix)
 {
     return text.len >= prefix.len && str_equal((struct str){text.ptr, prefix.len}, prefix);
+}
+
+/* Copies `text` to `out` and returns the end of the copy. */
+static inline char *str_put(char *out, struct str text)
+{
+    return text.len == 0 ? out : (char *)memcpy(out, text.ptr, text.len) + text.len;
 }
 
 bool str_equal_nocase(struct str a, struct str b);

@@ -8,6 +8,7 @@ enum field_id {
     FIELD_OTHER,
     FIELD_AUTHORIZATION,
     FIELD_CONNECTION,
+    FIELD_CONTENT_ENCODING,
     FIELD_CONTENT_LENGTH,
     FIELD_CONTENT_RANGE,
     FIELD_CONTENT_TYPE,
@@ -16,6 +17,7 @@ enum field_id {
     FIELD_ETAG,
     FIELD_EXPECT,
     FIELD_HOST,
+    FIELD_HTTP2_SETTINGS,
     FIELD_IDEMPOTENCY_KEY,
     FIELD_IF_MATCH,
     FIELD_IF_MODIFIED_SINCE,
@@ -48,6 +50,13 @@ enum field_id {
 
 #define FIELD_BIT(id) (UINT64_C(1) << (id))
 
+/* The fields that concern one connection, whether or not Connection names them. */
+#define FIELDS_HOP_BY_HOP                                                                          \
+    (FIELD_BIT(FIELD_CONNECTION) | FIELD_BIT(FIELD_HTTP2_SETTINGS) | FIELD_BIT(FIELD_KEEP_ALIVE) | \
+     FIELD_BIT(FIELD_PROXY_AUTHENTICATE) | FIELD_BIT(FIELD_PROXY_AUTHORIZATION) |                  \
+     FIELD_BIT(FIELD_PROXY_CONNECTION) | FIELD_BIT(FIELD_TE) |                                     \
+     FIELD_BIT(FIELD_TRANSFER_ENCODING) | FIELD_BIT(FIELD_UPGRADE))
+
 /* Values of `body_length` that are not a length. */
 enum {
     BODY_NONE = -1,    /* no body and no framing: a plain GET, a 304, the answer to a HEAD */
@@ -70,7 +79,7 @@ struct head {
     struct str codings; /* transfer codings other than chunked, which stay on the body */
     bool keep_alive;    /* the sender lets the connection carry another message */
     bool upgrade;       /* HTTP/1.1 with an Upgrade field that Connection names */
-    uint64_t present;   /* FIELD_BIT of each known field */
+    uint64_t present;   /* FIELD_BIT of each known field, less those that Connection hides */
     size_t field_count;
     struct field fields[];
 };
@@ -106,3 +115,13 @@ struct str head_value(const struct head *head, enum field_id id);
 
 /* Whether any such field lists `token` among its comma-separated elements, in any case. */
 bool head_lists(const struct head *head, enum field_id id, struct str token);
+
+/* A cursor over the non-empty, comma-separated elements of every field with one id. */
+struct elements {
+    const struct field *next, *end;
+    enum field_id id;
+    struct str rest;
+};
+
+struct elements head_elements(const struct head *head, enum field_id id);
+bool elements_next(struct elements *elements, struct str *element);
