@@ -15,7 +15,8 @@ man_MANS =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = README.md
+EXTRA_DIST = README.md .ci/run .clang-format .clang-tidy .dockerignore .eslintrc.yml .flake8 \
+	.gitignore .mypy.ini
 
 # Everything below the event loop, in link order.
 PURE_LIBS = libconfig.a libpolicy.a libhttp.a libbase.a $(YAML_LIBS) $(JANSSON_LIBS) -lm
@@ -40,6 +41,13 @@ include tests/fuzz/module.am
 include conf/module.am
 include systemd/module.am
 include docs/module.am
+
+# These directories go into the tarball whole, less what a build inside the sources leaves there.
+dist-hook:
+	tar -C $(srcdir) -cf - --exclude=__pycache__ --exclude='.?*' --exclude='*.o' \
+		--exclude='*.log' --exclude='*.trs' \
+		$$(printf -- '--exclude=%s ' $(check_PROGRAMS) $(noinst_PROGRAMS)) \
+		conf docs packaging scripts tests | tar -C $(distdir) -xf - --no-same-owner --skip-old-files
 
 # For scripts/lint: the generated sources, and flags that compile any C file from any directory.
 .PHONY: built-sources print-lint-flags

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the scripts share: installing packages, building a variant and running the tests on it.
+# What the scripts share: installing packages and building a variant of the programs.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 python=/usr/bin/python3 # Debian's, which sees the python3-* packages
@@ -96,13 +96,4 @@ configure() {
 # build [TARGET...]: runs make in the variant that was last configured.
 build() {
     make --silent --no-print-directory -C "$RETRYD_BUILD" -j "$(nproc)" "$@"
-}
-
-run_unit_tests() {
-    build check VERBOSE=1
-}
-
-# Scenarios mostly wait for timers, so more of them run at once than there are cores.
-run_scenarios() {
-    (cd "$root/tests" && "$python" -m pytest -q -p no:cacheprovider -n "$(($(nproc) + 2))" "$@")
 }
