@@ -2,6 +2,7 @@
 # What the scripts share: installing packages and building a variant of the programs.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# shellcheck disable=SC2034 # the scripts use it
 python=/usr/bin/python3 # Debian's, which sees the python3-* packages
 export PYTHONDONTWRITEBYTECODE=1
 
@@ -93,7 +94,7 @@ configure() {
     fi
 }
 
-# build [TARGET...]: runs make in the variant that was last configured.
+# build TARGET...: runs make in the variant that was last configured.
 build() {
     make --silent --no-print-directory -C "$RETRYD_BUILD" -j "$(nproc)" "$@"
 }
