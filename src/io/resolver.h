@@ -6,7 +6,9 @@
 #include "io/loop.h"
 
 enum {
-    LOOKUP_MAX_ADDRESSES = 16
+    LOOKUP_MAX_ADDRESSES = 16,
+    RESOLVER_MAX_NAMES = 4096,     /* past it, the least recently used answer is forgotten */
+    RESOLVER_MAX_QUESTIONS = 1024, /* names being looked up at once; past it, FAILURE_SHORTAGE */
 };
 
 struct resolver;
@@ -22,10 +24,10 @@ struct lookup {
     struct address addresses[LOOKUP_MAX_ADDRESSES]; /* in the order to try, families alternating */
 };
 
-/* No servers means resolv.conf. */
+/* Belongs to the calling thread's loop. No servers means resolv.conf. */
 struct resolver *resolver_new(const struct address_list *servers, struct error *error);
 
-/* Switches to these servers and empties the cache. Lookups under way still end. */
+/* Switches to these servers and empties the cache. Lookups under way start over. */
 bool resolver_configure(struct resolver *resolver, const struct address_list *servers,
                         struct error *error);
 
@@ -35,4 +37,6 @@ void resolver_free(struct resolver *resolver);
 /* Either `done` on return, as for a literal, a Unix path or a cached name, or wakes `owner`. */
 void lookup_start(struct lookup *lookup, struct resolver *resolver, const struct origin *origin,
                   struct task *owner);
+
+/* Harmless on a lookup that is all zeros. */
 void lookup_fini(struct lookup *lookup);

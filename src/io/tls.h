@@ -13,10 +13,15 @@ struct tls;
 
 /* Reads the files. Contexts without a ca_file share one copy of the system's trust store. */
 struct tls_context *tls_context_new(const struct tls_settings *settings, struct error *error);
+
+/*
+ * Default settings, for a process that may never speak TLS. It costs nothing until its first
+ * connection, which pays for starting OpenSSL and reading the system's trust store.
+ */
+struct tls_context *tls_context_new_deferred(void);
 void tls_context_free(struct tls_context *context);
 
-/* The next context reads the system's trust store again, if it has changed. Also frees it at exit.
- */
+/* The next context reads the system's trust store again. Also frees it at exit. */
 void tls_forget_system_trust(void);
 
 /* NULL when memory is short. */
@@ -31,7 +36,10 @@ int tls_handshake(struct tls *tls);
 /* IO_EOF only after close_notify: without it, anyone on the path could have cut the stream. */
 ssize_t tls_read(struct tls *tls, char *data, size_t size);
 
-/* After IO_AGAIN, offer the same bytes again; they may have moved, and more may follow. */
+/*
+ * A short count means a full socket. After that or IO_AGAIN, offer all the unsent bytes again;
+ * they may have moved, and more may follow. After IO_FAILED, reading may find a better cause.
+ */
 ssize_t tls_write(struct tls *tls, const char *data, size_t size);
 
 /* Sends close_notify and keeps reading. 1 when done, IO_AGAIN or IO_FAILED. */

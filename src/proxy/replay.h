@@ -3,6 +3,11 @@
 
 #include "config/config.h"
 
+enum {
+    /* A longer body prefers the disk ($TMPDIR, or /var/tmp), and leaves memory to the others. */
+    REPLAY_SMALL_BODY = 1024 * 1024
+};
+
 struct replay_store;
 
 /* All zeros is an empty one, which holds nothing on the heap. */
@@ -11,6 +16,7 @@ struct replay {
     int64_t length;
 };
 
+/* Leaves it empty. */
 void replay_fini(struct replay *replay);
 
 /*

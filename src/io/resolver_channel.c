@@ -1,0 +1,165 @@
+/* Gives c-ares its settings, and the socket events and timeouts that it waits for. */
+#include "io/resolver_channel.h"
+
+#include "io/loop.h"
+
+#include <stdlib.h>
+
+enum {
+    /* It doubles each round, so two lost packets still fit in the default connect timeout. */
+    QUERY_TIMEOUT_MS = 500,
+    QUERY_TRIES = 3,
+};
+
+struct resolver_channel {
+    ares_channel ares;
+    struct task timeouts;
+    struct list watches;
+};
+
+struct watch {
+    struct list link;
+    struct event event;
+};
+
+static void await_timeout(struct resolver_channel *channel)
+{
+    struct timeval left;
+    if (ares_timeout(channel->ares, NULL, &left)) {
+        int64_t left_us = left.tv_sec * SECOND_US + left.tv_usec;
+        task_wake_at(&channel->timeouts, loop_now_us() + time_max(left_us, MILLISECOND_US));
+    }
+}
+
+static void run_timeouts(struct task *task)
+{
+    struct resolver_channel *channel = CONTAINER_OF(task, struct resolver_channel, timeouts);
+    ares_process_fd(channel->ares, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
+    await_timeout(channel);
+}
+
+static void on_ready(evutil_socket_t fd, short events, void *argument)
+{
+    struct resolver_channel *channel = argument;
+    ares_process_fd(channel->ares, events & EV_READ ? fd : ARES_SOCKET_BAD,
+                    events & EV_WRITE ? fd : ARES_SOCKET_BAD);
+    task_wake(&channel->timeouts);
+}
+
+static void unwatch(struct resolver_channel *channel, int fd)
+{
+    LIST_EACH (node, &channel->watches) {
+        struct watch *watch = CONTAINER_OF(node, struct watch, link);
+        if (event_get_fd(&watch->event) == fd) {
+            event_del(&watch->event);
+            list_remove(node);
+            free(watch);
+        }
+    }
+}
+
+/* If memory is too short to watch a socket, its queries time out. */
+static void on_socket_state(void *argument, ares_socket_t fd, int reads, int writes)
+{
+    struct resolver_channel *channel = argument;
+    unwatch(channel, fd);
+    struct watch *watch = reads || writes ? malloc(sizeof *watch) : NULL;
+    if (watch) {
+        short events = (short)(EV_PERSIST | (reads ? EV_READ : 0) | (writes ? EV_WRITE : 0));
+        event_assign(&watch->event, loop_base(), fd, events, on_ready, channel);
+        event_add(&watch->event, NULL);
+        list_append(&channel->watches, &watch->link);
+    }
+}
+
+static struct ares_addr_port_node server_node(const struct address *address)
+{
+    struct ares_addr_port_node node = {.family = address->any.sa_family};
+    if (node.family == AF_INET) {
+        node.addr.addr4 = address->v4.sin_addr;
+        node.udp_port = ntohs(address->v4.sin_port);
+    } else {
+        memcpy(&node.addr.addr6, &address->v6.sin6_addr, sizeof node.addr.addr6);
+        node.udp_port = ntohs(address->v6.sin6_port);
+    }
+    node.tcp_port = node.udp_port;
+    return node;
+}
+
+static int use_servers(ares_channel ares, const struct address_list *servers)
+{
+    struct ares_addr_port_node *nodes = calloc(servers->count, sizeof *nodes);
+    if (!nodes) {
+        return ARES_ENOMEM;
+    }
+    for (size_t i = 0; i < servers->count; i++) {
+        nodes[i] = server_node(&servers->items[i]);
+        nodes[i].next = i + 1 < servers->count ? &nodes[i + 1] : NULL;
+    }
+    int status = ares_set_servers_ports(ares, nodes);
+    free(nodes);
+    return status;
+}
+
+/* ares_library_init, which is not thread-safe, is needed only on Windows and Android. */
+static int start(struct resolver_channel *channel, const struct address_list *servers)
+{
+    char file_then_dns[] = "fb";
+    struct ares_options options = {
+        .timeout = QUERY_TIMEOUT_MS,
+        .tries = QUERY_TRIES,
+        .lookups = file_then_dns,
+        .sock_state_cb = on_socket_state,
+        .sock_state_cb_data = channel,
+    };
+    int chosen = ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_LOOKUPS | ARES_OPT_SOCK_STATE_CB;
+    int status = ares_init_options(&channel->ares, &options, chosen);
+    if (status != ARES_SUCCESS || servers->count == 0) {
+        return status;
+    }
+    return use_servers(channel->ares, servers);
+}
+
+struct resolver_channel *resolver_channel_new(const struct address_list *servers,
+                                              struct error *error)
+{
+    struct resolver_channel *channel = calloc(1, sizeof *channel);
+    if (!channel) {
+        error_set(error, "out of memory");
+        return NULL;
+    }
+    list_init(&channel->watches);
+    task_init(&channel->timeouts, run_timeouts);
+    int status = start(channel, servers);
+    if (status != ARES_SUCCESS) {
+        error_set(error, "cannot start the resolver: %s", ares_strerror(status));
+        resolver_channel_free(channel);
+        return NULL;
+    }
+    return channel;
+}
+
+void resolver_channel_free(struct resolver_channel *channel)
+{
+    if (!channel) {
+        return;
+    }
+    if (channel->ares) {
+        ares_destroy(channel->ares);
+    }
+    task_fini(&channel->timeouts);
+    free(channel);
+}
+
+void resolver_channel_ask(struct resolver_channel *channel, const char *host,
+                          ares_addrinfo_callback on_answer, void *argument)
+{
+    /* Sorting would open and connect a socket for each address. */
+    static const struct ares_addrinfo_hints hints = {
+        .ai_flags = ARES_AI_NOSORT,
+        .ai_family = AF_UNSPEC,
+        .ai_socktype = SOCK_STREAM,
+    };
+    ares_getaddrinfo(channel->ares, host, NULL, &hints, on_answer, argument);
+    await_timeout(channel);
+}

@@ -1,0 +1,22 @@
+/* What a TLS connection needs from its context. Everyone else uses io/tls.h. */
+#pragma once
+
+#include "io/tls.h"
+#include "io/tls_sessions.h"
+
+#include <stdatomic.h>
+
+struct tls_context {
+    atomic_int references;
+    pthread_mutex_t lock; /* covers the late start of a deferred context */
+    SSL_CTX *library;
+    BIO_METHOD *wire_method;
+    struct tls_sessions sessions;
+    char server_name[]; /* empty: each origin's own host */
+};
+
+/* A new reference, to a context that is ready for connections. NULL when memory is short. */
+struct tls_context *tls_context_use(struct tls_context *context);
+
+/* In tls.c: sets the callbacks through which OpenSSL reports on a connection. */
+void tls_watch_connections(SSL_CTX *library);
