@@ -4,6 +4,7 @@
 #include "base/str.h"
 #include "observe/stops.h"
 
+#include <pthread.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 
@@ -11,6 +12,9 @@
 static struct {
     alignas(64) _Atomic int64_t value;
 } metrics[METRIC_COUNT];
+
+static pthread_mutex_t retired_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct tally retired;
 
 const int64_t duration_bounds_us[DURATION_BUCKETS - 1] = {
     1000,   2500,    5000,    10000,   25000,    50000,    100000,   250000,
@@ -62,7 +66,7 @@ static uint64_t counts_sum(const uint64_t *counts, size_t length)
     return sum;
 }
 
-static void counts_merge(uint64_t *sum, const uint64_t *part, size_t length)
+void counts_merge(uint64_t *sum, const uint64_t *part, size_t length)
 {
     for (size_t i = 0; i < length; i++) {
         sum[i] += part[i];
@@ -149,4 +153,20 @@ void tally_merge(struct tally *sum, const struct tally *part)
         *retries_for(sum, part->reasons[i]) += part->retries[i];
     }
     sum->retries[TALLY_REASONS] += part->retries[TALLY_REASONS];
+}
+
+void tally_retire(const struct tally *tally)
+{
+    pthread_mutex_lock(&retired_lock);
+    tally_merge(&retired, tally);
+    pthread_mutex_unlock(&retired_lock);
+}
+
+struct tally tally_take_retired(void)
+{
+    pthread_mutex_lock(&retired_lock);
+    struct tally taken = retired;
+    retired = (struct tally){0};
+    pthread_mutex_unlock(&retired_lock);
+    return taken;
 }

@@ -4,6 +4,7 @@
 #include "policy/stop.h"
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* Process-wide gauges and counters. */
@@ -53,7 +54,10 @@ extern const int64_t duration_bounds_us[DURATION_BUCKETS - 1];
 /* Interpolates inside a bucket, as Prometheus does. 0 when the buckets are empty. */
 int64_t duration_quantile_us(const uint64_t buckets[DURATION_BUCKETS], double quantile);
 
-/* One upstream's counters. All zeros is a fresh one. The upstream's lock covers them. */
+/*
+ * One upstream's counters, since the admin listener last collected them. All zeros is a fresh one.
+ * The upstream's lock covers them.
+ */
 struct tally {
     uint64_t attempts;
     uint64_t requests[REQUEST_OUTCOME_COUNT];
@@ -69,7 +73,8 @@ struct tally {
 uint64_t tally_requests(const struct tally *tally);
 uint64_t tally_retries(const struct tally *tally);
 
-/* Adds all of `part` to `sum`. */
+/* Each adds all of `part` to `sum`. */
+void counts_merge(uint64_t *sum, const uint64_t *part, size_t length);
 void tally_merge(struct tally *sum, const struct tally *part);
 
 void tally_request(struct tally *tally, enum request_outcome outcome, int64_t duration_us);
@@ -81,3 +86,7 @@ void tally_retry(struct tally *tally, int outcome);
 
 /* Also adds it to the process's list of latest stops. */
 void tally_stop(struct tally *tally, const char *upstream, enum stop stop, int status);
+
+/* Keeps the counts of an unlisted upstream that is being forgotten, for tally_take_retired. */
+void tally_retire(const struct tally *tally);
+struct tally tally_take_retired(void);

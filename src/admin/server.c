@@ -1,0 +1,358 @@
+/*
+ * A small HTTP server on libevhtp: one GET or HEAD for each connection, with all else bounded.
+ *
+ * libevhtp puts no limit on a head or on pipelined replies, misreads a target that arrives in two
+ * reads, and hangs up on a bad request without a word. So it is shown a request only once the head
+ * is whole, and gives the connection back as soon as it has parsed that and queued the reply.
+ */
+#include "admin/server.h"
+
+#include "io/loop.h"
+
+#include <event2/listener.h>
+#include <evhtp.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    MAX_CLIENTS = 128,
+    MAX_HEAD = 64 * 1024,
+    MAX_UNSENT = 16 * 1024 * 1024, /* over all clients but the one being answered */
+};
+
+#define HEAD_TIMEOUT_US (5 * SECOND_US)
+#define REPLY_TIMEOUT_US (30 * SECOND_US)
+#define LINGER_US SECOND_US
+#define ACCEPT_PAUSE_US (100 * MILLISECOND_US)
+
+struct server {
+    evhtp_t *htp;
+    server_handler *handler;
+    void *context;
+    struct cidr_list allowed;
+    struct list clients; /* the one that would be missed least comes first */
+    int client_count;
+    struct task resume;
+};
+
+struct client {
+    struct list link;
+    struct server *server;
+    struct bufferevent *socket;
+    evhtp_connection_t *parser; /* NULL once it has given the socket back */
+    bufferevent_data_cb parse;
+    struct task task;
+    int64_t deadline_us;
+};
+
+static const char *const common_fields[][2] = {
+    {"Allow", "GET, HEAD"},
+    {"Cache-Control", "no-store"},
+    {"Content-Security-Policy",
+     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; "
+     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"},
+    {"X-Content-Type-Options", "nosniff"},
+};
+
+static size_t client_unsent(const struct client *client)
+{
+    return evbuffer_get_length(bufferevent_get_output(client->socket));
+}
+
+static evhtp_res on_parser_fini(evhtp_connection_t *parser, void *context)
+{
+    struct client *client = context;
+    evhtp_connection_take_ownership(parser);
+    client->parser = NULL;
+    return EVHTP_RES_OK;
+}
+
+static void client_drop_parser(struct client *client)
+{
+    if (client->parser != NULL) {
+        evhtp_connection_free(client->parser);
+    }
+}
+
+static void client_free(struct client *client)
+{
+    client_drop_parser(client);
+    bufferevent_free(client->socket);
+    task_fini(&client->task);
+    list_remove(&client->link);
+    client->server->client_count--;
+    free(client);
+}
+
+static void client_allow(struct client *client, int64_t time_us)
+{
+    client->deadline_us = loop_now_us() + time_us;
+    task_wake_at(&client->task, client->deadline_us);
+}
+
+static void client_demote(struct client *client)
+{
+    list_remove(&client->link);
+    list_insert_after(&client->server->clients, &client->link);
+}
+
+static void on_ended(struct bufferevent *socket, short events, void *client)
+{
+    (void)socket;
+    (void)events;
+    client_free(client);
+}
+
+static void on_excess(struct bufferevent *socket, void *client)
+{
+    (void)client;
+    evbuffer_drain(bufferevent_get_input(socket), SIZE_MAX);
+}
+
+/* Closing with input unread would reset the connection, and could cost the client its reply. */
+static void on_sent(struct bufferevent *socket, void *client)
+{
+    shutdown(bufferevent_getfd(socket), SHUT_WR);
+    on_excess(socket, client);
+    bufferevent_enable(socket, EV_READ);
+    client_demote(client);
+    client_allow(client, LINGER_US);
+}
+
+static void client_send(struct client *client)
+{
+    client_drop_parser(client);
+    bufferevent_setcb(client->socket, on_excess, on_sent, on_ended, client);
+    bufferevent_enable(client->socket, EV_WRITE);
+    client_allow(client, REPLY_TIMEOUT_US);
+}
+
+/* For when there is no request that libevhtp could reply to. */
+static void client_refuse(struct client *client, const char *status, const char *cause)
+{
+    evbuffer_add_printf(bufferevent_get_output(client->socket),
+                        "HTTP/1.1 %s\r\nContent-Type: " TEXT_TYPE "\r\nContent-Length: %zu\r\n"
+                        "Connection: close\r\n\r\n%s",
+                        status, strlen(cause), cause);
+    client_send(client);
+}
+
+static void client_run(struct task *task)
+{
+    struct client *client = CONTAINER_OF(task, struct client, task);
+    if (loop_now_us() < client->deadline_us) {
+        task_wake_at(task, client->deadline_us);
+    } else if (client->parser != NULL) {
+        client_refuse(client, "408 Request Timeout", "the request took too long to arrive\n");
+    } else {
+        client_free(client);
+    }
+}
+
+/* Clients that ask and never read must not pile up replies. The oldest go first. */
+static void server_shed_unsent(struct server *server)
+{
+    size_t unsent = 0;
+    LIST_EACH (node, &server->clients) {
+        unsent += client_unsent(CONTAINER_OF(node, struct client, link));
+    }
+    LIST_EACH (node, &server->clients) {
+        struct client *client = CONTAINER_OF(node, struct client, link);
+        if (unsent > MAX_UNSENT && client_unsent(client) > 0) {
+            unsent -= client_unsent(client);
+            client_free(client);
+        }
+    }
+}
+
+static void add_field(evhtp_request_t *request, const char *name, const char *value)
+{
+    evhtp_headers_add_header(request->headers_out, evhtp_header_new(name, value, 0, 1));
+}
+
+static struct reply server_answer(struct server *server, evhtp_request_t *request)
+{
+    htp_method method = evhtp_request_get_method(request);
+    if (method != htp_method_GET && method != htp_method_HEAD) {
+        evbuffer_add_printf(request->buffer_out, "the admin listener is read-only\n");
+        return (struct reply){EVHTP_RES_METHNALLOWED, TEXT_TYPE};
+    }
+    server_shed_unsent(server);
+    return server->handler(request->uri->path->full, request->buffer_out, server->context);
+}
+
+static evhtp_res on_head(evhtp_request_t *request, evhtp_headers_t *fields, void *context)
+{
+    (void)fields;
+    struct client *client = context;
+    struct reply reply = server_answer(client->server, request);
+
+    char length[STR_COUNT_SIZE + 1] = "";
+    add_field(request, "Content-Length",
+              str_from_count(evbuffer_get_length(request->buffer_out), length).ptr);
+    add_field(request, "Content-Type", reply.content_type);
+    for (size_t i = 0; i < COUNT_OF(common_fields); i++) {
+        add_field(request, common_fields[i][0], common_fields[i][1]);
+    }
+    if (evhtp_request_get_method(request) == htp_method_HEAD) {
+        evbuffer_drain(request->buffer_out, SIZE_MAX);
+    }
+    evhtp_request_disable_flag(request, EVHTP_REQ_FLAG_KEEPALIVE);
+    evhtp_send_reply(request, (evhtp_res)reply.status);
+    /* Stops the parser before any body or further request. */
+    return EVHTP_RES_USER;
+}
+
+static bool has_blank_line(struct evbuffer *input)
+{
+    return evbuffer_search(input, "\n\r\n", 3, NULL).pos >= 0 ||
+           evbuffer_search(input, "\n\n", 2, NULL).pos >= 0;
+}
+
+static void on_input(struct bufferevent *socket, void *context)
+{
+    struct client *client = context;
+    struct evbuffer *input = bufferevent_get_input(socket);
+    if (has_blank_line(input)) {
+        client->parse(socket, client->parser);
+        if (client_unsent(client) > 0) {
+            client_send(client);
+        } else {
+            client_refuse(client, "400 Bad Request", "the request is malformed\n");
+        }
+    } else if (evbuffer_get_length(input) >= MAX_HEAD) {
+        client_refuse(client, "431 Request Header Fields Too Large", "the head is over 64 KiB\n");
+    }
+}
+
+static bool server_allows(const struct server *server, int fd)
+{
+    struct address peer = {.length = sizeof(peer.local)};
+    return getpeername(fd, &peer.any, &peer.length) == 0 &&
+           (peer.any.sa_family == AF_UNIX || cidr_list_contains(&server->allowed, &peer));
+}
+
+static struct client *client_new(struct server *server, evhtp_connection_t *parser)
+{
+    struct client *client = calloc(1, sizeof(*client));
+    if (client == NULL ||
+        evhtp_connection_set_hook(parser, evhtp_hook_on_headers, on_head, client) != 0 ||
+        evhtp_connection_set_hook(parser, evhtp_hook_on_connection_fini, on_parser_fini, client) !=
+            0) {
+        free(client);
+        return NULL;
+    }
+    client->server = server;
+    client->parser = parser;
+    client->socket = evhtp_connection_get_bev(parser);
+    bufferevent_getcb(client->socket, &client->parse, NULL, NULL, NULL);
+    bufferevent_setcb(client->socket, on_input, NULL, on_ended, client);
+    bufferevent_setwatermark(client->socket, EV_READ, 0, MAX_HEAD);
+    task_init(&client->task, client_run);
+    client_allow(client, HEAD_TIMEOUT_US);
+    list_append(&server->clients, &client->link);
+    server->client_count++;
+    return client;
+}
+
+/* A full table makes room, so that idle connections cannot lock a health check out. */
+static evhtp_res on_accept(evhtp_connection_t *parser, void *context)
+{
+    struct server *server = context;
+    bool allowed = server_allows(server, parser->sock);
+    if (allowed && server->client_count == MAX_CLIENTS) {
+        client_free(CONTAINER_OF(server->clients.next, struct client, link));
+    }
+    struct client *client = server->client_count < MAX_CLIENTS ? client_new(server, parser) : NULL;
+    if (client == NULL) {
+        return EVHTP_RES_ERROR;
+    }
+    if (allowed) {
+        return EVHTP_RES_OK;
+    }
+    /* Takes the socket back, and leaves the parser for libevhtp to free. */
+    on_parser_fini(parser, client);
+    client_demote(client);
+    client_refuse(client, "403 Forbidden", "this address is not in admin.allow_clients\n");
+    return EVHTP_RES_ERROR;
+}
+
+/* With no descriptor to spare the listener stays readable, and the loop would spin. */
+static void on_accept_error(struct evconnlistener *listener, void *htp)
+{
+    struct server *server = ((evhtp_t *)htp)->arg;
+    evconnlistener_disable(listener);
+    task_wake_at(&server->resume, loop_now_us() + ACCEPT_PAUSE_US);
+}
+
+static void server_resume(struct task *task)
+{
+    evconnlistener_enable(CONTAINER_OF(task, struct server, resume)->htp->server);
+}
+
+static bool server_listen(struct server *server, int fd)
+{
+    int own_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (own_fd < 0) {
+        return false;
+    }
+    /* A backlog of 0 leaves the socket's own. */
+    if (evutil_make_socket_nonblocking(own_fd) != 0 ||
+        evhtp_accept_socket(server->htp, own_fd, 0) != 0) {
+        close(own_fd);
+        return false;
+    }
+    evconnlistener_set_error_cb(server->htp->server, on_accept_error);
+    evhtp_set_post_accept_cb(server->htp, on_accept, server);
+    return true;
+}
+
+struct server *server_new(int fd, server_handler *handler, void *context)
+{
+    struct server *server = calloc(1, sizeof(*server));
+    if (server == NULL) {
+        return NULL;
+    }
+    server->handler = handler;
+    server->context = context;
+    list_init(&server->clients);
+    task_init(&server->resume, server_resume);
+    server->htp = evhtp_new(loop_base(), server);
+    if (server->htp == NULL || !server_listen(server, fd)) {
+        server_free(server);
+        return NULL;
+    }
+    return server;
+}
+
+void server_free(struct server *server)
+{
+    if (server == NULL) {
+        return;
+    }
+    LIST_EACH (node, &server->clients) {
+        client_free(CONTAINER_OF(node, struct client, link));
+    }
+    if (server->htp != NULL && server->htp->server != NULL) {
+        evhtp_unbind_socket(server->htp);
+    }
+    evhtp_free(server->htp);
+    task_fini(&server->resume);
+    free(server->allowed.items);
+    free(server);
+}
+
+bool server_set_allowed(struct server *server, const struct cidr_list *allowed)
+{
+    struct cidr *items = calloc(allowed->count + 1, sizeof(*items));
+    if (items == NULL) {
+        return false;
+    }
+    for (size_t i = 0; i < allowed->count; i++) {
+        items[i] = allowed->items[i];
+    }
+    free(server->allowed.items);
+    server->allowed = (struct cidr_list){items, allowed->count};
+    return true;
+}
