@@ -1,0 +1,69 @@
+"""The shape of the source tree: includes point one way, and files stay small and explained."""
+
+import re
+
+from harness import ROOT
+
+SRC = ROOT / "src"
+
+# The daemon's layers, lowest first. Each may include itself and those before it.
+LAYERS = "base http policy config observe io stream h1 upstream fleet proxy admin daemon".split()
+PURE = LAYERS[: LAYERS.index("config") + 1]
+MAY_INCLUDE = {
+    **{layer: LAYERS[: index + 1] for index, layer in enumerate(LAYERS)},
+    "sim": [*PURE, "sim"],
+    "demo": ["base"],
+}
+IO_HEADERS = re.compile(r"event2/|evhtp|ares|hiredis/|openssl/ssl|sys/epoll|systemd/")
+MAX_LINES = 500
+
+
+def sources(*directories):
+    return [path for name in directories for path in sorted((SRC / name).rglob("*.[ch]"))]
+
+
+def includes(path, opening='"'):
+    return re.findall(rf'^\s*#\s*include\s*{opening}([^">]+)', path.read_text(), re.MULTILINE)
+
+
+def test_every_directory_has_a_place_in_the_order():
+    assert {path.name for path in SRC.iterdir() if path.is_dir()} == set(MAY_INCLUDE)
+
+
+def test_includes_point_one_way():
+    backward = [
+        f"{path.relative_to(SRC)} includes {header}"
+        for layer, allowed in MAY_INCLUDE.items()
+        for path in sources(layer)
+        for header in includes(path)
+        if "/" in header and header.split("/")[0] not in allowed
+    ]
+    assert backward == []
+
+
+def test_the_simulator_and_what_it_stands_on_do_no_network_io():
+    found = [
+        f"{path.relative_to(SRC)} includes {header}"
+        for path in sources(*PURE, "sim")
+        for header in includes(path, "<")
+        if IO_HEADERS.match(header)
+    ]
+    assert found == []
+
+
+def test_each_file_opens_by_saying_its_job():
+    assert [path for path in sources(".") if not path.read_text().startswith("/*")] == []
+
+
+def test_no_file_is_too_long_to_read():
+    assert [path for path in sources(".") if path.read_text().count("\n") > MAX_LINES] == []
+
+
+def test_links_between_the_manuals_pages_lead_somewhere():
+    broken = [
+        f"{page.name}: {target}"
+        for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+        for target in re.findall(r"\]\(([\w./@-]+)[)#]", page.read_text())
+        if not (page.parent / target).exists()
+    ]
+    assert broken == []
