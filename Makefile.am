@@ -29,6 +29,7 @@ include src/observe/module.am
 include src/io/module.am
 include src/io/net.am
 include src/stream/module.am
+include src/h1/wire.am
 include src/h1/module.am
 include src/upstream/module.am
 include src/fleet/module.am

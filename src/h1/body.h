@@ -3,6 +3,10 @@
 
 #include "http/head.h"
 
+enum {
+    H1_MAX_CHUNK_LINE = 16384 /* a size, its extensions and CRLF */
+};
+
 enum h1_framing {
     H1_FRAMING_LENGTH,
     H1_FRAMING_CHUNKED,

@@ -3,6 +3,10 @@
 
 #include "http/head.h"
 
+enum {
+    H1_MAX_FIELDS = 4096
+};
+
 enum h1_verdict {
     H1_COMPLETE,
     H1_INCOMPLETE,

@@ -77,6 +77,7 @@ struct head {
     struct str reason;
     int64_t body_length;
     struct str codings; /* transfer codings other than chunked, which stay on the body */
+    bool chunked;       /* with BODY_UNKNOWN: otherwise the body ends when the connection does */
     bool keep_alive;    /* the sender lets the connection carry another message */
     bool upgrade;       /* HTTP/1.1 with an Upgrade field that Connection names */
     uint64_t present;   /* FIELD_BIT of each known field, less those that Connection hides */

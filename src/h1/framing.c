@@ -1,0 +1,195 @@
+/*
+ * What a head's fields say about where its body ends and what becomes of the connection
+ * (RFC 9112, sections 6 and 9). Whatever two readers could take differently is refused.
+ */
+#include "h1/framing.h"
+
+#include "h1/syntax.h"
+
+enum {
+    /* Each costs a pass over the fields. */
+    MAX_CONNECTION_OPTIONS = 128,
+};
+
+static void hide(struct head *head, struct str name)
+{
+    enum field_id id = field_id_for(name);
+    if (FIELD_BIT(id) & FIELDS_HOP_BY_HOP) {
+        return;
+    }
+    for (size_t i = 0; i < head->field_count; i++) {
+        head->fields[i].hop_by_hop |= str_equal_nocase(head->fields[i].name, name);
+    }
+    /* These two are read here and written afresh, so no peer can make them vanish. */
+    if (id != FIELD_HOST && id != FIELD_CONTENT_LENGTH) {
+        head->present &= ~FIELD_BIT(id);
+    }
+}
+
+static const char *read_connection(struct head *head, bool is_request)
+{
+    bool closes = is_request && head_has(head, FIELD_PROXY_CONNECTION) &&
+                  head_lists(head, FIELD_PROXY_CONNECTION, STR("close"));
+    bool persists = head->version == 11 ||
+                    (is_request && head_lists(head, FIELD_PROXY_CONNECTION, STR("keep-alive")));
+    struct elements options = head_elements(head, FIELD_CONNECTION);
+    int count = 0;
+    for (struct str option; elements_next(&options, &option);) {
+        if (++count > MAX_CONNECTION_OPTIONS) {
+            return "Connection names more than 128 fields";
+        }
+        if (str_equal_nocase(option, STR("keep-alive"))) {
+            persists = true;
+        } else if (str_equal_nocase(option, STR("upgrade"))) {
+            head->upgrade = head->version == 11 && head_has(head, FIELD_UPGRADE);
+        } else {
+            closes |= str_equal_nocase(option, STR("close"));
+            hide(head, option);
+        }
+    }
+    head->keep_alive = persists && !closes;
+    return NULL;
+}
+
+/* A list of equal numbers is one field repeated and then joined. */
+static const char *read_length_list(struct head *head, struct str list)
+{
+    const char *end = list.ptr + list.len;
+    struct str item;
+    do {
+        int64_t length = 0;
+        item = str_cut(&list, ',');
+        if (!str_to_count(str_trim(item), &length)) {
+            return "Content-Length is not a number";
+        }
+        if (head->body_length != BODY_NONE && head->body_length != length) {
+            return "Content-Length has differing values";
+        }
+        head->body_length = length;
+    } while (item.ptr + item.len < end);
+    return NULL;
+}
+
+static const char *read_length(struct head *head)
+{
+    const char *cause = NULL;
+    for (size_t i = 0; head_has(head, FIELD_CONTENT_LENGTH) && i < head->field_count && !cause;
+         i++) {
+        if (head->fields[i].id == FIELD_CONTENT_LENGTH) {
+            cause = read_length_list(head, head->fields[i].value);
+        }
+    }
+    return cause;
+}
+
+/* `codings` is one run of text, so it can grow only over a comma, not into another field. */
+static bool add_coding(struct head *head, struct str coding)
+{
+    const char *start = head->codings.len > 0 ? head->codings.ptr : coding.ptr;
+    const char *old_end = start + head->codings.len;
+    head->codings = (struct str){start, (size_t)(coding.ptr + coding.len - start)};
+    return h1_is_all((struct str){old_end, (size_t)(coding.ptr - old_end)}, H1_TEXT);
+}
+
+static const char *read_codings(struct head *head, bool is_request)
+{
+    struct elements codings = head_elements(head, FIELD_TRANSFER_ENCODING);
+    struct str chunked = {0};
+    for (struct str coding; elements_next(&codings, &coding);) {
+        bool is_chunked = str_equal_nocase(coding, STR("chunked"));
+        if (chunked.len > 0 && (is_request || is_chunked)) {
+            return "chunked is repeated or is not the last transfer coding";
+        }
+        /* Some readers take "identity" to cancel the whole field. */
+        if (!h1_is_all(coding, H1_TOKEN) ||
+            (is_request && str_equal_nocase(coding, STR("identity")))) {
+            return "Transfer-Encoding is malformed";
+        }
+        if (is_chunked) {
+            chunked = coding;
+        } else if ((head->chunked && !add_coding(head, chunked)) || !add_coding(head, coding)) {
+            return "transfer codings are spread over several fields";
+        }
+        head->chunked = is_chunked;
+    }
+    if (!head->chunked && (is_request || head->codings.len == 0)) {
+        return "Transfer-Encoding does not end with chunked";
+    }
+    if (str_equal_nocase(head->codings, STR("identity"))) {
+        head->codings.len = 0;
+    }
+    return NULL;
+}
+
+static const char *read_body_length(struct head *head, bool is_request)
+{
+    if (!head_has(head, FIELD_TRANSFER_ENCODING)) {
+        return read_length(head);
+    }
+    if (head_has(head, FIELD_CONTENT_LENGTH)) {
+        return "both Content-Length and Transfer-Encoding are present";
+    }
+    if (head->version == 10) {
+        return "HTTP/1.0 has no Transfer-Encoding";
+    }
+    head->body_length = BODY_UNKNOWN;
+    return read_codings(head, is_request);
+}
+
+static const char *check_host(const struct head *head)
+{
+    bool seen = false;
+    for (size_t i = 0; i < head->field_count; i++) {
+        if (head->fields[i].id == FIELD_HOST) {
+            if (seen || !h1_is_all(head->fields[i].value, H1_HOST)) {
+                return "Host is repeated or malformed";
+            }
+            seen = true;
+        }
+    }
+    return seen || head->version == 10 ? NULL : "Host is missing";
+}
+
+const char *h1_frame_request(struct head *head)
+{
+    const char *cause = read_body_length(head, true);
+    if (!cause && str_equal(head->method, STR("CONNECT"))) {
+        if (head->body_length != BODY_NONE && head->body_length != 0) {
+            return "CONNECT cannot have a body";
+        }
+        head->body_length = BODY_NONE;
+    }
+    cause = cause ? cause : check_host(head);
+    return cause ? cause : read_connection(head, true);
+}
+
+/* The framing fields of these responses describe a body that is not sent. */
+static const char *frame_without_body(struct head *head)
+{
+    const char *cause = read_length(head);
+    bool announces_body = head->body_length > 0 || head_has(head, FIELD_TRANSFER_ENCODING);
+    if (announces_body && (head->status < 200 || head->status == 204)) {
+        /* Forbidden, and a server this confused may send that body after all. */
+        head->present &= ~FIELD_BIT(FIELD_CONTENT_LENGTH);
+        head->keep_alive = false;
+    }
+    head->body_length = BODY_NONE;
+    return cause;
+}
+
+const char *h1_frame_response(struct head *head, bool answers_head)
+{
+    const char *cause = read_connection(head, false);
+    if (cause) {
+        return cause;
+    }
+    if (answers_head || head->status < 200 || head->status == 204 || head->status == 304) {
+        return frame_without_body(head);
+    }
+    cause = read_body_length(head, false);
+    if (head->body_length < 0 && !head->chunked) {
+        head->body_length = BODY_UNKNOWN;
+        head->keep_alive = false;
+    }
+    return cause;
+}
