@@ -35,6 +35,13 @@ is_installed() {
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed* ]]
 }
 
+# for_servers VERB...: applies a systemctl verb to the caller's $servers.
+for_servers() {
+    if ((${#servers[@]} > 0)) && command -v systemctl >/dev/null; then
+        as_root systemctl --quiet "$@" "${servers[@]}" || say "could not $1 ${servers[*]}"
+    fi
+}
+
 # Debian starts and enables a server as it installs it, but the tests run their own copies on
 # free ports. So a server that we bring in is masked while it installs, and left disabled.
 apt_install() {
@@ -45,15 +52,11 @@ apt_install() {
         nginx-light) is_installed nginx-common || servers+=(nginx.service) ;;
         esac
     done
-    command -v systemctl >/dev/null || servers=()
-
-    ((${#servers[@]} == 0)) || as_root systemctl --quiet mask --runtime "${servers[@]}"
+    for_servers mask --runtime
     as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "$@" || status=$?
-    if ((${#servers[@]} > 0)); then
-        as_root systemctl --quiet unmask --runtime "${servers[@]}"
-        as_root systemctl --quiet disable "${servers[@]}" || say "could not disable ${servers[*]}"
-    fi
+    for_servers unmask --runtime
+    for_servers disable
     return "$status"
 }
 
@@ -97,4 +100,8 @@ configure() {
 # build TARGET...: runs make in the variant that was last configured.
 build() {
     make --silent --no-print-directory -C "$RETRYD_BUILD" -j "$(nproc)" "$@"
+}
+
+version() {
+    sed -n 's/^VERSION = //p' "$RETRYD_BUILD/Makefile"
 }
