@@ -52,6 +52,7 @@ apt_install() {
         nginx-light) is_installed nginx-common || servers+=(nginx.service) ;;
         esac
     done
+    ((${#servers[@]} == 0)) || say "keeping ${servers[*]} off; dpkg may say that they are masked"
     for_servers mask --runtime
     as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "$@" || status=$?
