@@ -147,6 +147,24 @@ bool address_is_loopback(const struct address *address)
            (IN6_IS_ADDR_V4MAPPED(&ip) && ip.s6_addr[MAPPED_PREFIX_SIZE] == IN_LOOPBACKNET);
 }
 
+bool address_covers(const struct address *bound, const struct address *address)
+{
+    if (bound->any.sa_family != address->any.sa_family) {
+        return false;
+    }
+    if (bound->any.sa_family == AF_INET) {
+        return bound->v4.sin_port == address->v4.sin_port &&
+               (bound->v4.sin_addr.s_addr == INADDR_ANY ||
+                bound->v4.sin_addr.s_addr == address->v4.sin_addr.s_addr);
+    }
+    if (bound->any.sa_family == AF_INET6) {
+        return bound->v6.sin6_port == address->v6.sin6_port &&
+               (IN6_IS_ADDR_UNSPECIFIED(&bound->v6.sin6_addr) ||
+                IN6_ARE_ADDR_EQUAL(&bound->v6.sin6_addr, &address->v6.sin6_addr));
+    }
+    return strcmp(bound->local.sun_path, address->local.sun_path) == 0;
+}
+
 bool cidr_parse(struct cidr *cidr, const char *text, struct error *error)
 {
     struct str length = str_from(text);

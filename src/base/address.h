@@ -49,6 +49,9 @@ const char *address_format_ip(const struct address *address, char text[ADDRESS_T
 /* Unix sockets count as loopback. */
 bool address_is_loopback(const struct address *address);
 
+/* Whether a socket bound to `bound` takes connections to `address`, itself or as a wildcard. */
+bool address_covers(const struct address *bound, const struct address *address);
+
 bool cidr_parse(struct cidr *cidr, const char *text, struct error *error);
 
 /* 0.0.0.0 and :: reach loopback, so a range that holds loopback holds them. False for Unix. */

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "base/address.h"
+#include "base/arena.h"
 #include "base/error.h"
+#include "base/table.h"
 #include "http/url.h"
 #include "policy/settings.h"
 
@@ -35,12 +37,19 @@ struct upstream_config {
     struct policy policy;
     struct route_config *routes;
     size_t route_count;
+
+    /* The indexes of route.c. */
+    struct table_entry by_name;
+    struct table prefixes;
+    size_t *lengths; /* of the prefixes */
+    size_t length_count;
 };
 
 struct listener_config {
     const char *name;         /* the address in canonical form; NULL for an admin that is off */
     const char *systemd_name; /* the NAME of systemd:NAME, else NULL */
     struct address address;
+    const char *upstream_name;
     const struct upstream_config *upstream; /* NULL: a forward proxy */
     struct cidr_list allow_clients;         /* not applied to Unix sockets */
 };
@@ -57,6 +66,7 @@ struct address_list {
 
 struct fleet_settings {
     bool enabled;
+    const char *url; /* as configured, password and all: never to be shown */
     const char *name;
     struct origin server; /* SCHEME_UNIX, or else the host and port of a TCP server */
     const char *user;     /* NULL where unset; percent-decoded, like the password */
@@ -104,6 +114,9 @@ struct config {
     struct fleet_settings fleet;
     struct process_settings process;
     struct log_settings log;
+
+    struct arena arena;                   /* holds all that the members point to */
+    struct table names, hosts, wildcards; /* the indexes of route.c */
 };
 
 /* The command line. Each is NULL when not given. */

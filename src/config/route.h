@@ -17,3 +17,29 @@ const struct upstream_config *route_tunnel(const struct config *config,
 /* The first route that matches, or NULL. `target` is the client's path, perhaps with a query. */
 const struct route_config *route_path(const struct upstream_config *upstream, struct str method,
                                       struct str target);
+
+/* The upstream of that name, or NULL. */
+const struct upstream_config *route_name(const struct config *config, const char *name);
+
+/* The listener that a connection to `origin` reaches, or NULL. Knows no name but localhost. */
+const struct listener_config *route_listener(const struct config *config,
+                                             const struct origin *origin);
+
+/* The rest serves the loader. */
+
+/* An entry of `hosts`. */
+struct host_pattern {
+    struct origin origin; /* port 0 for any; for a wildcard, the host is what follows the star */
+    bool wildcard;
+};
+
+/* NULL, or a constant phrase that says what is wrong. */
+const char *host_pattern_parse(struct host_pattern *pattern, struct str text);
+
+/* Returns the entry's owner, who may be an earlier claimant; NULL when memory is short. */
+const struct upstream_config *
+route_claim_host(struct config *config, const struct upstream_config *upstream, struct str entry);
+
+/* Indexes the name, urls and routes. False when memory is short. */
+bool route_add_upstream(struct config *config, struct upstream_config *upstream);
+void route_fini(struct config *config);

@@ -1,0 +1,73 @@
+/* Loads, compares and frees a whole configuration. */
+#include "config/config.h"
+
+#include "config/load.h"
+#include "config/route.h"
+
+#include <stdlib.h>
+
+static bool fill(struct config *config, const struct document *document,
+                 const struct config_source *source, struct error *error)
+{
+    struct reader reader = {document, &config->arena, error};
+    struct place top = {.node = document->root};
+    struct place defaults = place_child(&top, "defaults");
+    return reader_set_defaults(&reader, config_options, config) &&
+           reader_read(&reader, &top, config_options, config) &&
+           reader_apply_preset(&reader, &(struct level){.place = &defaults}, &config->defaults) &&
+           load_upstreams(&reader, &top, source->upstream, config) &&
+           load_listeners(&reader, &top, source, config);
+}
+
+struct config *config_load(const struct config_source *source, struct error *error)
+{
+    struct config *config = calloc(1, sizeof *config);
+    if (!config) {
+        error_set(error, "out of memory");
+        return NULL;
+    }
+    struct document document = {0};
+    if ((source->file && !document_load(&document, source->file, error)) ||
+        !fill(config, &document, source, error)) {
+        config_free(config);
+        config = NULL;
+    }
+    document_fini(&document);
+    return config;
+}
+
+void config_free(struct config *config)
+{
+    if (config) {
+        route_fini(config);
+        arena_fini(&config->arena);
+        free(config);
+    }
+}
+
+static bool same_value(const struct value_type *type, const void *a, const void *b)
+{
+    if (!type->is_text) {
+        return memcmp(a, b, type->size) == 0;
+    }
+    const char *a_text = *(const char *const *)a;
+    const char *b_text = *(const char *const *)b;
+    return a_text && b_text ? strcmp(a_text, b_text) == 0 : a_text == b_text;
+}
+
+bool config_needs_restart(const struct config *running, const struct config *next,
+                          struct error *keys)
+{
+    keys->text[0] = '\0';
+    for (const struct option_spec *section = config_options; section->name; section++) {
+        for (const struct option_spec *option = section->children; option->name; option++) {
+            size_t offset = section->offset + option->offset;
+            if (option->needs_restart && !same_value(option->type, (const char *)running + offset,
+                                                     (const char *)next + offset)) {
+                error_set(keys, "%s%s%s.%s", keys->text, keys->text[0] ? ", " : "", section->name,
+                          option->name);
+            }
+        }
+    }
+    return keys->text[0] != '\0';
+}

@@ -1,0 +1,303 @@
+/* The option table. */
+#include "config/options.h"
+
+#include "config/config.h"
+
+#define YEAR_US (8760.0 * 3600 * SECOND_US)
+#define KIB 1024.0
+#define MIB (1024 * KIB)
+#define TIB (MIB * MIB)
+#define MANY 1e9
+
+/* clang-format off */
+#define AT(owner, member) .offset = offsetof(struct owner, member)
+#define BOOLEAN(text) .type = &type_boolean, .initial = (text)
+#define BOUNDED(kind, text, low, high) .type = &(kind), .initial = (text), .min = (low), .max = (high)
+#define DURATION(text, low) BOUNDED(type_duration, text, low, YEAR_US)
+#define TIMEOUT(text) BOUNDED(type_timeout, text, 0, YEAR_US)
+#define CHOICE(text, names) .type = &type_choice, .initial = (text), .choices = (names)
+#define LIST(kind, text) .shape = SHAPE_LIST, .type = &(kind), .initial = (text)
+#define SECTION(options) .shape = SHAPE_SECTION, .children = (options)
+
+static const char *const key_modes[] = {"ignore", "honor", "generate", NULL};
+static const char *const strategies[] = {"fixed", "linear", "exponential", NULL};
+static const char *const jitters[] = {"none", "full", "equal", "decorrelated", NULL};
+static const char *const verdicts[] = {"deny", "allow", NULL};
+static const char *const levels[] = {"debug", "info", "warn", "error", NULL};
+static const char *const formats[] = {"text", "json", NULL};
+
+const char *const preset_names[] = {"api", "database", "queue", "external", NULL};
+const struct preset_key preset_keys[] = {
+    {"backoff", "base",        {"100ms", "50ms",  "200ms",        "1s"}},
+    {"backoff", "multiplier",  {"2",     "1.5",   "2",            "2"}},
+    {"backoff", "max",         {"30s",   "10s",   "60s",          "300s"}},
+    {"retry",   "max_retries", {"5",     "8",     "10",           "15"}},
+    {"backoff", "jitter",      {"full",  "equal", "decorrelated", "full"}},
+    {0},
+};
+
+static const struct option_spec retry_options[] = {
+    {"max_retries", AT(retry_settings, max_retries), BOUNDED(type_count, "5", 0, 1e6),
+     .help = "Retries after the first attempt. 0 turns off retries and restart_grace."},
+    {"conditions", AT(retry_settings, conditions),
+     LIST(type_condition, "connect-failure, reset, timeout, 429, 502, 503, 504, 529"),
+     .help = "Outcomes worth a retry: connect-failure, reset, timeout, a status, or a class such as 5xx."},
+    {"methods", AT(retry_settings, methods),
+     LIST(type_method, "GET, HEAD, PUT, DELETE, OPTIONS, TRACE, QUERY"),
+     .help = "Methods that are safe to repeat without an Idempotency-Key."},
+    {"idempotency_key", AT(retry_settings, idempotency_key), CHOICE("honor", key_modes),
+     .help = "With honor, a request that has an Idempotency-Key is safe to repeat. generate also adds a key where the method needs one."},
+    {"unprocessed_statuses", AT(retry_settings, unprocessed_statuses), LIST(type_status, ""),
+     .help = "Statuses that mean the upstream did no work, so that any method is retried."},
+    {"max_retry_after", AT(retry_settings, max_retry_after_us), DURATION("30s", 0),
+     .help = "Longest Retry-After to wait out. With 0, any response that asks for a wait goes to the client."},
+    {"restart_grace", AT(retry_settings, restart_grace_us), DURATION("3s", 0),
+     .help = "How long requests wait, at no cost, for an upstream that refuses connections. 0 turns it off."},
+    {"max_body", AT(retry_settings, max_body), BOUNDED(type_size, "16MiB", 0, TIB),
+     .help = "Largest request body kept for replay. A larger one is sent once."},
+    {"hold_response", AT(retry_settings, hold_response), BOUNDED(type_size, "64KiB", 0, 1024 * MIB),
+     .help = "A response up to this length is held until whole, so that a cut can be retried. 0 holds none."},
+    {"resume", AT(retry_settings, resume), BOOLEAN("true"),
+     .help = "Continue a cut download with a Range request."},
+    {0},
+};
+
+static const struct option_spec backoff_options[] = {
+    {"strategy", AT(backoff_settings, strategy), CHOICE("exponential", strategies),
+     .help = "How the delay grows from one retry to the next."},
+    {"jitter", AT(backoff_settings, jitter), CHOICE("full", jitters),
+     .help = "How delays are randomised, so that clients do not retry in step."},
+    {"base", AT(backoff_settings, base_us), DURATION("100ms", 0),
+     .help = "Delay before the first retry. 0 retries at once."},
+    {"throttled_base", AT(backoff_settings, throttled_base_us), DURATION("500ms", 0),
+     .help = "Used in place of base after a 429 that has no Retry-After."},
+    {"multiplier", AT(backoff_settings, multiplier), BOUNDED(type_number, "2", 1, 1000),
+     .help = "Growth of an exponential delay with each retry."},
+    {"max", AT(backoff_settings, max_us), DURATION("30s", 0),
+     .help = "Longest delay. 0 retries at once."},
+    {0},
+};
+
+static const struct option_spec timeout_options[] = {
+    {"connect", AT(timeout_settings, connect_us), TIMEOUT("2s"),
+     .help = "Limit on name lookup, TCP and TLS together."},
+    {"attempt", AT(timeout_settings, attempt_us), TIMEOUT("60s"),
+     .help = "Limit on the time from a request's last byte to the response head."},
+    {"total", AT(timeout_settings, total_us), TIMEOUT("3m"),
+     .help = "The deadline: a limit on all attempts and waits, until a response starts on its way to the client."},
+    {"idle", AT(timeout_settings, idle_us), TIMEOUT("5m"),
+     .help = "Limit on silence inside a body or a tunnel."},
+    {"pool_idle", AT(timeout_settings, pool_idle_us), DURATION("30s", 0),
+     .help = "How long an unused upstream connection stays open. 0 keeps none."},
+    {"propagate", AT(timeout_settings, propagate), BOOLEAN("false"),
+     .help = "Tell the upstream the time left, in Retryd-Timeout-Ms."},
+    {0},
+};
+
+static const struct option_spec hedge_options[] = {
+    {"after", .type = &type_hedge, .initial = "off", .max = YEAR_US,
+     .help = "Start a second attempt when the first has taken this long. 0 is the same as off."},
+    {0},
+};
+
+static const struct option_spec budget_options[] = {
+    {"enabled", AT(budget_settings, enabled), BOOLEAN("true"),
+     .help = "Make each retry and hedge cost a token."},
+    {"ratio", AT(budget_settings, ratio), BOUNDED(type_ratio, "0.1", 0, 100),
+     .help = "Tokens earned by each successful request."},
+    {"min_per_second", AT(budget_settings, min_per_second), BOUNDED(type_number, "1", 0, MANY),
+     .help = "Tokens earned each second, whatever the traffic."},
+    {"burst", AT(budget_settings, burst), BOUNDED(type_count, "100", 0, MANY),
+     .help = "Most tokens that the bucket holds. It starts full."},
+    {"refund", AT(budget_settings, refund), BOOLEAN("false"),
+     .help = "Give back the token of a retry that succeeds."},
+    {0},
+};
+
+static const struct option_spec breaker_options[] = {
+    {"enabled", AT(breaker_settings, enabled), BOOLEAN("true"),
+     .help = "Refuse requests at once while the upstream keeps failing."},
+    {"consecutive_failures", AT(breaker_settings, consecutive_failures), BOUNDED(type_count, "20", 1, MANY),
+     .help = "Failed first attempts in a row that open the breaker."},
+    {"failure_ratio", AT(breaker_settings, failure_ratio), BOUNDED(type_ratio, "0.8", 0.001, 1),
+     .help = "Share of failed first attempts within window that opens the breaker."},
+    {"min_requests", AT(breaker_settings, min_requests), BOUNDED(type_count, "20", 1, MANY),
+     .help = "Requests needed within window before failure_ratio applies."},
+    {"window", AT(breaker_settings, window_us), DURATION("10s", MILLISECOND_US),
+     .help = "Period over which failure_ratio is measured."},
+    {"open", AT(breaker_settings, open_us), DURATION("1s", MILLISECOND_US),
+     .help = "Wait before the first probe, less up to half as jitter. It doubles when a probe fails."},
+    {"max_open", AT(breaker_settings, max_open_us), DURATION("30s", MILLISECOND_US),
+     .help = "Longest wait between probes."},
+    {"probes", AT(breaker_settings, probes), BOUNDED(type_count, "1", 1, 1e6),
+     .help = "Requests let through when half-open. All must succeed to close the breaker."},
+    {0},
+};
+
+static const struct option_spec throttle_options[] = {
+    {"enabled", AT(throttle_settings, enabled), BOOLEAN("false"),
+     .help = "Refuse a growing share of requests as the upstream's success rate falls."},
+    {"k", AT(throttle_settings, k), BOUNDED(type_number, "2", 1, 1000),
+     .help = "Requests allowed for each success before any is refused."},
+    {"window", AT(throttle_settings, window_us), DURATION("30s", MILLISECOND_US),
+     .help = "Period over which requests and successes are counted."},
+    {0},
+};
+
+static const struct option_spec limit_options[] = {
+    {"max_concurrent", AT(limit_settings, max_concurrent), BOUNDED(type_count, "1024", 1, MANY),
+     .help = "Attempts in flight to one upstream. Further requests queue."},
+    {"max_waiting", AT(limit_settings, max_waiting), BOUNDED(type_count, "16384", 0, MANY),
+     .help = "Requests queued, in backoff or in restart grace. Further ones stop with overloaded."},
+    {0},
+};
+
+/* The sections of a struct policy that lies `start` bytes into its owner. */
+#define POLICY_AT(start, member) .offset = (start) + offsetof(struct policy, member)
+#define REQUEST_SECTIONS(start) \
+    {"preset", .type = &type_preset, .initial = "api", .choices = preset_names, \
+     .help = "Starting values for retry.max_retries and backoff. A key set at any level wins over it."}, \
+    {"retry", POLICY_AT(start, retry), SECTION(retry_options), .help = "What is retried."}, \
+    {"backoff", POLICY_AT(start, backoff), SECTION(backoff_options), .help = "The delay before each retry."}, \
+    {"timeouts", POLICY_AT(start, timeouts), SECTION(timeout_options), .help = "Time limits."}, \
+    {"hedge", POLICY_AT(start, hedge), SECTION(hedge_options), .help = "A second attempt for slow requests."}
+#define GUARD_SECTIONS(start) \
+    {"budget", POLICY_AT(start, guard.budget), SECTION(budget_options), .help = "The token bucket that caps retries."}, \
+    {"breaker", POLICY_AT(start, guard.breaker), SECTION(breaker_options), .help = "The circuit breaker."}, \
+    {"throttle", POLICY_AT(start, guard.throttle), SECTION(throttle_options), .help = "Adaptive refusal of new requests."}, \
+    {"limits", POLICY_AT(start, guard.limits), SECTION(limit_options), .help = "The bulkhead."}
+
+const struct option_spec policy_options[] = {REQUEST_SECTIONS(0), GUARD_SECTIONS(0), {0}};
+
+const struct option_spec route_options[] = {
+    {"path_prefix", AT(route_config, path_prefix), .type = &type_path_prefix,
+     .help = "Match paths that start with these bytes. Unset, any path matches."},
+    {"methods", AT(route_config, methods), LIST(type_method, ""),
+     .help = "Match only these methods. Empty, any method matches."},
+    REQUEST_SECTIONS(offsetof(struct route_config, policy)),
+    {0},
+};
+
+static const struct option_spec tls_options[] = {
+    {"ca_file", AT(tls_settings, ca_file), .type = &type_file,
+     .help = "PEM certificates to trust in place of the system's."},
+    {"cert_file", AT(tls_settings, cert_file), .type = &type_file,
+     .help = "PEM client certificate, followed by its chain. Needs key_file."},
+    {"key_file", AT(tls_settings, key_file), .type = &type_file,
+     .help = "PEM private key of cert_file."},
+    {"server_name", AT(tls_settings, server_name), .type = &type_server_name,
+     .help = "Name to send in SNI and to expect in the certificate, in place of the url's host."},
+    {0},
+};
+
+const struct option_spec upstream_options[] = {
+    {"url", AT(upstream_config, urls), LIST(type_url, NULL),
+     .help = "Where requests go; several are replicas. Required."},
+    {"hosts", AT(upstream_config, hosts), LIST(type_host, ""),
+     .help = "Forward requests for these hosts come to this upstream."},
+    {"preserve_host", AT(upstream_config, preserve_host), BOOLEAN("false"),
+     .help = "Send the client's Host header in place of the url's host."},
+    {"tls", AT(upstream_config, tls), SECTION(tls_options), .help = "Trust and identity for an https url."},
+    {"routes", .shape = SHAPE_SECTION_LIST, .children = route_options,
+     .help = "Settings for some of this upstream's requests. The first route that matches applies."},
+    REQUEST_SECTIONS(offsetof(struct upstream_config, policy)),
+    GUARD_SECTIONS(offsetof(struct upstream_config, policy)),
+    {0},
+};
+
+#define ALLOW_CLIENTS \
+    {"allow_clients", AT(listener_config, allow_clients), LIST(type_cidr, "127.0.0.0/8, ::1/128"), \
+     .help = "Clients that may connect over TCP. Required when the address is not loopback."}
+
+const struct option_spec listener_options[] = {
+    {"address", AT(listener_config, name), .type = &type_listen_address, .initial = "127.0.0.1:3128",
+     .help = "Where to listen."},
+    {"upstream", AT(listener_config, upstream_name), .type = &type_name,
+     .help = "Send every request to this upstream. Unset, the listener is a forward proxy."},
+    ALLOW_CLIENTS,
+    {0},
+};
+
+const struct option_spec admin_options[] = {
+    {"address", AT(listener_config, name), .type = &type_listen_address,
+     .help = "Where to serve health checks, metrics and the status page. Unset, they are off."},
+    ALLOW_CLIENTS,
+    {0},
+};
+
+static const struct option_spec forward_options[] = {
+    {"unlisted", AT(forward_settings, allow_unlisted), .type = &type_switch, .initial = "allow", .choices = verdicts,
+     .help = "Whether to forward requests for hosts that belong to no upstream."},
+    {"deny", AT(forward_settings, deny), LIST(type_cidr, "169.254.0.0/16, fe80::/10, fd00:ec2::254/128"),
+     .help = "Addresses that an unlisted host may not resolve to. The default covers cloud metadata services."},
+    {0},
+};
+
+static const struct option_spec dns_options[] = {
+    {"servers", LIST(type_name_server, ""),
+     .help = "Name servers to ask. Empty, those of /etc/resolv.conf."},
+    {0},
+};
+
+static const struct option_spec fleet_options[] = {
+    {"redis", AT(fleet_settings, url), .type = &type_redis_url, .needs_restart = true,
+     .help = "Redis or Valkey server through which budgets are shared. Unset, they are local."},
+    {"name", AT(fleet_settings, name), .type = &type_name, .initial = "default", .needs_restart = true,
+     .help = "Sidecars that have the same name share budgets."},
+    {0},
+};
+
+static const struct option_spec process_options[] = {
+    {"workers", AT(process_settings, workers), BOUNDED(type_workers, "1", 1, 256), .needs_restart = true,
+     .help = "Threads that carry traffic; auto is one for each CPU."},
+    {"max_connections", AT(process_settings, max_connections), BOUNDED(type_count, "16384", 1, MANY),
+     .help = "Client connections open at once."},
+    {"max_head", AT(process_settings, max_head), BOUNDED(type_size, "64KiB", 256, 16 * MIB),
+     .help = "Largest request or response head."},
+    {"client_head_timeout", AT(process_settings, client_head_timeout_us), TIMEOUT("10s"),
+     .help = "Limit on the time that a client takes to send a request head."},
+    {"replay_memory", AT(process_settings, replay_memory), BOUNDED(type_size, "64MiB", 0, TIB),
+     .help = "Memory for all request bodies kept for replay. Past it they go to temporary files."},
+    {"replay_disk", AT(process_settings, replay_disk), BOUNDED(type_size, "1GiB", 0, 1024 * TIB),
+     .help = "Space for all those temporary files. 0 writes none."},
+    {"drain_timeout", AT(process_settings, drain_timeout_us), DURATION("30s", 0),
+     .help = "How long requests may go on after SIGTERM. 0 exits at once."},
+    {0},
+};
+
+static const struct option_spec log_options[] = {
+    {"level", AT(log_settings, level), CHOICE("info", levels), .help = "Least severe lines to write."},
+    {"format", AT(log_settings, format), CHOICE("text", formats), .help = "Form of each line."},
+    {"access", AT(log_settings, access), BOOLEAN("false"), .help = "Write a line for every request."},
+    {0},
+};
+
+const struct option_spec config_options[] = {
+    {"listeners", .shape = SHAPE_SECTION_LIST, .children = listener_options,
+     .help = "Where clients connect. With none, there is one with every default."},
+    {"admin", AT(config, admin), SECTION(admin_options), .help = "The read-only admin listener."},
+    {"upstreams", .shape = SHAPE_SECTION_MAP, .children = upstream_options,
+     .help = "Services that have settings of their own, by name."},
+    {"defaults", AT(config, defaults), SECTION(policy_options),
+     .help = "The policy of every upstream, listed or not."},
+    {"forward", AT(config, forward), SECTION(forward_options), .help = "What a forward listener may reach."},
+    {"dns", AT(config, dns_servers), SECTION(dns_options), .help = "Name resolution."},
+    {"fleet", AT(config, fleet), SECTION(fleet_options), .help = "One retry budget for many sidecars."},
+    {"process", AT(config, process), SECTION(process_options), .help = "Limits on the whole process."},
+    {"log", AT(config, log), SECTION(log_options), .help = "Logging, to standard error."},
+    {0},
+};
+/* clang-format on */
+
+const struct option_spec *option_find(const struct option_spec *options, const char *name)
+{
+    while (options->name && strcmp(options->name, name) != 0) {
+        options++;
+    }
+    return options->name ? options : NULL;
+}
+
+bool option_may_be_blank(const struct option_spec *option)
+{
+    return option->shape == SHAPE_LIST && option->initial && option->initial[0] == '\0';
+}

@@ -1,0 +1,51 @@
+/* Every option, declared once. Loading, `explain`, the JSON Schema and the man page all read it. */
+#pragma once
+
+#include "config/value.h"
+
+enum option_shape {
+    SHAPE_VALUE,
+    SHAPE_LIST,    /* of values: a pointer and a count, or else one set that each item adds to */
+    SHAPE_SECTION, /* a mapping with the keys in `children` */
+    SHAPE_SECTION_LIST,
+    SHAPE_SECTION_MAP, /* sections under names that the user chooses */
+};
+
+/* An array of options ends with a NULL name. */
+struct option_spec {
+    const char *name;
+    size_t offset; /* in the struct that its section fills */
+    const struct value_type *type;
+    const char *initial; /* the default, as a user would write it; commas part a list's items */
+    double min, max;     /* in the unit that is stored */
+    const char *const *choices; /* ended by NULL, in the order of the enum */
+    const struct option_spec *children;
+    enum option_shape shape;
+    bool needs_restart;
+    const char *help;
+};
+
+enum {
+    PRESET_COUNT = 4
+};
+
+/* One key that the presets set, and its value in each. */
+struct preset_key {
+    const char *section, *name;
+    const char *values[PRESET_COUNT];
+};
+
+extern const struct option_spec config_options[];   /* struct config */
+extern const struct option_spec listener_options[]; /* struct listener_config */
+extern const struct option_spec admin_options[];    /* struct listener_config */
+extern const struct option_spec upstream_options[]; /* struct upstream_config */
+extern const struct option_spec route_options[];    /* struct route_config */
+extern const struct option_spec policy_options[];   /* struct policy */
+
+extern const char *const preset_names[];
+extern const struct preset_key preset_keys[]; /* ended by a NULL section */
+
+const struct option_spec *option_find(const struct option_spec *options, const char *name);
+
+/* Whether leaving the value blank can only mean an empty list. */
+bool option_may_be_blank(const struct option_spec *option);

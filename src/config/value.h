@@ -1,0 +1,54 @@
+/* The types of an option's value: how each is read, printed and described. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/error.h"
+
+#include <stdio.h>
+
+struct option_spec;
+
+struct value_input {
+    const struct option_spec *option;
+    const char *text;    /* trimmed, not empty, and as long-lived as the config */
+    const char *file;    /* that relative paths start from, or NULL */
+    struct arena *arena; /* the config's */
+    struct error *error; /* gets the cause alone, which must not repeat `text` */
+};
+
+struct value_type {
+    const char *noun; /* for the manual */
+    bool (*parse)(const struct value_input *input, void *value);
+    /* Only the types of a struct policy have it. */
+    void (*print)(const struct option_spec *option, const void *value, FILE *out);
+    /* Spells a bound; NULL where there are none. */
+    const char *(*format_bound)(double bound, char *text);
+    size_t size;
+    bool is_set;    /* the items of a list all go into one value */
+    bool is_text;   /* the value is a const char * */
+    bool is_secret; /* never shown in an error */
+    /* For the JSON Schema: the type besides a string, and what a string matches, in lower case. */
+    const char *json_type;
+    const char *pattern;
+};
+
+/* Numbers and words, in value.c. */
+extern const struct value_type type_boolean, type_count, type_workers, type_number, type_ratio,
+    type_size, type_duration, type_timeout, type_hedge, type_choice, type_switch, type_preset;
+
+/* The terms of HTTP, in value_http.c. */
+extern const struct value_type type_condition, type_status, type_method, type_path_prefix, type_url,
+    type_host, type_server_name;
+
+/* Names and places, in value_place.c. */
+extern const struct value_type type_name, type_file, type_listen_address, type_cidr,
+    type_name_server, type_redis_url;
+
+/* Whether `text` is one of the words in `words`, which | separates, in any case. */
+bool value_is_one_of(const char *text, const char *words);
+
+/* A copy that lives as long as the config, or NULL with the error set. */
+char *value_copy(const struct value_input *input, struct str text);
+
+/* Prints a value or list of a struct policy as a user would write it. */
+void value_print(const struct option_spec *option, const void *value, FILE *out);

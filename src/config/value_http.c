@@ -1,0 +1,188 @@
+/* Reads and prints outcomes, methods, paths, URLs and hosts. */
+#include "config/value.h"
+
+#include "config/config.h"
+#include "config/route.h"
+#include "config/suggest.h"
+#include "policy/classify.h"
+
+#include <ctype.h>
+
+#define STATUS "[1-5]([0-9][0-9]|xx)"
+
+enum {
+    CLASS_SIZE = 100
+};
+
+static bool parse_status(const struct value_input *input, void *value)
+{
+    const char *text = input->text;
+    int64_t first = 0;
+    int count = 1;
+    if (isdigit((unsigned char)text[0]) && value_is_one_of(text + 1, "xx")) {
+        first = (int64_t)(text[0] - '0') * CLASS_SIZE;
+        count = CLASS_SIZE;
+    } else {
+        str_to_count(str_from(text), &first);
+    }
+    if (first < CLASS_SIZE || first >= OUTCOME_LIMIT) {
+        return error_set(input->error, "expected a status from 100 to 599, or a class such as 5xx");
+    }
+    for (int i = 0; i < count; i++) {
+        outcome_set_add(value, (int)first + i);
+    }
+    return true;
+}
+
+static bool parse_condition(const struct value_input *input, void *value)
+{
+    struct suggestion nearest = {.typed = input->text};
+    char space[RESULT_NAME_SIZE];
+    for (int outcome = OUTCOME_CONNECT_FAILURE; outcome <= OUTCOME_TIMEOUT; outcome++) {
+        const char *name = outcome_name(outcome, space);
+        if (value_is_one_of(input->text, name)) {
+            outcome_set_add(value, outcome);
+            return true;
+        }
+        suggestion_offer(&nearest, name);
+    }
+    if (parse_status(input, value)) {
+        return true;
+    }
+    error_set(input->error, "%s, or connect-failure, reset or timeout", input->error->text);
+    return suggestion_append(&nearest, input->error);
+}
+
+static bool starts_whole_class(const struct outcome_set *set, int outcome)
+{
+    int count = 0;
+    while (count < CLASS_SIZE && outcome_set_has(set, outcome + count)) {
+        count++;
+    }
+    return outcome % CLASS_SIZE == 0 && count == CLASS_SIZE;
+}
+
+static void print_outcomes(const struct option_spec *option, const void *value, FILE *out)
+{
+    (void)option;
+    char space[RESULT_NAME_SIZE];
+    const char *separator = "";
+    for (int outcome = 0; outcome < OUTCOME_LIMIT; outcome++) {
+        if (starts_whole_class(value, outcome)) {
+            fprintf(out, "%s%dxx", separator, outcome / CLASS_SIZE);
+            outcome += CLASS_SIZE - 1;
+            separator = ", ";
+        } else if (outcome_set_has(value, outcome)) {
+            fprintf(out, "%s%s", separator, outcome_name(outcome, space));
+            separator = ", ";
+        }
+    }
+}
+
+/* Stricter than HTTP's token, so that "*" is not taken for a method that no request has. */
+static bool parse_method(const struct value_input *input, void *value)
+{
+    char *method = value_copy(input, str_from(input->text));
+    if (!method) {
+        return false;
+    }
+    for (char *c = method; *c != '\0'; c++) {
+        if (!isalnum((unsigned char)*c) && !strchr("-_.", *c)) {
+            return error_set(input->error, "expected a method, such as GET");
+        }
+        *c = (char)toupper((unsigned char)*c);
+    }
+    *(struct str *)value = str_from(method);
+    return true;
+}
+
+static void print_methods(const struct option_spec *option, const void *value, FILE *out)
+{
+    (void)option;
+    const struct name_list *methods = value;
+    for (size_t i = 0; i < methods->count; i++) {
+        fprintf(out, "%s%.*s", i > 0 ? ", " : "", STR_ARGS(methods->items[i]));
+    }
+}
+
+static bool check_path(const struct value_input *input, struct str path)
+{
+    for (size_t i = 0; i < path.len; i++) {
+        unsigned char c = (unsigned char)path.ptr[i];
+        if (c == '?' || c == '#') {
+            return error_set(input->error, "it cannot have a query (?) or a fragment (#)");
+        }
+        if (c <= ' ' || c == 0x7f) {
+            return error_set(input->error, "percent-encode spaces and control characters, as %%20");
+        }
+    }
+    return true;
+}
+
+static bool parse_path_prefix(const struct value_input *input, void *value)
+{
+    *(struct str *)value = str_from(input->text);
+    if (input->text[0] != '/') {
+        return error_set(input->error, "a path starts with /");
+    }
+    return check_path(input, str_from(input->text));
+}
+
+static bool parse_url(const struct value_input *input, void *value)
+{
+    struct url *url = value;
+    const char *problem = url_parse(url, str_from(input->text));
+    if (problem) {
+        return error_set(input->error,
+                         "%s; expected http://HOST[:PORT][/PATH], the same with "
+                         "https, or unix:/PATH",
+                         problem);
+    }
+    while (url->path.len > 0 && url->path.ptr[url->path.len - 1] == '/') {
+        url->path.len--;
+    }
+    return check_path(input, url->path);
+}
+
+static bool parse_host(const struct value_input *input, void *value)
+{
+    struct host_pattern pattern;
+    *(struct str *)value = str_from(input->text);
+    const char *problem = host_pattern_parse(&pattern, str_from(input->text));
+    return !problem ||
+           error_set(input->error, "%s; expected HOST, HOST:PORT or \"*.DOMAIN\"", problem);
+}
+
+static bool parse_server_name(const struct value_input *input, void *value)
+{
+    struct address ip;
+    struct origin origin;
+    if (address_from_ip(&ip, input->text, 0)) {
+        *(const char **)value = input->text;
+        return true;
+    }
+    if (origin_parse(&origin, SCHEME_HTTPS, str_from(input->text)) || origin.has_port) {
+        return error_set(input->error, "expected a host name, with no scheme or port");
+    }
+    *(const char **)value = value_copy(input, str_from(origin.host));
+    return *(const char **)value != NULL;
+}
+
+/* clang-format off */
+const struct value_type type_condition = {
+    "outcome", parse_condition, print_outcomes, .size = sizeof(struct outcome_set), .is_set = true,
+    .json_type = "integer", .pattern = "connect-failure|reset|timeout|" STATUS};
+const struct value_type type_status = {
+    "status", parse_status, print_outcomes, .size = sizeof(struct outcome_set), .is_set = true,
+    .json_type = "integer", .pattern = STATUS};
+const struct value_type type_method = {
+    "method", parse_method, print_methods, .size = sizeof(struct str)};
+const struct value_type type_path_prefix = {
+    "path", parse_path_prefix, .pattern = "/[^?# ]*"};
+const struct value_type type_url = {
+    "http://, https:// or unix: URL", parse_url, .size = sizeof(struct url), .is_secret = true,
+    .pattern = "(https?://|unix:).+"};
+const struct value_type type_host = {
+    "HOST, HOST:PORT or *.DOMAIN", parse_host, .size = sizeof(struct str)};
+const struct value_type type_server_name = {"host name", .parse = parse_server_name};
+/* clang-format on */

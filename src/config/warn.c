@@ -1,0 +1,290 @@
+/* Finds settings that are valid one by one and defeat each other. */
+#include "config/config.h"
+
+#include "base/units.h"
+#include "config/route.h"
+#include "policy/backoff.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#define DURATION(duration_us) units_format_duration(duration_us, (char[UNITS_TEXT_SIZE]){0})
+#define SIZE(bytes) units_format_size(bytes, (char[UNITS_TEXT_SIZE]){0})
+
+enum {
+    SAMPLE_RUNS = 32,
+    SAMPLED_RETRIES = 1000,
+};
+
+struct review {
+    const struct config *config;
+    void (*report)(const char *line, void *context);
+    void *context;
+    struct error scope; /* the key of what is under review */
+};
+
+/* False, with the cause, when the policy has the fault that it looks for. */
+typedef bool policy_check(const struct policy *policy, struct error *cause);
+
+static bool lists(const struct name_list *names, struct str name)
+{
+    for (size_t i = 0; i < names->count; i++) {
+        if (str_equal(names->items[i], name)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Draws real delays, since decorrelated jitter has no simple mean. */
+static int typical_retries(const struct policy *policy, int most)
+{
+    struct rng rng = {0};
+    int total = 0;
+    for (int run = 0; run < SAMPLE_RUNS; run++) {
+        int64_t delay_us = 0;
+        int64_t elapsed_us = 0;
+        for (int n = 0; n < most && elapsed_us < policy->timeouts.total_us; n++) {
+            delay_us = backoff_delay_us(&policy->backoff, n, delay_us, false, &rng);
+            elapsed_us += delay_us;
+            total += elapsed_us < policy->timeouts.total_us;
+        }
+    }
+    return (total + SAMPLE_RUNS / 2) / SAMPLE_RUNS;
+}
+
+static bool check_deadline(const struct policy *policy, struct error *cause)
+{
+    int retries = policy->retry.max_retries;
+    int64_t total_us = policy->timeouts.total_us;
+    if (retries == 0 || backoff_range(&policy->backoff, retries - 1).high_us < total_us / retries) {
+        return true;
+    }
+    int most = retries < SAMPLED_RETRIES ? retries : SAMPLED_RETRIES;
+    int reached = typical_retries(policy, most);
+    return reached == most ||
+           error_set(cause,
+                     "the deadline, timeouts.total (%s), leaves time for %s%d of the %d retries in "
+                     "retry.max_retries; the rest are unreachable",
+                     DURATION(total_us), policy->backoff.jitter == JITTER_NONE ? "" : "about ",
+                     reached, retries);
+}
+
+/* A timeout that is off is left alone: its owner means the deadline to do the work. */
+static bool check_attempt(const struct policy *policy, struct error *cause)
+{
+    const struct timeout_settings *timeouts = &policy->timeouts;
+    return timeouts->attempt_us <= timeouts->total_us || timeouts->attempt_us == NEVER_US ||
+           error_set(cause,
+                     "timeouts.attempt (%s) is longer than timeouts.total (%s), so an attempt that "
+                     "hangs is never retried",
+                     DURATION(timeouts->attempt_us), DURATION(timeouts->total_us));
+}
+
+static bool check_connect(const struct policy *policy, struct error *cause)
+{
+    const struct timeout_settings *timeouts = &policy->timeouts;
+    return timeouts->connect_us <= timeouts->total_us || timeouts->connect_us == NEVER_US ||
+           error_set(cause,
+                     "timeouts.connect (%s) is longer than timeouts.total (%s), so a dial that "
+                     "hangs is never retried",
+                     DURATION(timeouts->connect_us), DURATION(timeouts->total_us));
+}
+
+static bool check_backoff(const struct policy *policy, struct error *cause)
+{
+    const struct backoff_settings *backoff = &policy->backoff;
+    return backoff->base_us <= backoff->max_us ||
+           error_set(cause, "backoff.base (%s) is above backoff.max (%s), which caps every delay",
+                     DURATION(backoff->base_us), DURATION(backoff->max_us));
+}
+
+static bool check_breaker(const struct policy *policy, struct error *cause)
+{
+    const struct breaker_settings *breaker = &policy->guard.breaker;
+    return !breaker->enabled || breaker->open_us <= breaker->max_open_us ||
+           error_set(cause, "breaker.open (%s) is above breaker.max_open (%s)",
+                     DURATION(breaker->open_us), DURATION(breaker->max_open_us));
+}
+
+static bool check_hedge(const struct policy *policy, struct error *cause)
+{
+    const struct timeout_settings *timeouts = &policy->timeouts;
+    int64_t limit_us = time_min(timeouts->attempt_us, timeouts->total_us);
+    return policy->hedge.after_us < limit_us ||
+           error_set(cause, "hedge.after (%s) is not below timeouts.%s (%s), so no hedge starts",
+                     DURATION(policy->hedge.after_us),
+                     limit_us == timeouts->attempt_us ? "attempt" : "total", DURATION(limit_us));
+}
+
+static bool check_budget(const struct policy *policy, struct error *cause)
+{
+    const struct budget_settings *budget = &policy->guard.budget;
+    if (!budget->enabled || policy->retry.max_retries == 0) {
+        return true;
+    }
+    if (budget->burst == 0) {
+        return error_set(cause, "budget.burst is 0, so no retry ever gets a token");
+    }
+    if (budget->ratio == 0 && budget->min_per_second == 0) {
+        return error_set(cause, "budget.ratio and budget.min_per_second are both 0, so a spent "
+                                "budget never refills");
+    }
+    return budget->ratio <= 1 ||
+           error_set(cause, "budget.ratio allows %g retries for each success; did you mean %g%%?",
+                     budget->ratio, budget->ratio);
+}
+
+static bool check_methods(const struct policy *policy, struct error *cause)
+{
+    bool post = lists(&policy->retry.methods, STR("POST"));
+    return !(post || lists(&policy->retry.methods, STR("PATCH"))) ||
+           error_set(cause,
+                     "retry.methods has %s, so such a request may run twice; if the upstream takes "
+                     "keys, retry.idempotency_key: generate is safer",
+                     post ? "POST" : "PATCH");
+}
+
+static bool check_statuses(const struct policy *policy, struct error *cause)
+{
+    const struct outcome_set *unprocessed = &policy->retry.unprocessed_statuses;
+    return !(outcome_set_has(unprocessed, 502) || outcome_set_has(unprocessed, 504)) ||
+           error_set(cause, "retry.unprocessed_statuses has 502 or 504, which a gateway also sends "
+                            "after the work was done, so a write may run twice");
+}
+
+static bool check_waiting(const struct policy *policy, struct error *cause)
+{
+    return policy->guard.limits.max_waiting > 0 || policy->retry.max_retries == 0 ||
+           error_set(cause, "limits.max_waiting is 0, so no request can wait for a retry");
+}
+
+static policy_check *const policy_checks[] = {
+    check_deadline, check_attempt, check_connect, check_backoff,  check_breaker,
+    check_hedge,    check_budget,  check_methods, check_statuses, check_waiting,
+};
+
+__attribute__((format(printf, 2, 3))) static void warn(const struct review *review,
+                                                       const char *format, ...)
+{
+    struct error line;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line.text, sizeof line.text, format, arguments);
+    va_end(arguments);
+    error_set(&line, "%s: %s", review->scope.text, line.text);
+    review->report(line.text, review->context);
+}
+
+static void review_body(const struct review *review, int64_t max_body)
+{
+    const struct process_settings *process = &review->config->process;
+    int64_t room = process->replay_memory + process->replay_disk;
+    if (max_body > room) {
+        warn(review,
+             "retry.max_body (%s) is above process.replay_memory and process.replay_disk "
+             "together (%s), so a body that large is sent only once",
+             SIZE(max_body), SIZE(room));
+    }
+}
+
+/* A fault that is merely inherited has been reported where it was made. */
+static void review_policy(const struct review *review, const struct policy *policy,
+                          const struct policy *inherited)
+{
+    for (size_t i = 0; i < COUNT_OF(policy_checks); i++) {
+        struct error cause;
+        struct error old = {""};
+        if (policy_checks[i](policy, &cause)) {
+            continue;
+        }
+        if (inherited) {
+            policy_checks[i](inherited, &old);
+        }
+        if (strcmp(cause.text, old.text) != 0) {
+            warn(review, "%s", cause.text);
+        }
+    }
+    if (!inherited || inherited->retry.max_body != policy->retry.max_body) {
+        review_body(review, policy->retry.max_body);
+    }
+}
+
+/* Any request that a route matches is matched by whatever matches the route's bare prefix. */
+static bool is_reachable(const struct upstream_config *upstream, const struct route_config *route)
+{
+    struct str shortest = route->path_prefix.len > 0 ? route->path_prefix : STR("*");
+    for (size_t i = 0; i < route->methods.count; i++) {
+        if (route_path(upstream, route->methods.items[i], shortest) == route) {
+            return true;
+        }
+    }
+    return route->methods.count == 0 && route_path(upstream, STR(""), shortest) == route;
+}
+
+static void review_route(const struct review *review, const struct upstream_config *upstream,
+                         const struct route_config *route)
+{
+    if (!is_reachable(upstream, route)) {
+        warn(review, "the route is unreachable: earlier ones match all that it does");
+    }
+    if (memchr(route->path_prefix.ptr, '*', route->path_prefix.len)) {
+        warn(review, "a * in path_prefix is no wildcard: it matches only a *");
+    }
+    review_policy(review, &route->policy, &upstream->policy);
+}
+
+static void review_urls(const struct review *review, const struct upstream_config *upstream)
+{
+    const struct tls_settings *tls = &upstream->tls;
+    size_t secure = 0;
+    for (size_t i = 0; i < upstream->url_count; i++) {
+        const struct origin *origin = &upstream->urls[i].origin;
+        const struct listener_config *listener = route_listener(review->config, origin);
+        if (listener && listener->upstream == upstream) {
+            warn(review, "url is its own listener, %s, so every request loops", listener->name);
+        }
+        secure += origin->scheme == SCHEME_HTTPS;
+    }
+    if (secure == 0 && (tls->ca_file || tls->cert_file || tls->server_name)) {
+        warn(review, "tls has no effect, because the url is not https://");
+    }
+    if (secure > 0 && secure < upstream->url_count) {
+        warn(review, "only some replicas in url are https://, so some requests go unencrypted");
+    }
+}
+
+static void review_listener(const struct review *review, const struct listener_config *listener)
+{
+    if (listener->name && listener->allow_clients.count == 0 &&
+        listener->address.any.sa_family != AF_UNIX) {
+        warn(review, "allow_clients is empty, so every client is refused");
+    }
+}
+
+void config_warn(const struct config *config, void (*report)(const char *line, void *context),
+                 void *context)
+{
+    struct review review = {config, report, context, {"defaults"}};
+    review_policy(&review, &config->defaults, NULL);
+    for (size_t i = 0; i < config->upstream_count; i++) {
+        const struct upstream_config *upstream = &config->upstreams[i];
+        error_set(&review.scope, "upstreams.%s", upstream->name);
+        review_urls(&review, upstream);
+        review_policy(&review, &upstream->policy, &config->defaults);
+        for (size_t j = 0; j < upstream->route_count; j++) {
+            error_set(&review.scope, "upstreams.%s.routes[%zu]", upstream->name, j);
+            review_route(&review, upstream, &upstream->routes[j]);
+        }
+    }
+    for (size_t i = 0; i < config->listener_count; i++) {
+        error_set(&review.scope, "listeners[%zu]", i);
+        review_listener(&review, &config->listeners[i]);
+    }
+    error_set(&review.scope, "admin");
+    review_listener(&review, &config->admin);
+    if (!config->forward.allow_unlisted && config->upstream_count == 0) {
+        error_set(&review.scope, "forward");
+        warn(&review, "unlisted is deny and there are no upstreams, so every request is refused");
+    }
+}
