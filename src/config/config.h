@@ -34,6 +34,7 @@ struct upstream_config {
     struct name_list hosts;
     bool preserve_host;
     struct tls_settings tls;
+    unsigned tls_line, tls_column; /* for an error about its files */
     struct policy policy;
     struct route_config *routes;
     size_t route_count;

@@ -38,9 +38,14 @@ static bool check_urls(const struct reader *reader, const struct place *place,
 }
 
 static bool check_tls(const struct reader *reader, const struct place *place,
-                      const struct tls_settings *tls)
+                      struct upstream_config *upstream)
 {
+    const struct tls_settings *tls = &upstream->tls;
     struct place section = place_child(place, "tls");
+    if (section.node) {
+        upstream->tls_line = section.node->line;
+        upstream->tls_column = section.node->column;
+    }
     return !tls->cert_file == !tls->key_file ||
            reader_fail(reader, &section, "%s; for one file that holds both, name it twice",
                        tls->cert_file ? "cert_file needs key_file" : "key_file needs cert_file");
@@ -98,7 +103,7 @@ static bool add_upstream(const struct reader *reader, const struct place *map,
                     upstream)) {
         return false;
     }
-    return check_urls(reader, &place, upstream) && check_tls(reader, &place, &upstream->tls) &&
+    return check_urls(reader, &place, upstream) && check_tls(reader, &place, upstream) &&
            read_routes(reader, &level, upstream) && claim_hosts(reader, &place, config, upstream) &&
            (route_add_upstream(config, upstream) || reader_fail(reader, &place, "out of memory"));
 }

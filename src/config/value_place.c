@@ -196,7 +196,7 @@ static bool parse_redis_url(const struct value_input *input, void *value)
 }
 
 /* clang-format off */
-const struct value_type type_name = {"name", parse_name, .is_text = true, .json_type = "number"};
+const struct value_type type_name = {"name", parse_name, .is_text = true};
 const struct value_type type_file = {"file", parse_file, .is_secret = true};
 const struct value_type type_listen_address = {
     "IP:PORT, unix:PATH or systemd:NAME", parse_listen_address,
