@@ -1,0 +1,134 @@
+"""SIGHUP applies all of a file or none of it, and disturbs nothing that is under way."""
+
+import threading
+
+import pytest
+from harness import BUSY, OK, Gate, Retryd, Upstream, accepts, connect, fetch, in_parallel, reply
+from harness import request, reserve_port, then
+
+
+def with_listener(proxy, port):
+    return [*proxy.config["listeners"], {"address": f"127.0.0.1:{port}", "upstream": "app"}]
+
+
+def test_an_open_connection_gets_the_new_upstream_and_policy():
+    new = Upstream(BUSY)
+    proxy = Retryd(Upstream(OK))
+    client = proxy.connect()
+    assert client.fetch().status == 200
+    assert proxy.reload(app={"url": new.url}, retry={"max_retries": 1})
+    assert client.fetch().verdict == (503, 2, "max-retries")
+
+
+def test_a_request_in_flight_finishes_under_its_old_config():
+    gate = Gate()
+    upstream = Upstream(then(gate, BUSY), OK)
+    proxy = Retryd(upstream)
+    client = proxy.connect().send(request())
+    upstream.wait_for_requests(1)
+    assert proxy.reload(upstreams=None, listeners=proxy.config["listeners"][:1])
+    gate.open()
+    assert client.read_response().verdict == (200, 2, None)
+
+
+def test_a_tunnel_and_a_pooled_connection_survive():
+    upstream = Upstream(OK)
+    proxy = Retryd(upstream)
+    client, tunnel = proxy.connect(), connect(proxy.forward_port)
+    client.fetch()
+    tunnel.fetch("CONNECT", upstream.authority)
+    assert proxy.reload(retry={"max_retries": 1})
+    assert client.fetch().status == tunnel.fetch().status == 200
+    assert upstream.connections == 2
+
+
+def test_budgets_and_breakers_are_kept():
+    listed, unlisted = Upstream(BUSY), Upstream(BUSY)
+    breaker = {"consecutive_failures": 3, "open": "30s"}
+    proxy = Retryd(listed, budget={"burst": 1, "min_per_second": 0}, breaker=breaker)
+    for wanted in [(2, "budget"), (1, "budget"), (1, "breaker-open"), (0, "breaker-open")]:
+        assert proxy.fetch().verdict[1:] == proxy.fetch(target=unlisted.url).verdict[1:] == wanted
+        assert proxy.reload()
+
+
+def test_new_limits_apply_to_upstreams_that_exist():
+    listed, unlisted = Upstream(BUSY), Upstream(BUSY)
+    proxy = Retryd(listed, budget={"burst": 1, "min_per_second": 0})
+    for stop in ("budget", "max-retries"):
+        assert (
+            proxy.fetch()["Retryd-Stop"] == proxy.fetch(target=unlisted.url)["Retryd-Stop"] == stop
+        )
+        assert proxy.reload(budget={"enabled": False})
+
+
+def test_listeners_come_and_go():
+    proxy, port = Retryd(Upstream(OK)), reserve_port()
+    before = proxy.config["listeners"]
+    assert proxy.reload(listeners=with_listener(proxy, port))
+    assert fetch(port).status == 200
+    assert proxy.reload(listeners=before)
+    assert not accepts(port) and proxy.fetch().status == 200
+
+
+def test_a_listener_can_change_its_upstream_and_its_clients():
+    proxy = Retryd(Upstream(OK), upstreams={"other": {"url": Upstream(reply(201)).url}})
+    listener = {"address": f"127.0.0.1:{proxy.port}", "upstream": "other"}
+    assert proxy.reload(listeners=[listener])
+    assert proxy.fetch().status == 201
+    assert proxy.reload(listeners=[{**listener, "allow_clients": ["127.0.1.0/24"]}])
+    assert proxy.fetch().status == 403
+
+
+@pytest.mark.parametrize("text", ["defaults: {retyr: {}}", "listeners: [", "\0"])
+def test_a_bad_file_is_logged_and_changes_nothing(text):
+    proxy = Retryd(Upstream(BUSY, OK))
+    assert not proxy.reload(text=text)
+    assert "retryd.yaml:" in proxy.log_lines("reload failed")[0]
+    assert proxy.fetch().verdict == (200, 2, None)
+    assert proxy.reload()
+
+
+def test_a_port_in_use_undoes_the_whole_reload():
+    occupant, free = Upstream(OK), reserve_port()
+    proxy = Retryd(Upstream(BUSY, OK))
+    proxy.configure(listeners=with_listener(proxy, free))
+    assert not proxy.reload(listeners=with_listener(proxy, occupant.port), retry={"max_retries": 0})
+    (line,) = proxy.log_lines("reload failed")
+    assert str(occupant.port) in line and "in use" in line
+    assert not accepts(free)
+    assert proxy.fetch().verdict == (200, 2, None)
+
+
+def test_an_unreadable_certificate_undoes_the_whole_reload():
+    upstream = Upstream(OK)
+    proxy = Retryd(upstream)
+    app = {"url": f"https://{upstream.authority}", "tls": {"ca_file": "missing.pem"}}
+    assert not proxy.reload(app=app)
+    assert "missing.pem" in proxy.log_lines("reload failed")[0]
+    assert proxy.fetch().status == 200
+
+
+def test_a_setting_that_needs_a_restart_is_named():
+    proxy = Retryd(Upstream(OK))
+    proxy.reload(process={"workers": 7})
+    assert "restart" in proxy.wait_for_log("process.workers")[0]
+    assert proxy.fetch().status == 200
+
+
+def test_reloads_under_load_lose_no_request():
+    upstreams = [Upstream(OK), Upstream(OK)]
+    proxy = Retryd(upstreams[0], process={"workers": 3})
+    done = threading.Event()
+
+    def work(role):
+        statuses = set()
+        if role == 0:
+            try:
+                assert all(proxy.reload(app={"url": each.url}) for each in upstreams * 10)
+            finally:
+                done.set()
+        while not done.is_set():
+            statuses.add(proxy.fetch("POST", body=b"x").status)
+        return statuses
+
+    assert set.union(*in_parallel(4, work)) == {200}
