@@ -25,9 +25,9 @@ struct result {
     enum failure failure; /* FAILURE_NONE when there is a status */
     int status;
     enum advice advice;
-    int64_t retry_after_us; /* 0 for none */
     bool sent;              /* a byte of the request may have left */
     bool stale;             /* a reused connection closed before any response byte, or said 408 */
+    int64_t retry_after_us; /* 0 for none */
 };
 
 enum {
@@ -42,6 +42,12 @@ struct result classify_response(const struct head *response, bool reused, int64_
 
 /* The member of an outcome_set that stands for it, or 0 for a failure that is never retried. */
 int result_outcome(const struct result *result);
+
+/* A response that is neither 5xx nor in `conditions`. */
+bool result_is_success(const struct result *result, const struct retry_settings *settings);
+
+/* Whether the request may be sent again however an attempt of it ended. */
+bool request_is_repeatable(const struct request_facts *facts);
 
 /* An outcome as `conditions` spells it: "reset", "503". Returns a constant or `space`. */
 const char *outcome_name(int outcome, char space[RESULT_NAME_SIZE]);

@@ -4,25 +4,22 @@
  */
 #pragma once
 
-#include "base/list.h"
-#include "policy/settings.h"
+#include "policy/breaker.h"
+#include "policy/budget.h"
+#include "policy/bulkhead.h"
+#include "policy/grace.h"
+#include "policy/latency.h"
+#include "policy/throttle.h"
 
-enum breaker_state {
-    BREAKER_CLOSED,
-    BREAKER_HALF_OPEN,
-    BREAKER_OPEN,
-};
-
-/* A request's place in one of the guard's queues. */
-struct waiter {
-    struct list link;
-    /* Asks the owner to call retry_next soon. Runs inside any call on the guard; never re-enters.
-     */
-    void (*wake)(struct waiter *waiter);
-};
-
+/* Its parts point at its settings and its queues at themselves, so a guard must not be moved. */
 struct guard {
     struct guard_settings settings;
+    struct bulkhead bulkhead;
+    struct grace grace;
+    struct budget budget;
+    struct breaker breaker;
+    struct throttle throttle;
+    struct latency latency;
 };
 
 struct guard_view {
@@ -42,22 +39,21 @@ struct guard_view guard_view(struct guard *guard, int64_t now_us);
 /* What the breaker last changed to; unlike guard_view, time does not move it. */
 enum breaker_state guard_breaker_state(const struct guard *guard);
 
-const char *breaker_state_name(enum breaker_state state);
-
 /* ---- With a fleet, the tokens are in a bucket elsewhere, and requests wait for them. ---- */
 
 /* Sharing starts, or goes on, among `fleet_size` sidecars. */
 void guard_join_fleet(struct guard *guard, int fleet_size, int64_t now_us);
 
-/* Falls back to a local bucket with this sidecar's share, and wakes those who wait for tokens. */
+/*
+ * Falls back to a local bucket with this sidecar's share, and wakes those who wait for tokens.
+ * Orders under way are forgotten. A `fleet_size` of 0 means that there is no fleet.
+ */
 void guard_leave_fleet(struct guard *guard, int fleet_size, int64_t now_us);
-
-struct fleet_order {
-    int wanted;    /* tokens for requests that wait and are in no earlier order */
-    double earned; /* by successes and refunds since the last order */
-};
 
 struct fleet_order guard_take_order(struct guard *guard);
 
 /* Gives `granted` tokens to the oldest waiters, and refuses the rest of that order's `wanted`. */
 void guard_fill_order(struct guard *guard, int wanted, int granted, int64_t now_us);
+
+/* What the fleet's bucket held at its last answer. Only guard_view uses it. */
+void guard_note_fleet_tokens(struct guard *guard, double tokens, int64_t now_us);

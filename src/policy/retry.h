@@ -25,6 +25,12 @@ enum attempt_phase {
     PHASE_RECEIVING, /* the head is in, and the driver holds the response until it is whole */
 };
 
+enum upload_state {
+    UPLOAD_WHOLE,   /* all of the body is kept, or there is none; the state at retry_init */
+    UPLOAD_FLOWING, /* more is to come, so no hedge can start */
+    UPLOAD_STARVED, /* the attempt waits for the client, so the deadline stands still */
+};
+
 enum retry_verb {
     RETRY_WAIT,    /* call again at `until_us`, after a new fact, or when the waiter is woken */
     RETRY_SEND,    /* start an attempt in `slot` */
@@ -35,12 +41,16 @@ enum retry_verb {
     RETRY_FAIL,    /* there is no response to relay; both slots are empty */
 };
 
+/*
+ * Every kind but SEND_STALE adds one to `attempts`. An attempt that is undone takes it off again:
+ * one refused during a restart grace, a denied one, and one that a shortage here left unsent.
+ */
 enum send_kind {
     SEND_FIRST,
     SEND_RETRY,
     SEND_HEDGE,
     SEND_STALE,  /* the same attempt again, on a new connection */
-    SEND_REDIAL, /* the same attempt again, after a wait in the restart grace */
+    SEND_REDIAL, /* the attempt that was undone, or put off, by the restart grace */
 };
 
 struct retry_action {
@@ -48,8 +58,46 @@ struct retry_action {
     int slot;
     enum send_kind kind; /* RETRY_SEND */
     int number;          /* RETRY_SEND: the value of Retryd-Retry, 0 on the first attempt */
+    bool fresh;          /* RETRY_SEND: dial; a pooled connection will not do */
     int64_t until_us;    /* RETRY_WAIT; may be NEVER_US */
     int64_t delay_us;    /* RETRY_BACKOFF; with RETRY_FAIL, how long the client should stay away */
+};
+
+enum retry_state {
+    RETRY_STATE_NEW,
+    RETRY_STATE_GRACE,   /* waits for a restart to end */
+    RETRY_STATE_QUEUED,  /* waits for a place in the bulkhead */
+    RETRY_STATE_FLYING,  /* has an attempt, or two */
+    RETRY_STATE_PAYING,  /* needs a token for a retry, and still holds the failed attempt */
+    RETRY_STATE_GRANTED, /* has yet to say RETRY_BACKOFF */
+    RETRY_STATE_BACKOFF,
+    RETRY_STATE_ANSWERED, /* has yet to say RETRY_COMMIT */
+    RETRY_STATE_FAILED,   /* has yet to say RETRY_FAIL */
+    RETRY_STATE_DONE,
+};
+
+enum slot_state {
+    SLOT_EMPTY,
+    SLOT_LIVE,
+    SLOT_ENDED,  /* has a result that is not judged yet */
+    SLOT_JUDGED, /* the driver still holds its response */
+    SLOT_STALE,  /* is to be sent again */
+};
+
+/* What the machine knows of one attempt. */
+struct slot {
+    struct result result;
+    int64_t started_us;
+    int64_t timeout_at_us;
+    struct breaker_ticket ticket;
+    int number;
+    enum slot_state state : 8;
+    enum attempt_phase phase : 8;
+    bool hedge : 1;
+    bool paid : 1;      /* with a token, which a refund gives back */
+    bool placed : 1;    /* holds a place in the bulkhead */
+    bool connected : 1; /* made a new connection, and the guard has yet to hear of it */
+    bool dropped : 1;   /* the driver has yet to hear RETRY_DROP */
 };
 
 struct retry {
@@ -64,7 +112,28 @@ struct retry {
     bool in_doubt;
     bool succeeded; /* the committed response is a success */
 
+    /* The machine's own. */
+    bool waiting : 1;  /* counts toward limits.max_waiting */
+    bool asking : 1;   /* is in the queue for the fleet's tokens */
+    bool deferred : 1; /* the next attempt has waited in the restart grace */
+    bool probing : 1;  /* ... and dials to see whether the restart is over */
+    bool counted : 1;  /* by the throttle */
+    bool hedged : 1;
+    bool resent : 1; /* after a stale connection */
+    bool body_lost : 1;
+    bool resumed : 1;
+    enum retry_state state : 8;
+    enum upload_state upload : 8;
+    uint8_t current; /* the slot that `last` came from */
+    int number;      /* of the latest attempt, or of the next once a retry is granted */
     struct guard *guard;
+    int64_t deadline_us; /* while the upload is starved, the time left instead */
+    int64_t cutoff_us;   /* NEVER_US until the client's FIN */
+    int64_t delay_us;    /* before the next attempt: the backoff, or in flight the hedge's delay */
+    int64_t retry_at_us;
+    int64_t asked_us;
+    int64_t previous_backoff_us;
+    struct slot slots[RETRY_SLOTS];
 };
 
 /* `policy` and `guard` outlive the request. */
@@ -82,12 +151,6 @@ void retry_on_phase(struct retry *retry, int slot, enum attempt_phase phase, int
 
 /* The driver keeps the attempt, and its response, until RETRY_DROP or RETRY_COMMIT. */
 void retry_on_result(struct retry *retry, int slot, struct result result, int64_t now_us);
-
-enum upload_state {
-    UPLOAD_WHOLE,   /* all of the body is kept, or there is none; the state at retry_init */
-    UPLOAD_FLOWING, /* more is to come, so no hedge can start */
-    UPLOAD_STARVED, /* the attempt waits for the client, so the deadline stands still */
-};
 
 void retry_on_upload(struct retry *retry, enum upload_state state, int64_t now_us);
 

@@ -1,0 +1,22 @@
+/* Shares every upstream's retry budget with other sidecars, through Redis, on a thread of its own.
+ */
+#pragma once
+
+#include "config/config.h"
+#include "upstream/registry.h"
+
+struct fleet;
+
+/*
+ * Copies what it needs, and does not wait for Redis. From here on, upstreams draw on the fleet.
+ * The caller has blocked the signals that it handles. `registry` outlives the fleet.
+ */
+struct fleet *fleet_start(const struct fleet_settings *settings,
+                          const struct address_list *dns_servers, struct registry *registry,
+                          struct error *error);
+
+/* After RETRY_ASK, from any thread, with the upstream pinned and not locked. Never blocks. */
+void fleet_ask(struct fleet *fleet, struct upstream *upstream);
+
+/* No fleet_ask may be running or follow. Upstreams go back to budgets of their own. Takes NULL. */
+void fleet_stop(struct fleet *fleet);

@@ -1,0 +1,199 @@
+/* The retry budget. A token that was taken is spent, even if its retry never starts. */
+#include "policy/budget.h"
+
+#include <math.h>
+
+/* Ten times 0.1 falls short of 1 in floating point. */
+#define WHOLE_TOKEN (1 - 1e-9)
+#define REFUSAL_MEMORY_US (200 * MILLISECOND_US)
+/* Sharing must last this long to restore the reserve, so that a flapping link cannot. */
+#define RESERVE_RESTORED_US (60 * SECOND_US)
+
+enum {
+    MOST_HELD = 2
+};
+
+static double share_of_burst(const struct budget *budget)
+{
+    return (double)budget->settings->burst / budget->fleet_size;
+}
+
+static void add_tokens(struct budget *budget, double amount)
+{
+    double tokens = budget->tokens + amount;
+    budget->tokens = tokens < budget->capacity ? tokens : budget->capacity;
+}
+
+void budget_resize(struct budget *budget)
+{
+    /* In a fleet larger than `burst`, a sidecar must still be able to save up one token. */
+    budget->capacity = fmax(share_of_burst(budget), fmin(budget->settings->burst, 1));
+    add_tokens(budget, 0);
+}
+
+void budget_init(struct budget *budget, const struct budget_settings *settings, int64_t now_us)
+{
+    *budget = (struct budget){
+        .settings = settings,
+        .tokens = settings->burst,
+        .refilled_us = now_us,
+        .fleet_size = 1,
+        .fleet_tokens = settings->burst,
+        .fleet_tokens_us = now_us,
+    };
+    list_init(&budget->queue);
+    budget_resize(budget);
+}
+
+static double earned_by_time(const struct budget *budget, int64_t since_us, int64_t now_us)
+{
+    return budget->settings->min_per_second * (double)time_max(now_us - since_us, 0) / SECOND_US;
+}
+
+void budget_refill(struct budget *budget, int64_t now_us)
+{
+    if (!budget->shared) {
+        add_tokens(budget,
+                   earned_by_time(budget, budget->refilled_us, now_us) / budget->fleet_size);
+    } else if (now_us - budget->shared_since_us >= RESERVE_RESTORED_US) {
+        budget->tokens = fmax(budget->tokens, share_of_burst(budget));
+        budget->shared_since_us = now_us;
+    }
+    /* Threads read the clock at different moments, so time can seem to step back. */
+    budget->refilled_us = time_max(budget->refilled_us, now_us);
+}
+
+void budget_on_success(struct budget *budget, bool paid)
+{
+    const struct budget_settings *settings = budget->settings;
+    double amount = settings->ratio + (paid && settings->refund ? 1 : 0);
+    if (!budget->shared) {
+        add_tokens(budget, amount);
+    } else if (settings->enabled) {
+        budget->earned += amount;
+    }
+}
+
+static bool take_local(struct budget *budget, int64_t now_us)
+{
+    budget_refill(budget, now_us);
+    if (budget->tokens < WHOLE_TOKEN) {
+        return false;
+    }
+    budget->tokens = fmax(budget->tokens - 1, 0);
+    return true;
+}
+
+enum answer budget_ask(struct budget *budget, struct waiter *waiter, int64_t now_us)
+{
+    if (!budget->settings->enabled) {
+        return ANSWER_GRANTED;
+    }
+    if (budget->held > 0) {
+        budget->held--;
+        return ANSWER_GRANTED;
+    }
+    if (!budget->shared) {
+        return take_local(budget, now_us) ? ANSWER_GRANTED : ANSWER_REFUSED;
+    }
+    if (now_us < budget->ask_again_us && budget->earned < WHOLE_TOKEN) {
+        return ANSWER_REFUSED;
+    }
+    waiter_enqueue(&budget->queue, waiter);
+    budget->queued++;
+    return ANSWER_PENDING;
+}
+
+static void hold(struct budget *budget, int tokens)
+{
+    budget->held = budget->held + tokens < MOST_HELD ? budget->held + tokens : MOST_HELD;
+}
+
+void budget_withdraw(struct budget *budget, struct waiter *waiter)
+{
+    if (waiter->answer == ANSWER_PENDING) {
+        list_remove(&waiter->link);
+        budget->queued--;
+    } else if (waiter->answer == ANSWER_GRANTED) {
+        hold(budget, 1);
+    }
+}
+
+bool budget_collect(struct budget *budget, struct waiter *waiter, int64_t now_us)
+{
+    if (waiter->answer != ANSWER_PENDING) {
+        return waiter->answer == ANSWER_GRANTED;
+    }
+    budget_withdraw(budget, waiter);
+    return take_local(budget, now_us);
+}
+
+double budget_tokens(struct budget *budget, int64_t now_us)
+{
+    if (budget->shared) {
+        return fmin(budget->fleet_tokens + earned_by_time(budget, budget->fleet_tokens_us, now_us),
+                    budget->settings->burst);
+    }
+    budget_refill(budget, now_us);
+    return budget->tokens + budget->held;
+}
+
+static void answer_oldest(struct budget *budget, bool granted)
+{
+    budget->queued--;
+    waiter_answer(waiter_first(&budget->queue), granted ? ANSWER_GRANTED : ANSWER_REFUSED);
+}
+
+static void fall_back(struct budget *budget, int64_t now_us)
+{
+    add_tokens(budget, budget->earned);
+    budget->earned = 0;
+    budget->ordered = 0;
+    while (budget->queued > 0) {
+        answer_oldest(budget, take_local(budget, now_us));
+    }
+}
+
+void budget_set_fleet(struct budget *budget, bool shared, int fleet_size, int64_t now_us)
+{
+    int size = fleet_size > 1 ? fleet_size : 1;
+    budget_refill(budget, now_us);
+    /* The reserve stays as full, or as empty, as it was. */
+    budget->tokens = budget->tokens * budget->fleet_size / size;
+    budget->fleet_size = size;
+    budget_resize(budget);
+    if (shared && !budget->shared) {
+        budget->shared_since_us = now_us;
+        budget->ask_again_us = 0;
+    }
+    budget->shared = shared;
+    if (!shared) {
+        fall_back(budget, now_us);
+    }
+}
+
+struct fleet_order budget_take_order(struct budget *budget)
+{
+    struct fleet_order order = {.earned = budget->earned};
+    budget->earned = 0;
+    if (budget->queued > budget->ordered) {
+        order.wanted = budget->queued - budget->ordered;
+        budget->ordered = budget->queued;
+    }
+    return order;
+}
+
+void budget_fill_order(struct budget *budget, int wanted, int granted, int64_t now_us)
+{
+    budget->ordered = budget->ordered > wanted ? budget->ordered - wanted : 0;
+    int answered = 0;
+    for (; answered < wanted && budget->queued > 0; answered++) {
+        answer_oldest(budget, answered < granted);
+    }
+    if (granted > answered) {
+        hold(budget, granted - answered);
+    }
+    if (granted < wanted) {
+        budget->ask_again_us = now_us + REFUSAL_MEMORY_US;
+    }
+}

@@ -1,0 +1,60 @@
+/*
+ * The retry budget: a token bucket that successes and time fill, and retries and hedges drain.
+ *
+ * While it is shared with a fleet the real bucket is elsewhere. Requests then queue for tokens,
+ * earnings pile up for the next order, and the local bucket is a reserve: this sidecar's share.
+ */
+#pragma once
+
+#include "policy/settings.h"
+#include "policy/waiter.h"
+
+/* The longest that a request waits for the fleet before it turns to the reserve. */
+#define BUDGET_PATIENCE_US (80 * MILLISECOND_US)
+
+struct fleet_order {
+    int wanted;    /* tokens for requests that wait and are in no earlier order */
+    double earned; /* by successes and refunds since the last order */
+};
+
+struct budget {
+    const struct budget_settings *settings;
+    double tokens;
+    double capacity;
+    int64_t refilled_us;
+
+    bool shared;
+    int fleet_size; /* 1 without a fleet */
+    int held;       /* tokens that came for requests that had stopped waiting */
+    int queued, ordered;
+    struct list queue;
+    double earned;
+    int64_t shared_since_us;
+    int64_t ask_again_us; /* the fleet's bucket was empty a moment ago */
+    double fleet_tokens;
+    int64_t fleet_tokens_us;
+};
+
+void budget_init(struct budget *budget, const struct budget_settings *settings, int64_t now_us);
+
+/* Adds what time has earned. Call it before the settings change, and budget_resize after. */
+void budget_refill(struct budget *budget, int64_t now_us);
+void budget_resize(struct budget *budget);
+
+/* `paid`: the successful attempt had cost a token. */
+void budget_on_success(struct budget *budget, bool paid);
+
+/* ANSWER_PENDING has queued the waiter for the fleet; budget_collect or budget_withdraw follows. */
+enum answer budget_ask(struct budget *budget, struct waiter *waiter, int64_t now_us);
+
+/* Ends the wait. Without an answer from the fleet by now, the reserve decides. */
+bool budget_collect(struct budget *budget, struct waiter *waiter, int64_t now_us);
+void budget_withdraw(struct budget *budget, struct waiter *waiter);
+
+/* While shared, an estimate of the fleet's bucket. */
+double budget_tokens(struct budget *budget, int64_t now_us);
+
+/* guard.h describes these. */
+void budget_set_fleet(struct budget *budget, bool shared, int fleet_size, int64_t now_us);
+struct fleet_order budget_take_order(struct budget *budget);
+void budget_fill_order(struct budget *budget, int wanted, int granted, int64_t now_us);

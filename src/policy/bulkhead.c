@@ -1,0 +1,41 @@
+/* The bulkhead. */
+#include "policy/bulkhead.h"
+
+void bulkhead_init(struct bulkhead *bulkhead, const struct limit_settings *settings)
+{
+    *bulkhead = (struct bulkhead){.settings = settings};
+    list_init(&bulkhead->queue);
+}
+
+void bulkhead_admit_waiters(struct bulkhead *bulkhead)
+{
+    while (!list_is_empty(&bulkhead->queue) && bulkhead_has_place(bulkhead)) {
+        bulkhead->active++;
+        waiter_answer(waiter_first(&bulkhead->queue), ANSWER_GRANTED);
+    }
+}
+
+void bulkhead_ask(struct bulkhead *bulkhead, struct waiter *waiter)
+{
+    if (bulkhead_has_place(bulkhead)) {
+        bulkhead->active++;
+        waiter->answer = ANSWER_GRANTED;
+    } else {
+        waiter_enqueue(&bulkhead->queue, waiter);
+    }
+}
+
+void bulkhead_withdraw(struct bulkhead *bulkhead, struct waiter *waiter)
+{
+    if (waiter->answer == ANSWER_GRANTED) {
+        bulkhead_release(bulkhead);
+    } else {
+        list_remove(&waiter->link);
+    }
+}
+
+void bulkhead_release(struct bulkhead *bulkhead)
+{
+    bulkhead->active--;
+    bulkhead_admit_waiters(bulkhead);
+}

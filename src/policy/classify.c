@@ -1,0 +1,134 @@
+/* Reduces a request, and the end of an attempt, to the facts that policy decides on. */
+#include "policy/classify.h"
+
+#include "http/retry_after.h"
+
+#include <stdio.h>
+
+#define PRECONDITIONS                                             \
+    (FIELD_BIT(FIELD_IF_MATCH) | FIELD_BIT(FIELD_IF_NONE_MATCH) | \
+     FIELD_BIT(FIELD_IF_UNMODIFIED_SINCE))
+#define ADVICE_FIELDS (FIELD_BIT(FIELD_X_SHOULD_RETRY) | FIELD_BIT(FIELD_STRIPE_SHOULD_RETRY))
+#define WAIT_FIELDS (FIELD_BIT(FIELD_RETRY_AFTER) | FIELD_BIT(FIELD_RETRY_AFTER_MS))
+
+static bool is_listed(const struct name_list *methods, struct str method)
+{
+    for (size_t i = 0; i < methods->count; i++) {
+        if (str_equal(methods->items[i], method)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_read(struct str method)
+{
+    return str_equal(method, STR("GET")) || str_equal(method, STR("HEAD")) ||
+           str_equal(method, STR("OPTIONS")) || str_equal(method, STR("TRACE")) ||
+           str_equal(method, STR("QUERY"));
+}
+
+static int64_t asked_timeout_us(const struct head *request)
+{
+    const int64_t longest_ms = NEVER_US / 2 / MILLISECOND_US;
+    int64_t timeout_ms = 0;
+    if (!head_has(request, FIELD_RETRYD_TIMEOUT_MS) ||
+        !str_to_count(head_value(request, FIELD_RETRYD_TIMEOUT_MS), &timeout_ms)) {
+        return NEVER_US;
+    }
+    return time_min(timeout_ms, longest_ms) * MILLISECOND_US;
+}
+
+struct request_facts classify_request(const struct retry_settings *settings,
+                                      const struct head *request)
+{
+    bool connect = str_equal(request->method, STR("CONNECT"));
+    struct request_facts facts = {
+        .timeout_us = asked_timeout_us(request),
+        .listed_method = is_listed(&settings->methods, request->method),
+        .write = !is_read(request->method),
+        .conditional = (request->present & PRECONDITIONS) != 0,
+        .tunnel = connect || request->upgrade,
+    };
+    if (head_has(request, FIELD_IDEMPOTENCY_KEY)) {
+        /* No upstream can tell repeats apart by an empty key. */
+        facts.keyed = settings->idempotency_key != KEY_IGNORE &&
+                      head_value(request, FIELD_IDEMPOTENCY_KEY).len > 0;
+    } else if (settings->idempotency_key == KEY_GENERATE && !facts.listed_method && !connect) {
+        facts.keyed = facts.needs_key = true;
+    }
+    return facts;
+}
+
+bool request_is_repeatable(const struct request_facts *facts)
+{
+    return facts->keyed || (facts->listed_method && !(facts->write && facts->conditional));
+}
+
+static bool advises(const struct head *response, struct str word)
+{
+    return head_lists(response, FIELD_X_SHOULD_RETRY, word) ||
+           head_lists(response, FIELD_STRIPE_SHOULD_RETRY, word);
+}
+
+static enum advice read_advice(const struct head *response)
+{
+    if (advises(response, STR("false"))) {
+        return ADVICE_STOP;
+    }
+    return advises(response, STR("true")) ? ADVICE_RETRY : ADVICE_NONE;
+}
+
+struct result classify_response(const struct head *response, bool reused, int64_t wall_us)
+{
+    return (struct result){
+        .status = response->status,
+        .advice = (response->present & ADVICE_FIELDS) != 0 ? read_advice(response) : ADVICE_NONE,
+        .retry_after_us =
+            (response->present & WAIT_FIELDS) != 0 ? retry_after_us(response, wall_us) : 0,
+        .sent = true,
+        .stale = reused && response->status == 408,
+    };
+}
+
+int result_outcome(const struct result *result)
+{
+    switch (result->failure) {
+    case FAILURE_NONE:
+        return result->status;
+    case FAILURE_DNS:
+    case FAILURE_REFUSED:
+    case FAILURE_UNREACHABLE:
+    case FAILURE_CONNECT_TIMEOUT:
+    case FAILURE_HANDSHAKE:
+        return OUTCOME_CONNECT_FAILURE;
+    case FAILURE_RESET:
+    case FAILURE_MALFORMED:
+        return OUTCOME_RESET;
+    case FAILURE_TIMEOUT:
+        return OUTCOME_TIMEOUT;
+    default:
+        return 0;
+    }
+}
+
+bool result_is_success(const struct result *result, const struct retry_settings *settings)
+{
+    return result->failure == FAILURE_NONE && result->status / 100 != 5 &&
+           !outcome_set_has(&settings->conditions, result->status);
+}
+
+const char *outcome_name(int outcome, char space[RESULT_NAME_SIZE])
+{
+    switch (outcome) {
+    case OUTCOME_CONNECT_FAILURE:
+        return "connect-failure";
+    case OUTCOME_RESET:
+        return "reset";
+    case OUTCOME_TIMEOUT:
+        return "timeout";
+    default:
+        (void)snprintf(space, RESULT_NAME_SIZE, "%d", outcome);
+        return space;
+    }
+}

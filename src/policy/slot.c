@@ -1,0 +1,80 @@
+/* One attempt's dealings with the guard: what it takes, what it reports, and what it gives back. */
+#include "policy/machine.h"
+
+static void start(struct slot *slot, int index, enum send_kind kind, struct turn *turn)
+{
+    slot->result = (struct result){0};
+    slot->started_us = turn->now_us;
+    slot->timeout_at_us = NEVER_US;
+    slot->state = SLOT_LIVE;
+    slot->phase = PHASE_DIALING;
+    turn->action.verb = RETRY_SEND;
+    turn->action.slot = index;
+    turn->action.kind = kind;
+    turn->action.number = slot->number;
+}
+
+void slot_launch(struct retry *retry, int index, enum send_kind kind, struct turn *turn)
+{
+    struct slot *slot = &retry->slots[index];
+    slot->ticket = breaker_admit(&retry->guard->breaker, retry->number == 0);
+    slot->number = retry->number;
+    slot->hedge = kind == SEND_HEDGE;
+    slot->paid = retry->number > 0;
+    slot->placed = true;
+    slot->connected = false;
+    retry->attempts++;
+    start(slot, index, kind, turn);
+}
+
+void slot_resend(struct retry *retry, int index, struct turn *turn)
+{
+    start(&retry->slots[index], index, SEND_STALE, turn);
+    turn->action.fresh = true;
+}
+
+void slot_note_doubt(struct retry *retry, const struct result *result)
+{
+    if (retry->facts.write && result->sent &&
+        (result->failure != FAILURE_NONE || result->status == 502 || result->status == 504)) {
+        retry->in_doubt = true;
+    }
+}
+
+void slot_account(struct retry *retry, struct slot *slot, bool wins, struct turn *turn)
+{
+    struct guard *guard = retry->guard;
+    const struct result *result = &slot->result;
+    bool success = wins || result_is_success(result, &retry->policy->retry);
+    if (!success && result_outcome(result) == 0) {
+        breaker_cancel(&guard->breaker, &slot->ticket);
+        return;
+    }
+    /* A 429 shows that the upstream is alive, and the limit may be one caller's alone. */
+    breaker_record(&guard->breaker, &slot->ticket, success || result->status == 429, turn->now_us,
+                   turn->rng);
+    throttle_record(&guard->throttle, !retry->counted, success, turn->now_us);
+    retry->counted = true;
+    if (success) {
+        budget_on_success(&guard->budget, slot->paid && wins);
+    }
+    if (success || result->failure == FAILURE_TIMEOUT) {
+        hedge_measure(retry, slot, turn->now_us);
+    }
+}
+
+void slot_release_place(struct retry *retry, struct slot *slot)
+{
+    if (slot->placed) {
+        slot->placed = false;
+        bulkhead_release(&retry->guard->bulkhead);
+    }
+}
+
+void slot_drop(struct retry *retry, struct slot *slot)
+{
+    breaker_cancel(&retry->guard->breaker, &slot->ticket);
+    slot_release_place(retry, slot);
+    slot->state = SLOT_EMPTY;
+    slot->dropped = true;
+}
