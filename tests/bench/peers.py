@@ -1,0 +1,136 @@
+"""Starts HAProxy or nginx on loopback, with one worker, in front of one upstream port.
+
+    with scope(), haproxy(upstream_port, "retries 3") as peer:
+        measure(peer.port, peer.pid)
+
+A peer stops when its `with` block or the harness's scope ends, whichever comes first.
+"""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from harness import accepts, reserve_port, spawn, temporary_directory, wait_until
+
+HAPROXY = """\
+global
+  nbthread 1
+  maxconn {connections}
+  {process}
+defaults
+  mode http
+  http-reuse always
+  timeout connect 2s
+  timeout client 5m
+  timeout server 60s
+listen proxy
+  bind 127.0.0.1:{port}
+  default-server {server}
+  {options}
+  server upstream 127.0.0.1:{upstream}
+"""
+
+NGINX = """\
+daemon off;
+master_process off;
+pid {directory}/pid;
+events {{ worker_connections {connections}; }}
+http {{
+  access_log off;
+  client_body_temp_path {directory}/body;
+  proxy_temp_path {directory}/proxy;
+  fastcgi_temp_path {directory}/fastcgi;
+  scgi_temp_path {directory}/scgi;
+  uwsgi_temp_path {directory}/uwsgi;
+  keepalive_requests 1000000000;
+  upstream origin {{
+    {servers}
+    keepalive 256;
+    keepalive_requests 1000000000;
+  }}
+  server {{
+    listen 127.0.0.1:{port} backlog=4096;
+    location / {{
+      proxy_pass http://origin;
+      proxy_http_version 1.1;
+      proxy_set_header Connection "";
+      {options}
+    }}
+  }}
+}}
+"""
+
+
+class Peer:
+    def __init__(self, argv: list[object], port: int, log: Path) -> None:
+        with log.open("w") as output:
+            self.process = spawn(argv, stdout=output, stderr=output)
+        self.port, self.pid = port, self.process.pid
+
+        def listening() -> bool:
+            assert self.process.poll() is None, f"{argv[0]} did not start:\n{log.read_text()}"
+            return accepts(port)
+
+        wait_until(listening, f"{argv[0]} to listen")
+
+    def __enter__(self) -> "Peer":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.kill()
+        self.process.wait()
+
+
+def executable(name: str) -> str:
+    """Debian puts both peers in /usr/sbin, which only root has on its path."""
+    return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or name
+
+
+def version(name: str) -> str:
+    result = subprocess.run([executable(name), "-v"], capture_output=True, text=True, check=True)
+    return " ".join((result.stdout + result.stderr).split()[:3])
+
+
+def haproxy(
+    upstream: int, options: str = "", server: str = "", process: str = "", connections: int = 4000
+) -> Peer:
+    """`options` go in the proxy's section, `server` on its server and `process` in `global`."""
+    port, directory = reserve_port(), temporary_directory()
+    config = directory / "haproxy.cfg"
+    config.write_text(
+        HAPROXY.format(
+            port=port,
+            upstream=upstream,
+            options=options,
+            server=server,
+            process=process,
+            connections=connections,
+        )
+    )
+    return Peer([executable("haproxy"), "-db", "-f", config], port, directory / "log")
+
+
+def nginx(
+    upstream: int,
+    options: str = "",
+    server: str = "max_fails=0",
+    copies: int = 1,
+    connections: int = 12000,
+) -> Peer:
+    """`options` go in the location and `server` on each `server` line.
+
+    nginx tries each line once for a request, so it needs `copies` of the line to retry.
+    """
+    port, directory = reserve_port(), temporary_directory()
+    config = directory / "nginx.conf"
+    config.write_text(
+        NGINX.format(
+            port=port,
+            directory=directory,
+            servers=f"server 127.0.0.1:{upstream} {server}; " * copies,
+            options=options,
+            connections=connections,
+        )
+    )
+    return Peer([executable("nginx"), "-e", "stderr", "-c", config], port, directory / "log")
