@@ -1,0 +1,31 @@
+/* What a server of any wire version hands its requests to. */
+#pragma once
+
+#include "base/address.h"
+#include "stream/stream.h"
+
+/* The connection that a request came on. It lasts until the stream is closed. */
+struct client {
+    uint64_t id; /* unique in the process */
+    int fd;
+    bool loopback;
+    bool pinned; /* it has authenticated a connection, so its upstream connections are its own */
+};
+
+/* Why a connection is turned away without a request. */
+enum refusal {
+    REFUSAL_MALFORMED,
+    REFUSAL_HEAD_TOO_LARGE,
+    REFUSAL_HEAD_TIMEOUT,
+    REFUSAL_VERSION,
+    REFUSAL_CLIENT_DENIED,
+    REFUSAL_CONNECTION_LIMIT,
+    REFUSAL_SHORTAGE,
+};
+
+/* Both answer on `stream` and close it, now or later. The first takes over `request`. */
+struct service {
+    void (*on_request)(struct service *service, struct stream *stream, struct client *client,
+                       struct head *request);
+    void (*on_refusal)(struct stream *stream, enum refusal refusal, const char *cause);
+};

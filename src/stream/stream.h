@@ -1,0 +1,72 @@
+/*
+ * One request and its response on one hop, whatever the wire version.
+ *
+ * No call blocks or calls back. After STREAM_AGAIN the stream wakes its owner when there may be
+ * progress. Reading and writing end independently.
+ */
+#pragma once
+
+#include "http/failure.h"
+#include "http/head.h"
+#include "io/loop.h"
+#include "io/pipe.h"
+
+enum stream_status {
+    STREAM_OK,
+    STREAM_AGAIN,
+    STREAM_END,
+    STREAM_FAILED,
+};
+
+struct stream {
+    const struct stream_ops *ops;
+    struct head *trailers; /* after the body's end, if it had any; the stream frees them */
+    const char *cause;     /* with a failure: a constant phrase */
+    enum failure failure;
+    bool sent;     /* a byte of this message has left */
+    bool received; /* a byte of the peer's message has arrived */
+};
+
+struct stream_ops {
+    void (*attach)(struct stream *stream, struct task *owner);
+
+    /* The next response head, interim or final, which the caller frees. Towards upstreams only. */
+    enum stream_status (*read_head)(struct stream *stream, struct head **head);
+
+    /* Shows some of the body, until the next call. STREAM_END once all of it is consumed. */
+    enum stream_status (*peek)(struct stream *stream, struct str *data);
+    void (*consume)(struct stream *stream, size_t count);
+
+    /* Buffers a body of known length: STREAM_OK once all of it is in. */
+    enum stream_status (*hold)(struct stream *stream);
+
+    /*
+     * After the peer's message: STREAM_AGAIN while it is there, STREAM_END when it will send no
+     * more, STREAM_FAILED when it is gone. `thorough` asks the kernel instead of trusting events.
+     */
+    enum stream_status (*watch)(struct stream *stream, bool thorough);
+
+    /* These three only buffer. A head with no source gets room for its whole body too. */
+    enum stream_status (*write_head)(struct stream *stream, const struct outgoing *head);
+    enum stream_status (*write)(struct stream *stream, struct str data, size_t *taken);
+    enum stream_status (*write_end)(struct stream *stream, const struct head *trailers);
+    enum stream_status (*flush)(struct stream *stream);
+
+    /* Whether the next bytes of the body can go through a pipe, in place of peek or write. */
+    bool (*can_splice_in)(const struct stream *stream);
+    bool (*can_splice_out)(const struct stream *stream);
+    enum stream_status (*splice_in)(struct stream *stream, struct pipe *pipe);
+    enum stream_status (*splice_out)(struct stream *stream, struct pipe *pipe);
+
+    /* From here on, each direction is a body that lasts until its sender closes it. */
+    void (*start_tunnel)(struct stream *stream);
+
+    /*
+     * Readies it for another request: STREAM_AGAIN while an unwanted body is being skipped,
+     * STREAM_FAILED if it cannot be used again. Towards upstreams only.
+     */
+    enum stream_status (*recycle)(struct stream *stream);
+
+    /* Gives the stream up. A message that was not ended is cut so that the peer sees it. */
+    void (*close)(struct stream *stream);
+};

@@ -1,0 +1,202 @@
+/* The steps of a dial. Addresses race as in RFC 8305: a silent one delays the next only briefly. */
+#include "upstream/dial.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define STAGGER_US (250 * MILLISECOND_US)
+
+struct dial {
+    const struct endpoint *endpoint;
+    struct task *owner;
+    bool bare;
+    int64_t deadline_us;
+    int64_t next_start_us;
+    struct dial_result result;
+    size_t started;
+    struct lookup lookup;
+    struct socket sockets[LOOKUP_MAX_ADDRESSES]; /* of the started ones; fd is -1 once closed */
+};
+
+struct dial *dial_new(const struct endpoint *endpoint, bool bare, struct resolver *resolver,
+                      int64_t timeout_us, struct task *owner)
+{
+    struct dial *dial = malloc(sizeof *dial);
+    if (!dial) {
+        return NULL;
+    }
+    dial->endpoint = endpoint;
+    dial->owner = owner;
+    dial->bare = bare;
+    dial->deadline_us = time_min(loop_now_us() + timeout_us, NEVER_US);
+    dial->next_start_us = 0;
+    dial->result = (struct dial_result){.failure = FAILURE_NONE};
+    dial->started = 0;
+    lookup_start(&dial->lookup, resolver, endpoint->origin, owner);
+    return dial;
+}
+
+static void close_sockets(struct dial *dial, const struct socket *except)
+{
+    for (size_t i = 0; i < dial->started; i++) {
+        if (dial->sockets[i].fd >= 0 && &dial->sockets[i] != except) {
+            socket_close(&dial->sockets[i]);
+        }
+    }
+}
+
+void dial_free(struct dial *dial)
+{
+    if (dial) {
+        close_sockets(dial, NULL);
+        lookup_fini(&dial->lookup);
+        free(dial);
+    }
+}
+
+static enum stream_status fail(struct dial *dial, enum failure failure, const char *cause)
+{
+    dial->result.failure = failure;
+    dial->result.cause = cause;
+    return STREAM_FAILED;
+}
+
+/* Of several addresses' failures, the one that says most about the upstream is reported. */
+static int weight_of(enum failure failure)
+{
+    static const enum failure ascending[] = {FAILURE_DENIED, FAILURE_UNREACHABLE, FAILURE_REFUSED,
+                                             FAILURE_SHORTAGE};
+    for (size_t i = 0; i < COUNT_OF(ascending); i++) {
+        if (ascending[i] == failure) {
+            return (int)i + 1;
+        }
+    }
+    return 0;
+}
+
+static void note_failure(struct dial *dial, enum failure failure, const char *cause)
+{
+    if (weight_of(failure) > weight_of(dial->result.failure)) {
+        fail(dial, failure, cause);
+    }
+    dial->next_start_us = 0;
+}
+
+static void note_errno(struct dial *dial, const struct address *address, int code)
+{
+    /* For IPv6, EADDRNOTAVAIL more often means that this host has no such address. */
+    bool out_of_ports = code == EADDRNOTAVAIL && address->any.sa_family == AF_INET;
+    if (socket_is_shortage(code) || out_of_ports) {
+        note_failure(dial, FAILURE_SHORTAGE, "out of descriptors, ports or memory");
+    } else if (code == ECONNREFUSED || code == ENOENT) {
+        note_failure(dial, FAILURE_REFUSED, "the connection was refused");
+    } else if (code == EACCES) {
+        note_failure(dial, FAILURE_UNREACHABLE, "permission to connect was denied");
+    } else {
+        note_failure(dial, FAILURE_UNREACHABLE, "the address could not be reached");
+    }
+}
+
+static void start_next(struct dial *dial)
+{
+    const struct address *address = &dial->lookup.addresses[dial->started];
+    struct socket *socket = &dial->sockets[dial->started++];
+    socket->fd = -1;
+    dial->next_start_us = loop_now_us() + STAGGER_US;
+    if (dial->endpoint->deny && cidr_list_contains(dial->endpoint->deny, address)) {
+        note_failure(dial, FAILURE_DENIED, "the destination's address is in forward.deny");
+        return;
+    }
+    int code = socket_connect(socket, address, dial->owner);
+    if (code != 0) {
+        note_errno(dial, address, code);
+    }
+}
+
+static void collect(struct dial *dial, size_t index)
+{
+    struct socket *socket = &dial->sockets[index];
+    const struct address *address = &dial->lookup.addresses[index];
+    int code = socket_connect_result(socket, address);
+    /* A reset comes from a server that had accepted; the first read or write will report it. */
+    if (code == 0 || code == ECONNRESET || code == EPIPE) {
+        dial->result.socket = socket;
+    } else {
+        socket_abort(socket);
+        note_errno(dial, address, code);
+    }
+}
+
+static bool any_open(const struct dial *dial)
+{
+    for (size_t i = 0; i < dial->started; i++) {
+        if (dial->sockets[i].fd >= 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static enum stream_status race(struct dial *dial)
+{
+    for (size_t i = 0; i < dial->started && !dial->result.socket; i++) {
+        if (dial->sockets[i].fd >= 0 && dial->sockets[i].writable) {
+            collect(dial, i);
+        }
+    }
+    if (dial->result.socket) {
+        close_sockets(dial, dial->result.socket);
+        return STREAM_OK;
+    }
+    while (dial->started < dial->lookup.count && loop_now_us() >= dial->next_start_us) {
+        start_next(dial);
+    }
+    if (dial->started < dial->lookup.count) {
+        task_wake_at(dial->owner, dial->next_start_us);
+    }
+    return any_open(dial) ? STREAM_AGAIN : STREAM_FAILED;
+}
+
+static enum stream_status shake_hands(struct dial *dial)
+{
+    struct socket *socket = dial->result.socket;
+    if (!socket->tls) {
+        socket->tls = tls_new(dial->endpoint->tls, socket->fd, dial->endpoint->origin);
+    }
+    if (!socket->tls) {
+        return fail(dial, FAILURE_SHORTAGE, "out of memory");
+    }
+    int result = tls_handshake(socket->tls);
+    if (result == IO_FAILED) {
+        const char *cause = NULL;
+        enum failure failure = tls_failure(socket->tls, &cause);
+        return fail(dial, failure == FAILURE_RESET ? FAILURE_HANDSHAKE : failure, cause);
+    }
+    return result == IO_AGAIN ? STREAM_AGAIN : STREAM_OK;
+}
+
+static enum stream_status step(struct dial *dial)
+{
+    if (!dial->lookup.done) {
+        return STREAM_AGAIN;
+    }
+    if (dial->lookup.count == 0) {
+        return fail(dial, dial->lookup.failure, dial->lookup.cause);
+    }
+    enum stream_status status = dial->result.socket ? STREAM_OK : race(dial);
+    return status == STREAM_OK && dial->endpoint->tls && !dial->bare ? shake_hands(dial) : status;
+}
+
+enum stream_status dial_advance(struct dial *dial, struct dial_result *result)
+{
+    enum stream_status status = step(dial);
+    if (status == STREAM_AGAIN && loop_now_us() >= dial->deadline_us) {
+        status = fail(dial, FAILURE_CONNECT_TIMEOUT,
+                      dial->lookup.done ? "no connection was made within timeouts.connect"
+                                        : "the name did not resolve within timeouts.connect");
+    } else if (status == STREAM_AGAIN) {
+        task_wake_at(dial->owner, dial->deadline_us);
+    }
+    *result = dial->result;
+    return status;
+}
