@@ -1,0 +1,205 @@
+/* The fleet's thread, and the inbox through which the workers reach it. */
+#include "fleet/fleet.h"
+
+#include "fleet/order.h"
+
+#include <semaphore.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    INBOX_SIZE = 64
+};
+
+/* The upstreams that have a waiter. When there are too many to list, all are looked at. */
+struct inbox {
+    struct upstream *upstreams[INBOX_SIZE]; /* pinned */
+    size_t count;
+    bool overflowed;
+    bool stop;
+};
+
+struct fleet {
+    struct fleet_settings settings;
+    char *name, *user, *password;
+    pthread_t thread;
+
+    pthread_mutex_t lock; /* covers the inbox, and is held to ring the bell */
+    struct inbox inbox;
+    struct doorbell bell;
+
+    /* The thread's own. */
+    struct task task;
+    struct member member;
+    bool stopping;
+};
+
+/* Lives on fleet_start's stack, until the thread posts `done`. */
+struct launch {
+    struct fleet *fleet;
+    const struct address_list *dns_servers;
+    struct registry *registry;
+    struct error *error;
+    sem_t done;
+    bool running;
+};
+
+static void read_inbox(struct task *task)
+{
+    struct fleet *fleet = CONTAINER_OF(task, struct fleet, task);
+    pthread_mutex_lock(&fleet->lock);
+    struct inbox inbox = fleet->inbox;
+    fleet->inbox = (struct inbox){0};
+    pthread_mutex_unlock(&fleet->lock);
+
+    for (size_t i = 0; i < inbox.count; i++) {
+        order_place(&fleet->member, inbox.upstreams[i]);
+        upstream_unpin(inbox.upstreams[i]);
+    }
+    if (inbox.overflowed) {
+        order_place_all(&fleet->member);
+    }
+    fleet->stopping |= inbox.stop;
+}
+
+static void serve(struct fleet *fleet)
+{
+    while (!fleet->stopping) {
+        loop_turn();
+    }
+    doorbell_fini(&fleet->bell);
+    task_fini(&fleet->task);
+    member_fini(&fleet->member);
+}
+
+static bool prepare(const struct launch *launch, struct loop *loop)
+{
+    struct fleet *fleet = launch->fleet;
+    if (loop == NULL) {
+        return error_set(launch->error, "fleet: cannot create an event loop");
+    }
+    loop_enter(loop);
+    task_init(&fleet->task, read_inbox);
+    doorbell_init(&fleet->bell, &fleet->task);
+    return member_init(&fleet->member, &fleet->settings, launch->dns_servers, launch->registry,
+                       launch->error);
+}
+
+static void *run_thread(void *context)
+{
+    struct launch *launch = context;
+    struct fleet *fleet = launch->fleet;
+    struct loop *loop = loop_new();
+    bool running = launch->running = prepare(launch, loop);
+    sem_post(&launch->done);
+    if (running) {
+        serve(fleet);
+    }
+    loop_free(loop);
+    return NULL;
+}
+
+static bool start_thread(struct launch *launch)
+{
+    sem_init(&launch->done, 0, 0);
+    int code = pthread_create(&launch->fleet->thread, NULL, run_thread, launch);
+    if (code != 0) {
+        error_set(launch->error, "fleet: cannot start a thread: %s", strerror(code));
+    } else {
+        (void)TEMP_FAILURE_RETRY(sem_wait(&launch->done));
+        if (!launch->running) {
+            pthread_join(launch->fleet->thread, NULL);
+        }
+    }
+    sem_destroy(&launch->done);
+    return launch->running;
+}
+
+static void fleet_free(struct fleet *fleet)
+{
+    pthread_mutex_destroy(&fleet->lock);
+    free(fleet->name);
+    free(fleet->user);
+    free(fleet->password);
+    free(fleet);
+}
+
+/* Points `*text`, unless it is NULL, at a copy that `*owned` holds. */
+static bool keep(const char **text, char **owned)
+{
+    if (*text == NULL) {
+        return true;
+    }
+    *text = *owned = strdup(*text);
+    return *owned != NULL;
+}
+
+static struct fleet *fleet_new(const struct fleet_settings *settings)
+{
+    struct fleet *fleet = calloc(1, sizeof *fleet);
+    if (fleet == NULL) {
+        return NULL;
+    }
+    pthread_mutex_init(&fleet->lock, NULL);
+    fleet->settings = *settings;
+    if (!keep(&fleet->settings.name, &fleet->name) || !keep(&fleet->settings.user, &fleet->user) ||
+        !keep(&fleet->settings.password, &fleet->password)) {
+        fleet_free(fleet);
+        return NULL;
+    }
+    return fleet;
+}
+
+struct fleet *fleet_start(const struct fleet_settings *settings,
+                          const struct address_list *dns_servers, struct registry *registry,
+                          struct error *error)
+{
+    struct fleet *fleet = fleet_new(settings);
+    if (fleet == NULL) {
+        error_set(error, "fleet: out of memory");
+        return NULL;
+    }
+    struct launch launch = {
+        .fleet = fleet, .dns_servers = dns_servers, .registry = registry, .error = error};
+    if (!start_thread(&launch)) {
+        fleet_free(fleet);
+        return NULL;
+    }
+    return fleet;
+}
+
+static void inbox_add(struct inbox *inbox, struct upstream *upstream)
+{
+    for (size_t i = 0; i < inbox->count; i++) {
+        if (inbox->upstreams[i] == upstream) {
+            return;
+        }
+    }
+    if (inbox->count == INBOX_SIZE) {
+        inbox->overflowed = true;
+        return;
+    }
+    upstream_pin(upstream);
+    inbox->upstreams[inbox->count++] = upstream;
+}
+
+void fleet_ask(struct fleet *fleet, struct upstream *upstream)
+{
+    pthread_mutex_lock(&fleet->lock);
+    inbox_add(&fleet->inbox, upstream);
+    doorbell_ring(&fleet->bell);
+    pthread_mutex_unlock(&fleet->lock);
+}
+
+void fleet_stop(struct fleet *fleet)
+{
+    if (fleet == NULL) {
+        return;
+    }
+    pthread_mutex_lock(&fleet->lock);
+    fleet->inbox.stop = true;
+    doorbell_ring(&fleet->bell);
+    pthread_mutex_unlock(&fleet->lock);
+    pthread_join(fleet->thread, NULL);
+    fleet_free(fleet);
+}

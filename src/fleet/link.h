@@ -1,0 +1,60 @@
+/*
+ * A connection to Redis that runs one script. It resolves, connects, logs in and loads the script
+ * without blocking. Any error breaks it for good, and its owner opens it anew.
+ */
+#pragma once
+
+#include "io/resolver.h"
+
+#include <hiredis/async.h>
+
+enum {
+    CALL_MAX_ARGUMENTS = 8
+};
+
+/* One run of the script. It and its strings must last until `on_reply`, which may free them. */
+struct call {
+    /* Called once. Without a reply, the link has broken. False: the reply makes no sense. */
+    bool (*on_reply)(struct call *call, const redisReply *reply);
+    const char *key;
+    const char *arguments[CALL_MAX_ARGUMENTS]; /* up to the first NULL */
+};
+
+enum link_state {
+    LINK_CLOSED,
+    LINK_RESOLVING,
+    LINK_CONNECTING,
+    LINK_GREETING,
+    LINK_READY,
+    LINK_BROKEN,
+};
+
+struct link {
+    /* Set by the owner, before link_open. */
+    const struct fleet_settings *settings;
+    const char *script;
+    struct resolver *resolver;
+    struct task *owner; /* woken when link_poll has something to do */
+
+    enum link_state state;
+    char cause[160]; /* why it broke; never holds the password */
+    int pending;     /* commands that await a reply */
+
+    redisAsyncContext *redis;
+    int64_t silent_since_us;
+    struct lookup lookup;
+    size_t next_address;
+    char digest[41];
+};
+
+void link_open(struct link *link);
+
+/* Moves on towards LINK_READY, and breaks a link that has gone silent. The owner's task calls it.
+ */
+enum link_state link_poll(struct link *link);
+
+/* On a link that is not ready, the call ends at once with no reply. */
+void link_call(struct link *link, struct call *call);
+
+/* Ends every call with no reply. Not from inside `on_reply`. */
+void link_close(struct link *link);

@@ -1,0 +1,48 @@
+/* The fleet's keys and script. A change to what either means needs a new version in KEY_PREFIX. */
+#include "fleet/script.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* The name's length comes first, so that no two pairs of names can spell the same key. */
+#define KEY_PREFIX "retryd:v1:%zu:%s:"
+
+const char fleet_script[] =
+    "local key, id = KEYS[1], ARGV[1]\n"
+    "local time = redis.call('TIME')\n"
+    "local now = time[1] + time[2] / 1e6\n"
+    "if #ARGV == 1 then\n"
+    /* ZADD is the first write, because only that one is refused by a server that is full. */
+    "  redis.call('ZADD', key, time[1], id)\n"
+    "  redis.call('ZREMRANGEBYSCORE', key, '-inf', time[1] - 10)\n"
+    "  redis.call('EXPIRE', key, 60)\n"
+    "  return redis.call('ZCARD', key)\n"
+    "end\n"
+    "local burst, rate = tonumber(ARGV[2]), tonumber(ARGV[3])\n"
+    "local earned, wanted = tonumber(ARGV[6]), tonumber(ARGV[7])\n"
+    "local settings = table.concat(ARGV, ',', 2, 5)\n"
+    /* A key that is missing, or holds anything else, is a full bucket. */
+    "local kept, since, writer, theirs =\n"
+    "  string.match(tostring(redis.pcall('GET', key)), '^(%S+) (%S+) (%S+) (%S+)$')\n"
+    "local elapsed = math.max(0, now - (tonumber(since) or now))\n"
+    "local tokens = math.min(burst, (tonumber(kept) or burst) + elapsed * rate + earned)\n"
+    "local granted = math.max(0, math.min(wanted, math.floor(tokens + 1e-6)))\n"
+    "tokens = math.max(0, tokens - granted)\n"
+    /* It expires no sooner than time alone would have filled it, up to a day. */
+    "local life = math.min(86400, 600 + math.ceil((burst - tokens) / math.max(rate, 1e-9)))\n"
+    "redis.call('SET', key, string.format('%.9f %.6f %s %s', tokens, now, id, settings),\n"
+    "  'EX', life)\n"
+    "local differs = writer and writer ~= id and theirs ~= settings\n"
+    "return {granted, math.floor(tokens * 1000 + 0.5), differs and 1 or 0}\n";
+
+char *script_sidecars_key(const char *fleet)
+{
+    char *key = NULL;
+    return asprintf(&key, KEY_PREFIX "sidecars", strlen(fleet), fleet) < 0 ? NULL : key;
+}
+
+char *script_budget_key(const char *fleet, const char *upstream)
+{
+    char *key = NULL;
+    return asprintf(&key, KEY_PREFIX "budget:%s", strlen(fleet), fleet, upstream) < 0 ? NULL : key;
+}
