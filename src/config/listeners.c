@@ -46,9 +46,9 @@ static bool check_address(const struct reader *reader, const struct place *place
         const char *section = listener == &config->admin ? "admin" : "listeners";
         return reader_fail(reader, &address,
                            "%s is not a loopback address, so allow_clients must say who may "
-                           "connect; write%s %s: {address: \"%s\", allow_clients: [10.0.0.0/8]}",
-                           listener->name, flag ? " in a file for -c" : "", section,
-                           listener->name);
+                           "connect, as in `%s: {address: \"%s\", allow_clients: [10.0.0.0/8]}`%s",
+                           listener->name, section, listener->name,
+                           flag ? "; put that in a file and run retryd -c FILE" : "");
     }
     for (size_t i = 0; i < config->listener_count; i++) {
         if (collide(listener, &config->listeners[i])) {

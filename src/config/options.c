@@ -301,3 +301,11 @@ bool option_may_be_blank(const struct option_spec *option)
 {
     return option->shape == SHAPE_LIST && option->initial && option->initial[0] == '\0';
 }
+
+const char *option_path_suffix(const struct option_spec *option)
+{
+    if (option->shape == SHAPE_SECTION_LIST) {
+        return "[]";
+    }
+    return option->shape == SHAPE_SECTION_MAP ? ".NAME" : "";
+}

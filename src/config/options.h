@@ -49,3 +49,6 @@ const struct option_spec *option_find(const struct option_spec *options, const c
 
 /* Whether leaving the value blank can only mean an empty list. */
 bool option_may_be_blank(const struct option_spec *option);
+
+/* What stands for one of its items in a path: "[]", ".NAME" or nothing. */
+const char *option_path_suffix(const struct option_spec *option);

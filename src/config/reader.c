@@ -32,7 +32,11 @@ bool reader_fail(const struct reader *reader, const struct place *place, const c
     const struct node *node = NULL;
     for (; place; place = place->parent) {
         node = node ? node : place->node;
-        if (place->key) {
+        char quoted[QUOTE_SIZE];
+        if (place->key && strstr(place->key, "://")) {
+            /* A URL in the place of an upstream's name. */
+            error_set(&path, ".%s%s", document_quote(place->key, quoted), path.text);
+        } else if (place->key) {
             error_set(&path, ".%s%s", place->key, path.text);
         } else if (place->parent) {
             error_set(&path, "[%zu]%s", place->index, path.text);

@@ -13,10 +13,7 @@ static void find_homes(const struct option_spec *options, const char *prefix, co
         if (strcmp(option->name, key) == 0) {
             error_set(paths, "%s%s%s", paths->text, paths->text[0] ? " or " : "", path.text);
         } else if (option->shape == SHAPE_SECTION || (option->children && enter_lists)) {
-            error_set(&path, "%s%s", path.text,
-                      option->shape == SHAPE_SECTION        ? "."
-                      : option->shape == SHAPE_SECTION_LIST ? "[]."
-                                                            : ".NAME.");
+            error_set(&path, "%s%s.", path.text, option_path_suffix(option));
             find_homes(option->children, path.text, key, enter_lists, paths);
         }
     }

@@ -170,17 +170,17 @@ static bool parse_server_name(const struct value_input *input, void *value)
 
 /* clang-format off */
 const struct value_type type_condition = {
-    "outcome", parse_condition, print_outcomes, .size = sizeof(struct outcome_set), .is_set = true,
+    "outcomes", parse_condition, print_outcomes, .size = sizeof(struct outcome_set), .is_set = true,
     .json_type = "integer", .pattern = "connect-failure|reset|timeout|" STATUS};
 const struct value_type type_status = {
-    "status", parse_status, print_outcomes, .size = sizeof(struct outcome_set), .is_set = true,
+    "statuses", parse_status, print_outcomes, .size = sizeof(struct outcome_set), .is_set = true,
     .json_type = "integer", .pattern = STATUS};
 const struct value_type type_method = {
-    "method", parse_method, print_methods, .size = sizeof(struct str)};
+    "methods", parse_method, print_methods, .size = sizeof(struct str)};
 const struct value_type type_path_prefix = {
     "path", parse_path_prefix, .pattern = "/[^?# ]*"};
 const struct value_type type_url = {
-    "http://, https:// or unix: URL", parse_url, .size = sizeof(struct url), .is_secret = true,
+    "http://, https:// or unix: URLs", parse_url, .size = sizeof(struct url), .is_secret = true,
     .pattern = "(https?://|unix:).+"};
 const struct value_type type_host = {
     "HOST, HOST:PORT or *.DOMAIN", parse_host, .size = sizeof(struct str)};

@@ -201,7 +201,7 @@ const struct value_type type_file = {"file", parse_file, .is_secret = true};
 const struct value_type type_listen_address = {
     "IP:PORT, unix:PATH or systemd:NAME", parse_listen_address,
     .pattern = "(unix|systemd):.+|.+:[0-9]+"};
-const struct value_type type_cidr = {"IP address or range", parse_cidr, .size = sizeof(struct cidr)};
+const struct value_type type_cidr = {"IP addresses or ranges", parse_cidr, .size = sizeof(struct cidr)};
 const struct value_type type_name_server = {
     "IP or IP:PORT", parse_name_server, .size = sizeof(struct address)};
 const struct value_type type_redis_url = {

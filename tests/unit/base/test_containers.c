@@ -1,0 +1,76 @@
+/* The hash table, the list and the arena. */
+#include "../suite.h"
+
+#include "base/arena.h"
+#include "base/list.h"
+#include "base/rng.h"
+#include "base/table.h"
+
+#include <stdalign.h>
+
+START_TEST(a_table_agrees_with_an_array)
+{
+    static struct {
+        struct table_entry entry;
+        char key[STR_COUNT_SIZE];
+        bool present;
+    } items[500];
+    struct table table = {0};
+    struct rng rng = {1};
+    size_t count = 0;
+    for (int step = 0; step < 5000; step++) {
+        int64_t i = rng_between(&rng, 0, COUNT_OF(items) - 1);
+        struct str key = str_from_count((uint64_t)(i * i * i * i), items[i].key);
+        ck_assert_ptr_eq(table_find(&table, key), items[i].present ? &items[i].entry : NULL);
+        if (items[i].present) {
+            table_remove(&table, &items[i].entry);
+            count--;
+        } else {
+            ck_assert(table_insert(&table, &items[i].entry, key));
+            count++;
+        }
+        items[i].present = !items[i].present;
+    }
+    ck_assert_uint_eq(table.count, count);
+    table_fini(&table);
+    ck_assert_ptr_null(table_find(&table, STR("1")));
+}
+
+START_TEST(a_list_can_be_emptied_while_it_is_walked)
+{
+    struct list list;
+    struct list nodes[3];
+    list_init(&list);
+    for (size_t i = 0; i < COUNT_OF(nodes); i++) {
+        list_append(&list, &nodes[i]);
+    }
+    size_t seen = 0;
+    LIST_EACH (node, &list) {
+        ck_assert_ptr_eq(node, &nodes[seen++]);
+        list_remove(node);
+    }
+    ck_assert_uint_eq(seen, COUNT_OF(nodes));
+    ck_assert(list_is_empty(&list));
+}
+
+START_TEST(an_arena_gives_clean_aligned_memory)
+{
+    struct arena arena = {0};
+    const char *first = arena_copy(&arena, (struct str){"abc", 2});
+    for (size_t size = 1; size < 100000; size *= 3) {
+        char *memory = arena_alloc(&arena, size, 1);
+        ck_assert_uint_eq((uintptr_t)memory % alignof(max_align_t), 0);
+        ck_assert(memory[0] == 0 && memory[size - 1] == 0);
+        memset(memory, 0xff, size);
+    }
+    ck_assert_str_eq(first, "ab");
+    ck_assert_ptr_null(arena_alloc(&arena, SIZE_MAX / 2, 4));
+    arena_fini(&arena);
+}
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, a_table_agrees_with_an_array);
+    tcase_add_test(tests, a_list_can_be_emptied_while_it_is_walked);
+    tcase_add_test(tests, an_arena_gives_clean_aligned_memory);
+}

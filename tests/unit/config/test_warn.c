@@ -1,0 +1,64 @@
+/* Warnings about settings that defeat each other. */
+#include "fixture.h"
+
+#define UPSTREAM(body) "upstreams: {a: {url: 'http://a', " body "}}"
+
+/* clang-format off */
+static const struct {
+    const char *text, *warning; /* the only one, or NULL for none */
+} cases[] = {
+    {"", NULL},
+    {"defaults: {preset: database}", NULL},
+    {"defaults: {preset: queue}", NULL},
+    {"defaults: {preset: external, timeouts: {total: off}}", NULL},
+    {"defaults: {timeouts: {attempt: off, connect: off}}", NULL},
+    {"defaults: {budget: {enabled: false, burst: 0}}", NULL},
+    {UPSTREAM("routes: [{path_prefix: /a/b}, {path_prefix: /a, methods: GET}, {path_prefix: /a}]"), NULL},
+    {"defaults: {preset: external}", "unreachable"},
+    {"defaults: {backoff: {base: 1s, jitter: none}, timeouts: {total: 7s, attempt: 1s}}",
+     "timeouts.total (7s), leaves time for 2 of the 5 retries"},
+    {"defaults: {timeouts: {total: 30s}}\n" UPSTREAM("routes: [{}]"), "defaults: timeouts.attempt (1m)"},
+    {"defaults: {timeouts: {connect: 4m}}", "timeouts.connect"},
+    {UPSTREAM("backoff: {base: 2s, max: 1s}"), "upstreams.a: backoff.base (2s)"},
+    {"defaults: {breaker: {open: 1m}}", "breaker.open"},
+    {"defaults: {hedge: {after: 60s}}", "no hedge starts"},
+    {"defaults: {budget: {burst: 0}}", "budget.burst"},
+    {"defaults: {budget: {ratio: 0, min_per_second: 0}}", "never refills"},
+    {"defaults: {budget: {ratio: 10}}", "did you mean 10%?"},
+    {"defaults: {limits: {max_waiting: 0}}", "max_waiting"},
+    {"defaults: {retry: {unprocessed_statuses: 5xx}}", "may run twice"},
+    {"defaults: {retry: {max_body: 2GiB}}\n" UPSTREAM(""), "retry.max_body (2GiB)"},
+    {UPSTREAM("routes: [{retry: {methods: post}}]"), "upstreams.a.routes[0]: retry.methods has POST"},
+    {UPSTREAM("routes: [{path_prefix: /a}, {path_prefix: /ab, methods: GET}]"), "routes[1]: the route is unreachable"},
+    {UPSTREAM("routes: [{methods: GET}, {methods: PUT}, {methods: [GET, PUT]}]"), "routes[2]"},
+    {UPSTREAM("routes: [{path_prefix: '/a/*'}]"), "no wildcard"},
+    {UPSTREAM("tls: {ca_file: ca.pem}"), "tls has no effect"},
+    {"upstreams: {a: {url: ['http://a', 'https://b']}}", "unencrypted"},
+    {"listeners: {upstream: a}\nupstreams: {a: {url: 'http://localhost:3128'}}", "loops"},
+    {"listeners: {allow_clients: []}", "every client is refused"},
+    {"forward: {unlisted: deny}", "every request is refused"},
+};
+/* clang-format on */
+
+static void on_warning(const char *line, void *context)
+{
+    struct error *only = context;
+    ck_assert_msg(only->text[0] == '\0', "%s, and then %s", only->text, line);
+    error_set(only, "%s", line);
+}
+
+START_TEST(each_fault_is_reported_once)
+{
+    struct error only = {""};
+    config_warn(load(cases[_i].text), on_warning, &only);
+    if (cases[_i].warning) {
+        ck_assert_msg(strstr(only.text, cases[_i].warning), "%s\n%s", cases[_i].text, only.text);
+    } else {
+        ck_assert_str_eq(only.text, "");
+    }
+}
+
+void add_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, each_fault_is_reported_once, 0, COUNT_OF(cases));
+}
