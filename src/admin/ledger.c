@@ -60,8 +60,8 @@ static void ledger_close(struct ledger *ledger, struct account *account)
 
 static bool is_busy(const struct tally *tally, const struct guard_view *view)
 {
-    return tally->attempts + tally_requests(tally) + tally_retries(tally) > 0 ||
-           view->active + view->waiting > 0;
+    static const struct tally empty;
+    return memcmp(tally, &empty, sizeof(empty)) != 0 || view->active + view->waiting > 0;
 }
 
 static void ledger_post(struct ledger *ledger, struct account *account, const struct tally *tally)

@@ -1,0 +1,81 @@
+# promtool test rules alerts.test.yaml
+rule_files: [alerts.yaml]
+
+tests:
+  - name: amplification fires for a busy upstream, not for a healthy or a quiet one
+    input_series:
+      - {series: 'retryd_requests_total{upstream="storm", outcome="success"}', values: 0+300x15}
+      - {series: 'retryd_requests_total{upstream="storm", outcome="failure"}', values: 0+300x15}
+      - {series: 'retryd_attempts_total{upstream="storm"}', values: 0+1200x15}
+      - {series: 'retryd_requests_total{upstream="healthy", outcome="success"}', values: 0+600x15}
+      - {series: 'retryd_attempts_total{upstream="healthy"}', values: 0+660x15}
+      - {series: 'retryd_requests_total{upstream="quiet", outcome="failure"}', values: 0+1x15}
+      - {series: 'retryd_attempts_total{upstream="quiet"}', values: 0+6x15}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: RetrydAmplification}
+      - eval_time: 12m
+        alertname: RetrydAmplification
+        exp_alerts:
+          - exp_labels: {upstream: storm, severity: warning}
+            exp_annotations:
+              summary: storm gets 2.0 attempts for each request
+              description: Find out why its attempts fail. If it is overloaded, lower budget.ratio or budget.min_per_second.
+
+  - name: a budget that stays empty fires once for all sidecars, and a blip does not
+    input_series:
+      - {series: 'retryd_stops_total{instance="a", upstream="drained", reason="budget"}', values: 0+9x10}
+      - {series: 'retryd_stops_total{instance="b", upstream="drained", reason="budget"}', values: 0+9x10}
+      - {series: 'retryd_stops_total{upstream="blip", reason="budget"}', values: 0x5 50x4}
+      - {series: 'retryd_stops_total{upstream="slow", reason="deadline"}', values: 0+9x10}
+    alert_rule_test:
+      - eval_time: 7m
+        alertname: RetrydBudgetEmpty
+        exp_alerts:
+          - exp_labels: {upstream: drained, severity: warning}
+            exp_annotations:
+              summary: The retry budget of drained is empty
+              description: Its failures now reach clients. Repair the upstream; a larger budget only adds to its load.
+
+  - name: an open breaker fires while it refuses requests
+    input_series:
+      - {series: 'retryd_stops_total{upstream="down", reason="breaker-open"}', values: 0+60x6 360x5}
+      - {series: 'retryd_stops_total{upstream="blip", reason="breaker-open"}', values: 0x3 50x8}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: RetrydBreakerOpen
+        exp_alerts:
+          - exp_labels: {upstream: down, severity: critical}
+            exp_annotations:
+              summary: The breaker of down is open
+              description: Clients are refused until a probe succeeds. Repair the upstream, and the breaker closes by itself.
+      - {eval_time: 10m, alertname: RetrydBreakerOpen}
+
+  - name: only a sidecar that has a fleet can miss it
+    input_series:
+      - {series: 'retryd_fleet_connected{instance="away"}', values: 0x10}
+      - {series: 'retryd_fleet_size{instance="away"}', values: 4x10}
+      - {series: 'retryd_fleet_connected{instance="joined"}', values: 1x10}
+      - {series: 'retryd_fleet_size{instance="joined"}', values: 4x10}
+      - {series: 'retryd_fleet_connected{instance="alone"}', values: 0x10}
+      - {series: 'retryd_fleet_size{instance="alone"}', values: 0x10}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: RetrydFleetAway
+        exp_alerts:
+          - exp_labels: {instance: away, severity: warning}
+            exp_annotations:
+              summary: away cannot reach the fleet's Redis
+              description: Requests still flow, and retries use this sidecar's share of each budget. Check Redis and fleet.redis.
+
+  - name: a failed reload fires at once, and clears
+    input_series:
+      - {series: 'retryd_reload_failures_total{instance="a"}', values: 0 0 1x20}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: RetrydReloadFailed
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: a refused a new config
+              description: It kept the old one. Its log, or retryd check, gives the cause.
+      - {eval_time: 20m, alertname: RetrydReloadFailed}

@@ -1,0 +1,56 @@
+# Prometheus alert rules for retryd. Add this file to `rule_files`.
+# Upstream alerts sum over a job's sidecars, so one outage is one alert.
+groups:
+  - name: retryd
+    rules:
+      - alert: RetrydAmplification
+        # The default budget holds a busy upstream near 1.1. Under 1 request a second, the ratio
+        # is noise and the load is slight.
+        expr: |
+          sum by (job, upstream) (rate(retryd_attempts_total[5m]))
+            / (sum by (job, upstream) (rate(retryd_requests_total[5m])) > 1)
+            > 1.5
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.upstream }} gets {{ $value | printf "%.1f" }} attempts for each request'
+          description: Find out why its attempts fail. If it is overloaded, lower budget.ratio or budget.min_per_second.
+
+      - alert: RetrydBudgetEmpty
+        # Stops and not retryd_budget_tokens, because in a fleet the tokens are held in Redis.
+        expr: sum by (job, upstream) (rate(retryd_stops_total{reason="budget"}[2m])) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The retry budget of {{ $labels.upstream }} is empty
+          description: Its failures now reach clients. Repair the upstream; a larger budget only adds to its load.
+
+      - alert: RetrydBreakerOpen
+        # Refusals and not retryd_breaker_state, which stays half-open on an upstream that nobody
+        # calls any more.
+        expr: sum by (job, upstream) (rate(retryd_stops_total{reason="breaker-open"}[2m])) > 0
+        for: 3m
+        labels:
+          severity: critical
+        annotations:
+          summary: The breaker of {{ $labels.upstream }} is open
+          description: Clients are refused until a probe succeeds. Repair the upstream, and the breaker closes by itself.
+
+      - alert: RetrydFleetAway
+        expr: retryd_fleet_connected == 0 and retryd_fleet_size > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach the fleet's Redis"
+          description: Requests still flow, and retries use this sidecar's share of each budget. Check Redis and fleet.redis.
+
+      - alert: RetrydReloadFailed
+        expr: increase(retryd_reload_failures_total[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} refused a new config"
+          description: It kept the old one. Its log, or retryd check, gives the cause.

@@ -1,0 +1,88 @@
+/* Tallies, gauges and the list of latest stops. */
+#include "../suite.h"
+#include "observe/metrics.h"
+#include "observe/stops.h"
+
+#include <stdio.h>
+
+START_TEST(a_reservation_never_passes_its_limit)
+{
+    ck_assert(metric_reserve(METRIC_REPLAY_MEMORY_BYTES, 60, 100));
+    ck_assert(!metric_reserve(METRIC_REPLAY_MEMORY_BYTES, 41, 100));
+    ck_assert(!metric_reserve(METRIC_REPLAY_MEMORY_BYTES, INT64_MAX, 100));
+    ck_assert(metric_reserve(METRIC_REPLAY_MEMORY_BYTES, 40, 100));
+    ck_assert_int_eq(metric_get(METRIC_REPLAY_MEMORY_BYTES), 100);
+}
+
+START_TEST(a_bucket_includes_its_bound)
+{
+    struct tally tally = {0};
+    tally_request(&tally, REQUEST_SUCCESS, duration_bounds_us[_i]);
+    tally_request(&tally, REQUEST_FAILURE, duration_bounds_us[_i] + 1);
+    ck_assert_uint_eq(tally.durations[_i], 1);
+    ck_assert_uint_eq(tally.durations[_i + 1], 1);
+    ck_assert_uint_eq(tally_requests(&tally), 2);
+}
+
+START_TEST(quantiles_interpolate_and_stop_at_the_last_bound)
+{
+    uint64_t buckets[DURATION_BUCKETS] = {0};
+    ck_assert_int_eq(duration_quantile_us(buckets, 0.99), 0);
+    buckets[0] = 50;
+    buckets[3] = 50; /* 5 to 10 ms */
+    ck_assert_int_eq(duration_quantile_us(buckets, 0.25), 500);
+    ck_assert_int_eq(duration_quantile_us(buckets, 0.75), 7500);
+    buckets[DURATION_BUCKETS - 1] = 100;
+    ck_assert_int_eq(duration_quantile_us(buckets, 0.99), duration_bounds_us[DURATION_BUCKETS - 2]);
+}
+
+START_TEST(reasons_are_bounded_and_no_retry_is_lost)
+{
+    struct tally tally = {0};
+    for (int status = 400; status < 600; status++) {
+        tally_retry(&tally, status);
+    }
+    ck_assert_uint_eq(tally.retries[TALLY_REASONS], 200 - TALLY_REASONS);
+
+    struct tally sum = {0};
+    tally_retry(&sum, 401);
+    tally_merge(&sum, &tally);
+    ck_assert_uint_eq(sum.retries[0], 2);
+    ck_assert_uint_eq(tally_retries(&sum), 201);
+}
+
+START_TEST(a_flood_of_one_stop_hides_no_other)
+{
+    stops_record("rare", STOP_DEADLINE, 504);
+    for (int i = 0; i < 1000; i++) {
+        stops_record("busy", i % 2 == 0 ? STOP_BUDGET : STOP_BREAKER_OPEN, 503);
+    }
+    struct stop_entry entries[STOPS_KEPT];
+    ck_assert_uint_eq(stops_read(entries), 3);
+    ck_assert_int_eq(entries[0].stop, STOP_BREAKER_OPEN);
+    ck_assert_uint_eq(entries[0].count, 500);
+    ck_assert_str_eq(entries[2].upstream, "rare");
+}
+
+START_TEST(only_the_newest_stops_are_kept)
+{
+    for (int i = 1; i <= 100; i++) {
+        char name[16];
+        snprintf(name, sizeof(name), "%d", i);
+        stops_record(name, STOP_BUDGET, 503);
+    }
+    struct stop_entry entries[STOPS_KEPT];
+    ck_assert_uint_eq(stops_read(entries), STOPS_KEPT);
+    ck_assert_str_eq(entries[0].upstream, "100");
+    ck_assert_str_eq(entries[STOPS_KEPT - 1].upstream, "81");
+}
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, a_reservation_never_passes_its_limit);
+    tcase_add_loop_test(tests, a_bucket_includes_its_bound, 0, DURATION_BUCKETS - 1);
+    tcase_add_test(tests, quantiles_interpolate_and_stop_at_the_last_bound);
+    tcase_add_test(tests, reasons_are_bounded_and_no_retry_is_lost);
+    tcase_add_test(tests, a_flood_of_one_stop_hides_no_other);
+    tcase_add_test(tests, only_the_newest_stops_are_kept);
+}
