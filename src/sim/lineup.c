@@ -1,0 +1,208 @@
+/* Builds the baselines, and finds each config's policy as the daemon would for the request. */
+#include "sim/lineup.h"
+
+#include "config/route.h"
+
+#include <jansson.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    NAIVE_RETRIES = 5,
+    MAX_LABEL_LENGTH = 96,
+};
+
+static const double MAX_ATTEMPTS = 2e9;
+
+static const struct herd_strategy {
+    const char *name;
+    enum strategy strategy;
+    enum jitter jitter;
+} herd_strategies[] = {
+    {"fixed", STRATEGY_FIXED, JITTER_NONE},
+    {"linear", STRATEGY_LINEAR, JITTER_NONE},
+    {"exponential", STRATEGY_EXPONENTIAL, JITTER_NONE},
+    {"equal", STRATEGY_EXPONENTIAL, JITTER_EQUAL},
+    {"full", STRATEGY_EXPONENTIAL, JITTER_FULL},
+    {"decorrelated", STRATEGY_EXPONENTIAL, JITTER_DECORRELATED},
+};
+
+/* A client that repeats any failed request at once, with nothing to hold it back. */
+static struct contender *add_bare(struct lineup *lineup, const char *name, int max_retries,
+                                  const struct world *world)
+{
+    struct contender *contender = &lineup->contenders[lineup->count++];
+    *contender = (struct contender){
+        .policy.retry.max_retries = max_retries,
+        .policy.timeouts = {NEVER_US, NEVER_US, NEVER_US, NEVER_US, NEVER_US, false},
+        .policy.guard.limits = {INT_MAX, INT_MAX},
+        .facts = {.timeout_us = NEVER_US, .listed_method = true},
+    };
+    snprintf(contender->name, sizeof(contender->name), "%s", name);
+    int outcomes[] = {OUTCOME_CONNECT_FAILURE, OUTCOME_RESET, OUTCOME_TIMEOUT, (int)world->status};
+    for (size_t i = 0; i < COUNT_OF(outcomes); i++) {
+        outcome_set_add(&contender->policy.retry.conditions, outcomes[i]);
+    }
+    return contender;
+}
+
+static void add_herd(struct lineup *lineup, const struct policy *policy, const struct world *world)
+{
+    add_bare(lineup, "immediate", (int)world->max_retries, world);
+    for (size_t i = 0; i < COUNT_OF(herd_strategies); i++) {
+        const struct herd_strategy *row = &herd_strategies[i];
+        struct contender *contender = add_bare(lineup, row->name, (int)world->max_retries, world);
+        contender->policy.backoff = policy->backoff;
+        contender->policy.backoff.strategy = row->strategy;
+        contender->policy.backoff.jitter = row->jitter;
+    }
+}
+
+static const char *source_name(const char *path)
+{
+    return path == NULL ? "the default config" : path;
+}
+
+static bool refuse_upstream(const struct config *config, const char *path, const char *name,
+                            struct error *error)
+{
+    struct error names = {"none"};
+    size_t used = 0;
+    for (size_t i = 0; i < config->upstream_count && used < sizeof(names.text); i++) {
+        used += (size_t)snprintf(names.text + used, sizeof(names.text) - used, "%s%s",
+                                 i == 0 ? "" : ", ", config->upstreams[i].name);
+    }
+    if (name == NULL) {
+        return error_set(error, "%s has several upstreams; choose one with --upstream: %s", path,
+                         names.text);
+    }
+    return error_set(error, "%s has no upstream \"%s\"; it has: %s", source_name(path), name,
+                     names.text);
+}
+
+static const struct policy *find_policy(const struct config *config, const char *path,
+                                        const struct options *options, struct error *error)
+{
+    const char *name = options->upstream;
+    if (name == NULL && config->upstream_count == 0) {
+        return &config->defaults;
+    }
+    for (size_t i = 0; i < config->upstream_count; i++) {
+        const struct upstream_config *upstream = &config->upstreams[i];
+        if (name == NULL ? config->upstream_count == 1 : strcmp(name, upstream->name) == 0) {
+            const struct route_config *route =
+                route_path(upstream, str_from(options->method), str_from(options->path));
+            return route == NULL ? &upstream->policy : &route->policy;
+        }
+    }
+    refuse_upstream(config, path, name, error);
+    return NULL;
+}
+
+/* A file goes by its base name, unless another has the same. */
+static const char *short_name(const struct options *options, int index)
+{
+    const char *path = options->configs[index];
+    for (int i = 0; i < options->config_count; i++) {
+        if (i != index && strcmp(basename(options->configs[i]), basename(path)) == 0) {
+            return path;
+        }
+    }
+    return path == NULL ? "defaults" : basename(path);
+}
+
+/* Keeps the end of a long name, from the start of a character. */
+static bool make_label(const char *name, char label[MAX_LABEL_LENGTH + 1], struct error *error)
+{
+    while (strlen(name) > MAX_LABEL_LENGTH || (*name & 0xc0) == 0x80) {
+        name++;
+    }
+    for (size_t i = 0; i <= strlen(name); i++) {
+        label[i] = (char)(name[i] > 0 && name[i] < ' ' ? '?' : name[i]);
+    }
+    json_t *text = json_string(label);
+    json_decref(text);
+    return text != NULL || error_set(error, "%s: the file's name must be UTF-8", label);
+}
+
+static bool add_config(struct lineup *lineup, const struct policy *policy,
+                       const struct options *options, int index, struct error *error)
+{
+    char label[MAX_LABEL_LENGTH + 1];
+    if (!make_label(short_name(options, index), label, error)) {
+        return false;
+    }
+    struct head request = {.method = str_from(options->method), .body_length = BODY_NONE};
+    for (int fleet = 0; fleet <= 1; fleet++) {
+        struct contender *contender = &lineup->contenders[lineup->count++];
+        contender->policy = *policy;
+        contender->facts = classify_request(&policy->retry, &request);
+        contender->fleet = fleet;
+        snprintf(contender->name, sizeof(contender->name), "%s%s", label, fleet ? " + fleet" : "");
+    }
+    return true;
+}
+
+static double most_attempts(const struct policy *policy, const struct world *world)
+{
+    double requests = (double)world_requests(world);
+    double in_time = (double)world->client_timeout_us / (double)world->latency_us;
+    double retries = requests * fmin(policy->retry.max_retries, in_time);
+    const struct budget_settings *budget = &policy->guard.budget;
+    if (budget->enabled) {
+        double seconds = seconds_from_us(world->duration_us + world->client_timeout_us);
+        double unearned = budget->burst + budget->min_per_second * seconds;
+        retries = fmin(retries, (double)world->clients * unearned +
+                                    requests * (budget->ratio + budget->refund));
+    }
+    return requests + retries;
+}
+
+static bool check_work(const struct lineup *lineup, const struct world *world, struct error *error)
+{
+    for (int i = 0; i < lineup->count; i++) {
+        double attempts = most_attempts(&lineup->contenders[i].policy, world);
+        if (attempts > MAX_ATTEMPTS) {
+            return error_set(error,
+                             "\"%s\" could make %.0f attempts, and the limit is %.0f; simulate "
+                             "fewer requests or fewer retries",
+                             lineup->contenders[i].name, attempts, MAX_ATTEMPTS);
+        }
+    }
+    return true;
+}
+
+bool lineup_load(struct lineup *lineup, const struct options *options, struct error *error)
+{
+    const struct world *world = &options->world;
+    if (world->scenario != SCENARIO_HERD) {
+        add_bare(lineup, "no retries", 0, world);
+        add_bare(lineup, "naive retries", NAIVE_RETRIES, world)->policy.timeouts.attempt_us =
+            SECOND_US;
+    }
+    for (int i = 0; i == 0 || i < options->config_count; i++) {
+        const char *path = options->configs[i];
+        struct config *config = config_load(&(struct config_source){.file = path}, error);
+        lineup->configs[i] = config;
+        const struct policy *policy = config ? find_policy(config, path, options, error) : NULL;
+        if (policy == NULL) {
+            return false;
+        }
+        if (world->scenario == SCENARIO_HERD) {
+            add_herd(lineup, policy, world);
+        } else if (!add_config(lineup, policy, options, i, error)) {
+            return false;
+        }
+    }
+    return check_work(lineup, world, error);
+}
+
+void lineup_fini(struct lineup *lineup)
+{
+    for (int i = 0; i < OPTIONS_MAX_CONFIGS; i++) {
+        if (lineup->configs[i] != NULL) {
+            config_free(lineup->configs[i]);
+        }
+    }
+}
