@@ -57,6 +57,7 @@ void budget_refill(struct budget *budget, int64_t now_us)
                    earned_by_time(budget, budget->refilled_us, now_us) / budget->fleet_size);
     } else if (now_us - budget->shared_since_us >= RESERVE_RESTORED_US) {
         budget->tokens = fmax(budget->tokens, share_of_burst(budget));
+        budget->borrowed = 0;
         budget->shared_since_us = now_us;
     }
     /* Threads read the clock at different moments, so time can seem to step back. */
@@ -119,13 +120,34 @@ void budget_withdraw(struct budget *budget, struct waiter *waiter)
     }
 }
 
+/* The fleet may only be slow, so this takes no more than a share of what its bucket last held. */
+static bool borrow(struct budget *budget, int64_t now_us)
+{
+    budget_refill(budget, now_us);
+    double share = budget_tokens(budget, now_us) / budget->fleet_size;
+    if (share - budget->borrowed < WHOLE_TOKEN || !take_local(budget, now_us)) {
+        return false;
+    }
+    budget->borrowed++;
+    return true;
+}
+
+/* Tokens that came late pay for what was borrowed before any is kept. */
+static void take_late_tokens(struct budget *budget, int tokens)
+{
+    int repaid = tokens < budget->borrowed ? tokens : budget->borrowed;
+    budget->borrowed -= repaid;
+    add_tokens(budget, repaid);
+    hold(budget, tokens - repaid);
+}
+
 bool budget_collect(struct budget *budget, struct waiter *waiter, int64_t now_us)
 {
     if (waiter->answer != ANSWER_PENDING) {
         return waiter->answer == ANSWER_GRANTED;
     }
     budget_withdraw(budget, waiter);
-    return take_local(budget, now_us);
+    return borrow(budget, now_us);
 }
 
 double budget_tokens(struct budget *budget, int64_t now_us)
@@ -148,7 +170,7 @@ static void fall_back(struct budget *budget, int64_t now_us)
 {
     add_tokens(budget, budget->earned);
     budget->earned = 0;
-    budget->ordered = 0;
+    budget->ordered = budget->borrowed = 0;
     while (budget->queued > 0) {
         answer_oldest(budget, take_local(budget, now_us));
     }
@@ -191,7 +213,7 @@ void budget_fill_order(struct budget *budget, int wanted, int granted, int64_t n
         answer_oldest(budget, answered < granted);
     }
     if (granted > answered) {
-        hold(budget, granted - answered);
+        take_late_tokens(budget, granted - answered);
     }
     if (granted < wanted) {
         budget->ask_again_us = now_us + REFUSAL_MEMORY_US;

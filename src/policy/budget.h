@@ -26,6 +26,7 @@ struct budget {
     bool shared;
     int fleet_size; /* 1 without a fleet */
     int held;       /* tokens that came for requests that had stopped waiting */
+    int borrowed;   /* from the reserve, by requests whose answer is late */
     int queued, ordered;
     struct list queue;
     double earned;

@@ -138,12 +138,22 @@ static int64_t cutoff_us(const struct retry *retry)
     return retry->cutoff_us;
 }
 
+static void run_out(struct retry *retry, int64_t limit_us, int64_t now_us)
+{
+    if (limit_us < machine_deadline_us(retry)) {
+        machine_expire(retry, STOP_CLIENT_LEFT);
+        return;
+    }
+    /* An upstream that is too slow for every deadline must still be throttled. */
+    slot_tell_throttle(retry, false, now_us);
+    machine_expire(retry, STOP_DEADLINE);
+}
+
 static bool keep_flying(struct retry *retry, struct turn *turn)
 {
     int64_t until_us = time_min(machine_deadline_us(retry), cutoff_us(retry));
     if (turn->now_us >= until_us) {
-        machine_expire(retry,
-                       until_us == machine_deadline_us(retry) ? STOP_DEADLINE : STOP_CLIENT_LEFT);
+        run_out(retry, until_us, turn->now_us);
         return false;
     }
     for (int i = 0; i < RETRY_SLOTS; i++) {

@@ -14,8 +14,7 @@ int64_t hedge_delay_us(const struct retry *retry)
     return settings->after_us;
 }
 
-/* A hedge that loses ran for only a part of its time, so hedges would make the upstream look fast.
- */
+/* A hedge that loses is cut short, so hedges would make the upstream look fast. */
 void hedge_measure(struct retry *retry, const struct slot *slot, int64_t now_us)
 {
     if (retry->policy->hedge.percentile > 0 && !slot->hedge && !retry->resumed) {

@@ -76,6 +76,7 @@ void slot_resend(struct retry *retry, int index, struct turn *turn);
 
 /* Tells the guard what an attempt's result says of the upstream. */
 void slot_account(struct retry *retry, struct slot *slot, bool wins, struct turn *turn);
+void slot_tell_throttle(struct retry *retry, bool success, int64_t now_us);
 void slot_note_doubt(struct retry *retry, const struct result *result);
 void slot_release_place(struct retry *retry, struct slot *slot);
 

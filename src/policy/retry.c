@@ -98,7 +98,11 @@ void retry_on_phase(struct retry *retry, int slot, enum attempt_phase phase, int
     }
     attempt->phase = phase;
     attempt->connected |= phase == PHASE_CONNECTED;
-    attempt->result.sent |= phase >= PHASE_SENDING;
+    if (phase >= PHASE_SENDING && !attempt->result.sent) {
+        attempt->result.sent = true;
+        /* A request that was still waiting at the client's FIN gets its full second too. */
+        retry->cutoff_us = time_max(retry->cutoff_us, now_us + AFTER_FIN_US);
+    }
     attempt->timeout_at_us =
         phase == PHASE_AWAITING ? now_us + retry->policy->timeouts.attempt_us : NEVER_US;
 }

@@ -41,6 +41,12 @@ void slot_note_doubt(struct retry *retry, const struct result *result)
     }
 }
 
+void slot_tell_throttle(struct retry *retry, bool success, int64_t now_us)
+{
+    throttle_record(&retry->guard->throttle, !retry->counted, success, now_us);
+    retry->counted = true;
+}
+
 void slot_account(struct retry *retry, struct slot *slot, bool wins, struct turn *turn)
 {
     struct guard *guard = retry->guard;
@@ -53,8 +59,7 @@ void slot_account(struct retry *retry, struct slot *slot, bool wins, struct turn
     /* A 429 shows that the upstream is alive, and the limit may be one caller's alone. */
     breaker_record(&guard->breaker, &slot->ticket, success || result->status == 429, turn->now_us,
                    turn->rng);
-    throttle_record(&guard->throttle, !retry->counted, success, turn->now_us);
-    retry->counted = true;
+    slot_tell_throttle(retry, success, turn->now_us);
     if (success) {
         budget_on_success(&guard->budget, slot->paid && wins);
     }
@@ -75,6 +80,7 @@ void slot_drop(struct retry *retry, struct slot *slot)
 {
     breaker_cancel(&retry->guard->breaker, &slot->ticket);
     slot_release_place(retry, slot);
+    /* A stale attempt was dropped already, and its resend has not started. */
+    slot->dropped |= slot->state != SLOT_STALE;
     slot->state = SLOT_EMPTY;
-    slot->dropped = true;
 }
