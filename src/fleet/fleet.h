@@ -1,5 +1,4 @@
-/* Shares every upstream's retry budget with other sidecars, through Redis, on a thread of its own.
- */
+/* Shares each upstream's retry budget with other sidecars, through Redis, on its own thread. */
 #pragma once
 
 #include "config/config.h"
@@ -18,5 +17,5 @@ struct fleet *fleet_start(const struct fleet_settings *settings,
 /* After RETRY_ASK, from any thread, with the upstream pinned and not locked. Never blocks. */
 void fleet_ask(struct fleet *fleet, struct upstream *upstream);
 
-/* No fleet_ask may be running or follow. Upstreams go back to budgets of their own. Takes NULL. */
+/* For when the process ends: no fleet_ask may be running or follow. Takes NULL. */
 void fleet_stop(struct fleet *fleet);

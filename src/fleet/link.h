@@ -49,8 +49,7 @@ struct link {
 
 void link_open(struct link *link);
 
-/* Moves on towards LINK_READY, and breaks a link that has gone silent. The owner's task calls it.
- */
+/* For the owner's task: moves on towards LINK_READY, and breaks a link that has gone silent. */
 enum link_state link_poll(struct link *link);
 
 /* On a link that is not ready, the call ends at once with no reply. */

@@ -76,11 +76,12 @@ static void beat(struct member *member)
 {
     /* Jitter keeps sidecars that started together from calling together for ever. */
     member->next_us = loop_now_us() + rng_between(loop_rng(), HEARTBEAT_US * 9 / 10, HEARTBEAT_US);
+    /* Earnings keep until Redis has caught up, so that calls cannot pile up on a slow one. */
     if (!member->beating) {
         member->beating = true;
         link_call(&member->link, &member->heartbeat);
+        order_place_all(member);
     }
-    order_place_all(member);
 }
 
 static void fall_back(struct member *member)
@@ -152,7 +153,4 @@ void member_fini(struct member *member)
     resolver_free(member->link.resolver);
     task_fini(&member->task);
     free(member->sidecars_key);
-    member->standing = STANDING_AWAY;
-    member->size = 0;
-    publish(member);
 }
