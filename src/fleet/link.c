@@ -1,4 +1,4 @@
-/* The connection to Redis, on hiredis. Its callbacks only record; link_close alone frees. */
+/* The connection to Redis, on hiredis. */
 #include "fleet/link.h"
 
 #include <hiredis/adapters/libevent.h>
@@ -13,6 +13,16 @@ static void break_link(struct link *link, const char *cause)
         link->state = LINK_BROKEN;
         (void)snprintf(link->cause, sizeof link->cause, "%s", cause);
         task_wake(link->owner);
+    }
+}
+
+/* Inside a callback, hiredis puts the freeing off until that returns. */
+static void hang_up(struct link *link)
+{
+    redisAsyncContext *redis = link->redis;
+    link->redis = NULL;
+    if (redis != NULL) {
+        redisAsyncFree(redis);
     }
 }
 
@@ -78,6 +88,8 @@ static void on_loaded(redisAsyncContext *redis, void *answer, void *context)
     }
     if (reply->type != REDIS_REPLY_STRING || (size_t)reply->len != sizeof link->digest - 1) {
         break_link(link, is_error(reply) ? reply->str : "unexpected reply");
+        /* This may be no Redis at all, and hiredis aborts on a reply that nothing asked for. */
+        hang_up(link);
         return;
     }
     memcpy(link->digest, reply->str, sizeof link->digest);
@@ -102,15 +114,6 @@ static void greet(struct link *link)
                     redisAsyncCommand(redis, on_selected, NULL, "SELECT %d", settings->database));
     }
     note_queued(link, redisAsyncCommand(redis, on_loaded, NULL, "SCRIPT LOAD %s", link->script));
-}
-
-static void hang_up(struct link *link)
-{
-    redisAsyncContext *redis = link->redis;
-    link->redis = NULL;
-    if (redis != NULL) {
-        redisAsyncFree(redis);
-    }
 }
 
 /* The link is broken only when no address is left to try. */

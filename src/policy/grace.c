@@ -66,9 +66,14 @@ void grace_join(struct grace *grace, struct waiter *waiter, int64_t length_us)
     grace->pace_us = time_min(grace->pace_us, LONGEST_RELEASE_US / grace->count);
 }
 
+static bool is_first(const struct grace *grace, const struct waiter *waiter)
+{
+    return grace->queue.next == &waiter->link;
+}
+
 void grace_leave(struct grace *grace, struct waiter *waiter)
 {
-    bool was_first = waiter_first(&grace->queue) == waiter;
+    bool was_first = is_first(grace, waiter);
     list_remove(&waiter->link);
     if (--grace->count == 0) {
         grace->longest_us = 0;
@@ -117,7 +122,7 @@ enum grace_turn grace_poll(struct grace *grace, struct waiter *waiter, int64_t l
 {
     int64_t ends_us = grace->began_us + length_us;
     enum grace_turn turn;
-    if (waiter_first(&grace->queue) != waiter) {
+    if (!is_first(grace, waiter)) {
         turn = poll_behind(grace, length_us, now_us, until_us);
     } else if (grace_holds(grace, length_us, now_us)) {
         turn = poll_probe(grace, waiter, ends_us, now_us, until_us);
