@@ -86,7 +86,8 @@ static void refuse(struct session *session, enum refusal refusal, const char *ca
     session->version = 11;
     session->connection.keep_alive = false;
     buffer_release(&session->connection.input);
-    session->server->service->on_refusal(&session->connection.stream, refusal, cause);
+    struct service *service = session->server->service;
+    service->on_refusal(service, &session->connection.stream, refusal, cause);
 }
 
 static void serve(struct session *session, struct head *request)

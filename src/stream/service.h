@@ -27,5 +27,6 @@ enum refusal {
 struct service {
     void (*on_request)(struct service *service, struct stream *stream, struct client *client,
                        struct head *request);
-    void (*on_refusal)(struct stream *stream, enum refusal refusal, const char *cause);
+    void (*on_refusal)(struct service *service, struct stream *stream, enum refusal refusal,
+                       const char *cause);
 };

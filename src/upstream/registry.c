@@ -27,6 +27,9 @@ static void forget(struct shelf *shelf, struct upstream *upstream)
 {
     table_remove(&shelf->by_name, &upstream->entry);
     list_remove(&upstream->link);
+    if (!upstream->listed) {
+        tally_retire(&upstream->tally);
+    }
     upstream_free(upstream);
 }
 
@@ -72,7 +75,7 @@ static void apply_fleet(struct upstream *upstream, void *context)
     upstream_lock(upstream);
     if (registry->fleet_connected) {
         guard_join_fleet(&upstream->guard, registry->fleet_size, loop_now_us());
-    } else if (registry->fleet_size > 0) {
+    } else {
         guard_leave_fleet(&upstream->guard, registry->fleet_size, loop_now_us());
     }
     upstream_unlock(upstream);

@@ -1,0 +1,206 @@
+/* A worker's thread, and the jobs that the main thread has it do. */
+#include "daemon/worker.h"
+
+#include "daemon/entrance.h"
+#include "io/buffer.h"
+
+#include <semaphore.h>
+#include <stdlib.h>
+
+struct worker {
+    struct worker_setup setup;
+    pthread_t thread;
+    struct loop *loop;
+    struct proxy proxy;
+    struct list entrances;
+    struct task sweep;
+    atomic_bool idle;
+    bool running;
+
+    /* The call in hand. */
+    struct task answer;
+    struct doorbell asked;
+    sem_t answered;
+    bool (*job)(struct worker *worker);
+    struct plan *plan;
+    struct error *error;
+    bool succeeded;
+};
+
+static struct entrance *entrance_at(struct list *node)
+{
+    return CONTAINER_OF(node, struct entrance, link);
+}
+
+/* Frees the entrances that have drained. */
+static void sweep(struct task *task)
+{
+    struct worker *worker = CONTAINER_OF(task, struct worker, sweep);
+    LIST_EACH (node, &worker->entrances) {
+        struct entrance *entrance = entrance_at(node);
+        if (!entrance->port && h1_server_is_empty(&entrance->server)) {
+            entrance_free(entrance);
+        }
+    }
+    if (list_is_empty(&worker->entrances)) {
+        atomic_store(&worker->idle, true);
+        doorbell_ring(worker->setup.idle);
+    }
+}
+
+static bool has_entrance(struct worker *worker, const struct port *port)
+{
+    LIST_EACH (node, &worker->entrances) {
+        if (entrance_at(node)->port == port) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool job_prepare(struct worker *worker)
+{
+    LIST_EACH (node, worker->setup.ports) {
+        if (has_entrance(worker, port_at(node))) {
+            continue;
+        }
+        struct entrance *entrance = entrance_new(port_at(node), &worker->proxy);
+        if (!entrance) {
+            return error_set(worker->error, "out of memory");
+        }
+        list_append(&worker->entrances, &entrance->link);
+    }
+    return true;
+}
+
+static bool job_serve(struct worker *worker)
+{
+    struct plan *plan = worker->plan;
+    LIST_EACH (node, &worker->entrances) {
+        struct entrance *entrance = entrance_at(node);
+        const struct port *port = entrance->port;
+        if (port && plan && port->listener && port->listener != &plan->config->admin) {
+            entrance_open(entrance, plan, worker->setup.shared);
+        } else if (port) {
+            entrance_drain(entrance, &worker->sweep);
+        }
+    }
+    if (plan) {
+        proxy_configure(&worker->proxy, plan->config);
+    }
+    return true;
+}
+
+static bool job_ping(struct worker *worker)
+{
+    return worker->running;
+}
+
+static bool job_stop(struct worker *worker)
+{
+    worker->running = false;
+    return true;
+}
+
+static void answer(struct task *task)
+{
+    struct worker *worker = CONTAINER_OF(task, struct worker, answer);
+    worker->succeeded = worker->job(worker);
+    sem_post(&worker->answered);
+}
+
+static bool await_answer(struct worker *worker)
+{
+    while (sem_wait(&worker->answered) != 0) {
+        /* Interrupted. */
+    }
+    return worker->succeeded;
+}
+
+static bool call(struct worker *worker, bool (*job)(struct worker *))
+{
+    worker->job = job;
+    doorbell_ring(&worker->asked);
+    return await_answer(worker);
+}
+
+static void *run(void *context)
+{
+    struct worker *worker = context;
+    pthread_setname_np(pthread_self(), "retryd-worker");
+    loop_enter(worker->loop);
+    task_init(&worker->sweep, sweep);
+    task_init(&worker->answer, answer);
+    doorbell_init(&worker->asked, &worker->answer);
+    worker->running = worker->succeeded =
+        proxy_init(&worker->proxy, worker->setup.config, worker->setup.fleet, worker->error);
+    sem_post(&worker->answered);
+    while (worker->running) {
+        loop_turn();
+    }
+    proxy_fini(&worker->proxy);
+    LIST_EACH (node, &worker->entrances) {
+        entrance_free(entrance_at(node));
+    }
+    buffer_free_spares();
+    return NULL;
+}
+
+static void worker_free(struct worker *worker)
+{
+    loop_free(worker->loop);
+    sem_destroy(&worker->answered);
+    free(worker);
+}
+
+struct worker *worker_start(const struct worker_setup *setup, struct error *error)
+{
+    struct worker *worker = calloc(1, sizeof *worker);
+    if (!worker) {
+        error_set(error, "out of memory");
+        return NULL;
+    }
+    worker->setup = *setup;
+    worker->error = error;
+    worker->loop = loop_new();
+    list_init(&worker->entrances);
+    sem_init(&worker->answered, 0, 0);
+    if (!worker->loop || pthread_create(&worker->thread, NULL, run, worker) != 0) {
+        error_set(error, "cannot start a worker: out of threads, descriptors or memory");
+    } else if (await_answer(worker)) {
+        return worker;
+    } else {
+        pthread_join(worker->thread, NULL);
+    }
+    worker_free(worker);
+    return NULL;
+}
+
+void worker_stop(struct worker *worker)
+{
+    call(worker, job_stop);
+    pthread_join(worker->thread, NULL);
+    worker_free(worker);
+}
+
+bool worker_prepare(struct worker *worker, struct error *error)
+{
+    worker->error = error;
+    return call(worker, job_prepare);
+}
+
+void worker_serve(struct worker *worker, struct plan *plan)
+{
+    worker->plan = plan;
+    call(worker, job_serve);
+}
+
+void worker_ping(struct worker *worker)
+{
+    call(worker, job_ping);
+}
+
+bool worker_is_idle(const struct worker *worker)
+{
+    return atomic_load(&worker->idle);
+}

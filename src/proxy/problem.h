@@ -1,0 +1,22 @@
+/* What retryd tells a client when it has no upstream's response to give. */
+#pragma once
+
+#include "policy/retry.h"
+#include "stream/service.h"
+
+/* Every phrase is a constant. A status of 0 means that there is no problem. */
+struct problem {
+    int status;
+    const char *error;  /* a proxy error type of RFC 9209 */
+    const char *cause;  /* what happened */
+    const char *advice; /* what to change; may be NULL */
+    enum stop stop;
+};
+
+struct problem problem_bad_request(const char *cause);
+struct problem problem_denied(const char *cause, const char *advice);
+struct problem problem_overloaded(const char *cause, const char *advice);
+
+/* `cause` may be NULL in these two. */
+struct problem problem_of_refusal(enum refusal refusal, const char *cause);
+struct problem problem_of_stop(enum stop stop, enum failure failure, const char *cause);

@@ -1,0 +1,152 @@
+/* Problem documents (RFC 9457) with their Proxy-Status, and the answers to OPTIONS and TRACE. */
+#include "proxy/reply.h"
+
+#include "io/buffer.h"
+
+#include <ctype.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <time.h>
+
+enum {
+    DETAIL_SIZE = 512,
+    DOCUMENT_SIZE = 1024,
+};
+
+static const char *reason_for(int status)
+{
+    static const struct {
+        int status;
+        const char *reason;
+    } reasons[] = {
+        {400, "Bad Request"},     {403, "Forbidden"},
+        {408, "Request Timeout"}, {431, "Request Header Fields Too Large"},
+        {502, "Bad Gateway"},     {503, "Service Unavailable"},
+        {504, "Gateway Timeout"}, {505, "HTTP Version Not Supported"},
+        {508, "Loop Detected"},
+    };
+    for (size_t i = 0; i < COUNT_OF(reasons); i++) {
+        if (reasons[i].status == status) {
+            return reasons[i].reason;
+        }
+    }
+    return "OK";
+}
+
+struct str reply_date(void)
+{
+    static _Thread_local time_t written;
+    static _Thread_local char text[sizeof "Sun, 06 Nov 1994 08:49:37 GMT"];
+    time_t now = time(NULL);
+    if (now != written) {
+        struct tm parts;
+        strftime(text, sizeof text, "%a, %d %b %Y %H:%M:%S GMT", gmtime_r(&now, &parts));
+        written = now;
+    }
+    return (struct str){text, sizeof text - 1};
+}
+
+void reply_init(struct reply *reply, struct stream *stream, const struct head *request)
+{
+    reply->stream = stream;
+    reply->head_only = request && str_equal(request->method, STR("HEAD"));
+    reply->last = !request || (request->body_length != BODY_NONE && request->body_length != 0);
+    reply->retry_after_us = 0;
+    edits_init(&reply->edits, 0);
+}
+
+/* A failure needs no handling here: closing a stream whose message has not ended cuts it. */
+static void send_reply(struct reply *reply, int status, struct str body)
+{
+    struct stream *stream = reply->stream;
+    struct outgoing head = {
+        .status = status,
+        .reason = str_from(reason_for(status)),
+        .body_length = (int64_t)body.len,
+        .last = reply->last,
+    };
+    edits_append(&reply->edits, FIELD_DATE, reply_date());
+    edits_apply(&reply->edits, &head);
+    size_t taken = 0;
+    if (stream->ops->write_head(stream, &head) == STREAM_OK &&
+        (reply->head_only || body.len == 0 ||
+         stream->ops->write(stream, body, &taken) == STREAM_OK)) {
+        stream->ops->write_end(stream, NULL);
+    }
+}
+
+/* Empty when memory is short: the status and the fields still tell. */
+static struct str describe(const struct problem *problem, char text[DOCUMENT_SIZE])
+{
+    char detail[DETAIL_SIZE];
+    snprintf(detail, sizeof detail, "%s.%s%s", problem->cause, problem->advice ? " " : "",
+             problem->advice ? problem->advice : "");
+    detail[0] = (char)toupper(detail[0]);
+    json_t *document =
+        json_pack("{s:s, s:i, s:s, s:s, s:s*}", "title", reason_for(problem->status), "status",
+                  problem->status, "detail", detail, "error", problem->error, "stop",
+                  problem->stop == STOP_NONE ? NULL : stop_name(problem->stop));
+    size_t length = json_dumpb(document, text, DOCUMENT_SIZE - 1, 0);
+    json_decref(document);
+    if (length == 0 || length >= DOCUMENT_SIZE) {
+        return STR("");
+    }
+    text[length] = '\n';
+    return (struct str){text, length + 1};
+}
+
+void reply_problem(struct reply *reply, const struct problem *problem)
+{
+    char proxy_status[64];
+    char document[DOCUMENT_SIZE];
+    struct str body = describe(problem, document);
+    snprintf(proxy_status, sizeof proxy_status, "retryd; error=%s", problem->error);
+    edits_append(&reply->edits, FIELD_PROXY_STATUS, str_from(proxy_status));
+    if (body.len > 0) {
+        edits_append(&reply->edits, FIELD_CONTENT_TYPE, STR("application/problem+json"));
+    }
+    if (problem->status == 503) {
+        int64_t seconds = (time_max(reply->retry_after_us, 1) + SECOND_US - 1) / SECOND_US;
+        edits_replace_count(&reply->edits, FIELD_RETRY_AFTER, seconds);
+    }
+    reply->last |= problem->status == 400 || problem->status == 408;
+    send_reply(reply, problem->status, body);
+}
+
+static bool put_line(struct buffer **text, struct str start, struct str middle, struct str end)
+{
+    if (!buffer_reserve(text, start.len + middle.len + end.len + 2)) {
+        return false;
+    }
+    char *tail = str_put(str_put(str_put(buffer_tail(*text), start), middle), end);
+    (*text)->end = (size_t)(str_put(tail, STR("\r\n")) - (*text)->data);
+    return true;
+}
+
+/* The request as it came, less its credentials. */
+static bool echo(struct buffer **text, const struct head *request)
+{
+    const uint64_t secret = FIELD_BIT(FIELD_AUTHORIZATION) | FIELD_BIT(FIELD_COOKIE) |
+                            FIELD_BIT(FIELD_PROXY_AUTHORIZATION);
+    struct str version = request->version == 10 ? STR(" HTTP/1.0") : STR(" HTTP/1.1");
+    bool whole = put_line(text, STR("TRACE "), request->target, version);
+    for (size_t i = 0; whole && i < request->field_count; i++) {
+        const struct field *field = &request->fields[i];
+        if (!(FIELD_BIT(field->id) & secret)) {
+            whole = put_line(text, field->name, STR(": "), field->value);
+        }
+    }
+    return whole && put_line(text, STR(""), STR(""), STR(""));
+}
+
+void reply_as_final_recipient(struct reply *reply, const struct head *request)
+{
+    struct buffer *text = NULL;
+    if (!str_equal(request->method, STR("TRACE"))) {
+        send_reply(reply, 200, STR(""));
+    } else if (echo(&text, request)) {
+        edits_append(&reply->edits, FIELD_CONTENT_TYPE, STR("message/http"));
+        send_reply(reply, 200, buffer_bytes(text));
+    }
+    buffer_release(&text);
+}

@@ -1,0 +1,25 @@
+/* Responses that retryd writes itself. Each is only buffered: closing the stream sends it. */
+#pragma once
+
+#include "proxy/edits.h"
+#include "proxy/problem.h"
+
+/* Where a reply goes, and how. */
+struct reply {
+    struct stream *stream;
+    bool head_only;
+    bool last;              /* the connection closes after it */
+    int64_t retry_after_us; /* for a 503; at least a second is sent */
+    struct edits edits;
+};
+
+/* `request` is NULL when none could be read. */
+void reply_init(struct reply *reply, struct stream *stream, const struct head *request);
+
+void reply_problem(struct reply *reply, const struct problem *problem);
+
+/* For an OPTIONS or a TRACE that goes no further. */
+void reply_as_final_recipient(struct reply *reply, const struct head *request);
+
+/* The present time as a Date field's value, valid until this thread's next call. */
+struct str reply_date(void);
