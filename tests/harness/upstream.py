@@ -8,12 +8,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from .lifetime import defer
-from .ports import locate, reserve_port
+from .ports import Address, locate, reserve_port
 from .waiting import PATIENCE
 from .wire import Connection, Message, reply
 
-# What to do about one request: send these bytes, or call this function.
-Step = bytes | Callable[[Connection, Message], object]
+Action = Callable[[Connection, Message], object]
+Step = bytes | Action  # what to do about one request: send these bytes, or call this function
 
 OK = reply(200, body=b"ok")
 BUSY = reply(503, body=b"busy")
@@ -32,7 +32,7 @@ def stall(connection: Connection, _: Message) -> None:
     connection.read_to_end()
 
 
-def then(*steps: Step) -> Step:
+def then(*steps: Step) -> Action:
     """Several steps for one request, such as then(OK[:10], reset)."""
 
     def each(connection: Connection, request: Message) -> None:
@@ -77,7 +77,7 @@ class Upstream:
     """Request n gets step n of the script, and later ones get the last step.
 
     `host` is a loopback address or the path of a Unix socket. With listening=False it refuses
-    connections until start().
+    connections until start(). With recording=False it keeps no requests, for long runs.
     """
 
     def __init__(
@@ -87,16 +87,18 @@ class Upstream:
         port: int = 0,
         tls: ssl.SSLContext | None = None,
         listening: bool = True,
+        recording: bool = True,
     ) -> None:
         self.requests: list[Message] = []  # each appears just before its step runs
         self.connections = 0  # accepted so far
         self.port = 0 if isinstance(host, Path) else port or reserve_port()
-        self.address = host if isinstance(host, Path) else (host, self.port)
+        self.address: Address = host if isinstance(host, Path) else (host, self.port)
         self.authority = f"[{host}]:{self.port}" if ":" in str(host) else f"{host}:{self.port}"
         scheme = "https" if tls else "http"
         self.url = f"{scheme}://{self.authority}" if self.port else f"unix:{host}"
         self._script = list(script)
         self._tls = tls
+        self._recording = recording
         self._listener: socket.socket | None = None
         self._open: dict[int, socket.socket] = {}
         self._changed = threading.Condition()
@@ -181,7 +183,8 @@ class Upstream:
             step = self._script.pop(0) if len(self._script) > 1 else self._script[0]
         if not isinstance(step, early):
             connection.read_body(request)
-        with self._changed:
-            self.requests.append(request)
-            self._changed.notify_all()
+        if self._recording:
+            with self._changed:
+                self.requests.append(request)
+                self._changed.notify_all()
         _perform(step, connection, request)
