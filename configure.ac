@@ -52,6 +52,8 @@ PKG_CHECK_MODULES([HIREDIS], [hiredis])
 AC_CHECK_LIB([evhtp], [evhtp_new], [AC_SUBST([EVHTP_LIBS], [-levhtp])],
              [AC_MSG_ERROR([libevhtp is required])])
 PKG_CHECK_MODULES([CHECK], [check], [], [AC_MSG_WARN([make check needs the check library])])
+# A unit test compares our HTTP framing with llhttp's, built from the sources in node-llhttp.
+AM_CONDITIONAL([HAVE_LLHTTP], [test -f /usr/share/llhttp/llhttp.c])
 
 AC_ARG_WITH([systemd], [AS_HELP_STRING([--without-systemd], [build without libsystemd])])
 AS_IF([test "$with_systemd" != no],

@@ -87,7 +87,11 @@ configure() {
     asan) flags=(CFLAGS="-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all") ;;
     tsan) flags=(CFLAGS="-O1 -g -fsanitize=thread") ;;
     coverage) flags=(CFLAGS="-O0 -g --coverage -fprofile-update=atomic") ;;
-    *) die "unknown build '$1': choose release, asan, tsan or coverage" ;;
+    fuzz)
+        flags=(CC=clang
+            CFLAGS="-O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all")
+        ;;
+    *) die "unknown build '$1': choose release, asan, tsan, coverage or fuzz" ;;
     esac
     export RETRYD_BUILD=$root/build/$1
     [[ -f $root/configure ]] || (cd "$root" && autoreconf --install) >&2
