@@ -86,7 +86,7 @@ def kubernetes_config():
 
 @pytest.mark.parametrize(
     "text",
-    [(ROOT / "systemd/retryd.yaml").read_text(), kubernetes_config()],
+    [(ROOT / "conf/retryd.yaml").read_text(), kubernetes_config()],
     ids=["systemd", "kubernetes"],
 )
 def test_a_packaged_configuration_passes_the_check_with_no_warning(text):
