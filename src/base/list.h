@@ -7,9 +7,11 @@
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 /* The body may remove or free `node`, and no other. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `node` is being declared. */
 #define LIST_EACH(node, head)                                                              \
     for (struct list *node = (head)->next, *node##_after = (node)->next; (node) != (head); \
          (node) = node##_after, node##_after = (node)->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 struct list {
     struct list *prev, *next;

@@ -64,6 +64,7 @@ static void session_free(struct session *session)
     } else {
         metric_add(METRIC_CLIENT_CONNECTIONS, -1);
     }
+    server->service->on_close(server->service, &session->client);
     h1_connection_fini(&session->connection);
     task_fini(&session->task);
     list_remove(&session->link);

@@ -229,6 +229,10 @@ static void on_response(struct attempt *attempt, struct head *response)
         fail(attempt, FAILURE_MALFORMED, "the upstream switched protocols unasked");
         return;
     }
+    if (response->codings.len > 0 && exchange->request->version == 10) {
+        fail(attempt, FAILURE_MALFORMED, "the response has a transfer coding that HTTP/1.0 lacks");
+        return;
+    }
     attempt->result = classify_response(response, attempt->connection->reused, loop_wall_us());
     if (!is_worth_holding(attempt)) {
         finish(attempt);

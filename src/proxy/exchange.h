@@ -37,7 +37,8 @@ struct exchange {
 
     struct retry retry;
     struct attempt *attempts[RETRY_SLOTS];
-    const char *cause; /* of `cause_failure`, the latest that an attempt reported */
+    int earlier_attempts; /* those before the latest backoff */
+    const char *cause;    /* of `cause_failure`, the latest that an attempt reported */
     enum failure cause_failure;
     bool continued; /* the client has had its 100 */
 
@@ -48,7 +49,6 @@ struct exchange {
     struct relay download;
 
     enum request_outcome outcome;
-    int counted_attempts;
 };
 
 /* On success it takes over `target`, `stream` and `request`. False when memory is short. */

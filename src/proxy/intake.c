@@ -96,9 +96,16 @@ static void on_refusal(struct service *service, struct stream *stream, enum refu
     answer(stream, NULL, &problem);
 }
 
+static void on_close(struct service *service, const struct client *client)
+{
+    if (client->pinned) {
+        pool_close_client(&CONTAINER_OF(service, struct intake, service)->proxy->pool, client->id);
+    }
+}
+
 void intake_init(struct intake *intake, struct proxy *proxy, uint32_t mark)
 {
-    *intake = (struct intake){.service = {on_request, on_refusal}, .proxy = proxy};
+    *intake = (struct intake){.service = {on_request, on_refusal, on_close}, .proxy = proxy};
     snprintf(intake->via[0], VIA_SIZE, "1.0 retryd-%08" PRIx32, mark);
     snprintf(intake->via[1], VIA_SIZE, "1.1 retryd-%08" PRIx32, mark);
 }

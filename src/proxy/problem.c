@@ -18,7 +18,7 @@ static const struct problem refusals[] = {
 };
 
 static const struct problem failures[] = {
-    [FAILURE_NONE] = {502, "destination_unavailable", "no further attempt was made", NULL,
+    [FAILURE_NONE] = {502, "destination_unavailable", "the next attempt could not start", NULL,
                       STOP_NONE},
     [FAILURE_DNS] = {502, "dns_error", "the name did not resolve", NULL, STOP_NONE},
     [FAILURE_REFUSED] = {502, "connection_refused", "the connection was refused", NULL, STOP_NONE},
@@ -64,7 +64,7 @@ struct problem problem_of_refusal(enum refusal refusal, const char *cause)
     return problem;
 }
 
-struct problem problem_of_stop(enum stop stop, enum failure failure, const char *cause)
+struct problem problem_of_stop(enum stop stop, enum failure failure, const char *cause, bool fresh)
 {
     struct problem problem = failures[failure];
     problem.stop = stop;
@@ -76,7 +76,8 @@ struct problem problem_of_stop(enum stop stop, enum failure failure, const char 
         !cause) {
         problem.cause = "no response came in time";
     }
-    if (stop == STOP_BREAKER_OPEN || stop == STOP_THROTTLED || stop == STOP_OVERLOADED) {
+    if ((stop == STOP_BREAKER_OPEN && !fresh) || stop == STOP_THROTTLED ||
+        stop == STOP_OVERLOADED) {
         problem.status = 503;
     }
     return problem;

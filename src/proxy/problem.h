@@ -17,6 +17,6 @@ struct problem problem_bad_request(const char *cause);
 struct problem problem_denied(const char *cause, const char *advice);
 struct problem problem_overloaded(const char *cause, const char *advice);
 
-/* `cause` may be NULL in these two. */
+/* `cause` may be NULL in these two. `fresh` when no wait has followed the last attempt. */
 struct problem problem_of_refusal(enum refusal refusal, const char *cause);
-struct problem problem_of_stop(enum stop stop, enum failure failure, const char *cause);
+struct problem problem_of_stop(enum stop stop, enum failure failure, const char *cause, bool fresh);

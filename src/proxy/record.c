@@ -17,7 +17,7 @@ static const char *upstream_name(const struct exchange *exchange)
 /* An attempt can be undone while it is dialing, so it is counted once it is over. */
 static void count_attempts(struct exchange *exchange)
 {
-    for (; exchange->counted_attempts < exchange->retry.attempts; exchange->counted_attempts++) {
+    for (; exchange->earlier_attempts < exchange->retry.attempts; exchange->earlier_attempts++) {
         tally_attempt(&exchange->target.upstream->tally);
     }
 }

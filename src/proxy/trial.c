@@ -50,7 +50,8 @@ static bool give_up(struct exchange *exchange, int64_t retry_after_us)
 {
     const struct retry *retry = &exchange->retry;
     const char *cause = exchange->cause_failure == retry->last.failure ? exchange->cause : NULL;
-    struct problem problem = problem_of_stop(retry->stop, retry->last.failure, cause);
+    bool fresh = retry->attempts > exchange->earlier_attempts;
+    struct problem problem = problem_of_stop(retry->stop, retry->last.failure, cause, fresh);
     record_stop(exchange, problem.status, problem.cause);
     enum request_outcome outcome = REQUEST_FAILURE;
     if (retry->stop == STOP_CLIENT_LEFT) {

@@ -23,10 +23,11 @@ enum refusal {
     REFUSAL_SHORTAGE,
 };
 
-/* Both answer on `stream` and close it, now or later. The first takes over `request`. */
+/* The first two answer on `stream` and close it, now or later. The first takes over `request`. */
 struct service {
     void (*on_request)(struct service *service, struct stream *stream, struct client *client,
                        struct head *request);
     void (*on_refusal)(struct service *service, struct stream *stream, enum refusal refusal,
                        const char *cause);
+    void (*on_close)(struct service *service, const struct client *client);
 };

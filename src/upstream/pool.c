@@ -181,6 +181,16 @@ bool pool_close_idle(struct pool *pool)
     return any;
 }
 
+void pool_close_client(struct pool *pool, uint64_t client_id)
+{
+    LIST_EACH (node, &pool->idle) {
+        struct connection *connection = CONTAINER_OF(node, struct connection, in_pool);
+        if (connection->rack->key.client_id == client_id) {
+            connection_free(connection);
+        }
+    }
+}
+
 void pool_close_variants(struct pool *pool)
 {
     LIST_EACH (node, &pool->idle) {

@@ -45,5 +45,8 @@ void pool_give_back(struct connection *connection, int64_t idle_us);
 /* Frees descriptors. False if there was none to free. */
 bool pool_close_idle(struct pool *pool);
 
+/* Closes those that only this client could use. */
+void pool_close_client(struct pool *pool, uint64_t client_id);
+
 /* After a reload: closes idle connections whose variant no endpoint will have again. */
 void pool_close_variants(struct pool *pool);

@@ -23,7 +23,7 @@ def test_help_and_version_work_everywhere(command):
         (["--lisen", "127.0.0.1:1"], "--lisen"),
         (["--listen"], "--listen"),
         (["--listen", "127.0.0.1:99999"], "127.0.0.1:99999"),
-        (["--upstream", "gopher://localhost"], "gopher"),
+        (["--upstream", "gopher://localhost"], "--upstream"),
         (["chekc"], "chekc"),
         (["check", "-c", "/dev/null", "surplus"], "surplus"),
         (["explain", "-c", "/dev/null", "GET"], "URL"),

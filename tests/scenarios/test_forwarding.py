@@ -141,6 +141,12 @@ def test_a_transfer_coding_under_chunked_is_kept():
     assert (response["Transfer-Encoding"], response.body) == ("gzip, chunked", b"zipped")
 
 
+def test_a_transfer_coding_is_not_passed_off_as_content_to_an_http_1_0_client():
+    coded = head("HTTP/1.1 200 OK", {"Transfer-Encoding": "gzip, chunked"})
+    client = Retryd(Upstream(coded + chunk(b"zipped") + chunk(b""))).connect()
+    assert client.send(head("GET / HTTP/1.0")).read_response().status == 502
+
+
 def test_a_body_that_ends_at_close_does_not_cost_the_client_its_connection():
     client = Retryd(Upstream(then(head("HTTP/1.0 200 OK"), b"all of it", close))).connect()
     assert [client.fetch().body for _ in range(2)] == [b"all of it"] * 2

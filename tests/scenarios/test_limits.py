@@ -50,10 +50,12 @@ def test_max_head_is_exact():
     assert proxy.fetch(headers={"X": "x" * room}).status == 200
 
 
-def test_a_head_of_many_small_fields_passes():
+def test_a_head_may_have_thousands_of_fields():
     upstream = Upstream(OK)
-    assert capped(upstream).fetch(headers=[("A", "b")] * 10_000).status == 200
-    assert len(upstream.requests[0].values("A")) == 10_000
+    proxy = capped(upstream)
+    assert proxy.fetch(headers=[("A", "b")] * 4096).verdict == (431, 0, None)
+    assert proxy.fetch(headers=[("A", "b")] * 4000).status == 200
+    assert len(upstream.requests[0].values("A")) == 4000
 
 
 @pytest.mark.parametrize(
