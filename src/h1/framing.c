@@ -26,12 +26,20 @@ static void hide(struct head *head, struct str name)
     }
 }
 
+/* An HTTP/1.0 proxy on the way passes keep-alive on without knowing it, and then would hang. */
+static bool asks_proxy_to_close(const struct head *request)
+{
+    if (request->version == 10) {
+        return request->target.ptr[0] != '/';
+    }
+    return head_has(request, FIELD_PROXY_CONNECTION) &&
+           head_lists(request, FIELD_PROXY_CONNECTION, STR("close"));
+}
+
 static const char *read_connection(struct head *head, bool is_request)
 {
-    bool closes = is_request && head_has(head, FIELD_PROXY_CONNECTION) &&
-                  head_lists(head, FIELD_PROXY_CONNECTION, STR("close"));
-    bool persists = head->version == 11 ||
-                    (is_request && head_lists(head, FIELD_PROXY_CONNECTION, STR("keep-alive")));
+    bool closes = is_request && asks_proxy_to_close(head);
+    bool persists = head->version == 11;
     struct elements options = head_elements(head, FIELD_CONNECTION);
     int count = 0;
     for (struct str option; elements_next(&options, &option);) {
@@ -51,35 +59,44 @@ static const char *read_connection(struct head *head, bool is_request)
     return NULL;
 }
 
-/* A list of equal numbers is one field repeated and then joined. */
-static const char *read_length_list(struct head *head, struct str list)
+typedef const char *read_item(struct head *head, struct str item);
+
+/* Empty items are not skipped as in other lists: readers differ on what "chunked," means. */
+static const char *read_list(struct head *head, struct str list, read_item *read)
 {
     const char *end = list.ptr + list.len;
-    struct str item;
-    do {
-        int64_t length = 0;
-        item = str_cut(&list, ',');
-        if (!str_to_count(str_trim(item), &length)) {
-            return "Content-Length is not a number";
+    for (;;) {
+        struct str item = str_cut(&list, ',');
+        const char *cause = read(head, str_trim(item));
+        if (cause || item.ptr + item.len == end) {
+            return cause;
         }
-        if (head->body_length != BODY_NONE && head->body_length != length) {
-            return "Content-Length has differing values";
-        }
-        head->body_length = length;
-    } while (item.ptr + item.len < end);
-    return NULL;
+    }
 }
 
-static const char *read_length(struct head *head)
+static const char *read_lists(struct head *head, enum field_id id, read_item *read)
 {
     const char *cause = NULL;
-    for (size_t i = 0; head_has(head, FIELD_CONTENT_LENGTH) && i < head->field_count && !cause;
-         i++) {
-        if (head->fields[i].id == FIELD_CONTENT_LENGTH) {
-            cause = read_length_list(head, head->fields[i].value);
+    for (size_t i = 0; head_has(head, id) && i < head->field_count && !cause; i++) {
+        if (head->fields[i].id == id) {
+            cause = read_list(head, head->fields[i].value, read);
         }
     }
     return cause;
+}
+
+/* A list of equal numbers is one field repeated and then joined. */
+static const char *read_length(struct head *head, struct str digits)
+{
+    int64_t length = 0;
+    if (!str_to_count(digits, &length)) {
+        return "Content-Length is not a number";
+    }
+    if (head->body_length != BODY_NONE && head->body_length != length) {
+        return "Content-Length has differing values";
+    }
+    head->body_length = length;
+    return NULL;
 }
 
 /* `codings` is one run of text, so it can grow only over a comma, not into another field. */
@@ -91,40 +108,44 @@ static bool add_coding(struct head *head, struct str coding)
     return h1_is_all((struct str){old_end, (size_t)(coding.ptr - old_end)}, H1_TEXT);
 }
 
-static const char *read_codings(struct head *head, bool is_request)
+static bool is_compression(struct str coding)
 {
-    struct elements codings = head_elements(head, FIELD_TRANSFER_ENCODING);
-    struct str chunked = {0};
-    for (struct str coding; elements_next(&codings, &coding);) {
-        bool is_chunked = str_equal_nocase(coding, STR("chunked"));
-        if (chunked.len > 0 && (is_request || is_chunked)) {
-            return "chunked is repeated or is not the last transfer coding";
+    static const struct str registered[] = {STR_INIT("gzip"), STR_INIT("x-gzip"),
+                                            STR_INIT("deflate"), STR_INIT("compress"),
+                                            STR_INIT("x-compress")};
+    for (size_t i = 0; i < COUNT_OF(registered); i++) {
+        if (str_equal_nocase(coding, registered[i])) {
+            return true;
         }
-        /* Some readers take "identity" to cancel the whole field. */
-        if (!h1_is_all(coding, H1_TOKEN) ||
-            (is_request && str_equal_nocase(coding, STR("identity")))) {
-            return "Transfer-Encoding is malformed";
-        }
-        if (is_chunked) {
-            chunked = coding;
-        } else if ((head->chunked && !add_coding(head, chunked)) || !add_coding(head, coding)) {
-            return "transfer codings are spread over several fields";
-        }
-        head->chunked = is_chunked;
     }
-    if (!head->chunked && (is_request || head->codings.len == 0)) {
-        return "Transfer-Encoding does not end with chunked";
+    return false;
+}
+
+/* Old servers say this of a body that ends when the connection does. */
+static bool is_identity(struct str coding)
+{
+    return str_equal_nocase(coding, STR("identity"));
+}
+
+static const char *read_coding(struct head *head, struct str coding)
+{
+    if (head->chunked || is_identity(head->codings)) {
+        return "Transfer-Encoding goes on after chunked or identity";
     }
-    if (str_equal_nocase(head->codings, STR("identity"))) {
-        head->codings.len = 0;
+    if (str_equal_nocase(coding, STR("chunked"))) {
+        head->chunked = true;
+        return NULL;
     }
-    return NULL;
+    if (!is_compression(coding) && !(is_identity(coding) && head->codings.len == 0)) {
+        return "a transfer coding is unknown";
+    }
+    return add_coding(head, coding) ? NULL : "transfer codings are spread over several fields";
 }
 
 static const char *read_body_length(struct head *head, bool is_request)
 {
     if (!head_has(head, FIELD_TRANSFER_ENCODING)) {
-        return read_length(head);
+        return read_lists(head, FIELD_CONTENT_LENGTH, read_length);
     }
     if (head_has(head, FIELD_CONTENT_LENGTH)) {
         return "both Content-Length and Transfer-Encoding are present";
@@ -133,7 +154,14 @@ static const char *read_body_length(struct head *head, bool is_request)
         return "HTTP/1.0 has no Transfer-Encoding";
     }
     head->body_length = BODY_UNKNOWN;
-    return read_codings(head, is_request);
+    const char *cause = read_lists(head, FIELD_TRANSFER_ENCODING, read_coding);
+    if (is_identity(head->codings)) {
+        head->codings.len = 0;
+    }
+    if (!cause && is_request && !head->chunked) {
+        return "Transfer-Encoding does not end with chunked";
+    }
+    return cause;
 }
 
 static const char *check_host(const struct head *head)
@@ -166,10 +194,12 @@ const char *h1_frame_request(struct head *head)
 /* The framing fields of these responses describe a body that is not sent. */
 static const char *frame_without_body(struct head *head)
 {
-    const char *cause = read_length(head);
-    bool announces_body = head->body_length > 0 || head_has(head, FIELD_TRANSFER_ENCODING);
-    if (announces_body && (head->status < 200 || head->status == 204)) {
-        /* Forbidden, and a server this confused may send that body after all. */
+    const char *cause = read_lists(head, FIELD_CONTENT_LENGTH, read_length);
+    bool is_coded = head_has(head, FIELD_TRANSFER_ENCODING);
+    bool forbidden = head->status < 200 || head->status == 204 ? is_coded || head->body_length > 0
+                                                               : is_coded && head->body_length >= 0;
+    if (forbidden) {
+        /* A server this confused may send that body after all. */
         head->present &= ~FIELD_BIT(FIELD_CONTENT_LENGTH);
         head->keep_alive = false;
     }

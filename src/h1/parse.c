@@ -122,35 +122,57 @@ static const char *read_start_line(struct head *head, struct str *rest, enum sec
                                       : read_status_line(head, rest);
 }
 
-/* Blanks the line break, in the head's own copy, when the next line continues this value. */
-static bool unfold(const char *line_end, struct str rest)
+/* Never empty: a head ends with a line feed that no field takes. */
+static bool starts_with_blank(struct str rest)
 {
-    if (rest.ptr[0] != ' ' && rest.ptr[0] != '\t') {
-        return false;
-    }
-    memset((char *)line_end, ' ', (size_t)(rest.ptr - line_end));
-    return true;
+    return rest.ptr[0] == ' ' || rest.ptr[0] == '\t';
 }
 
+static const char *check_framing_field(const struct field *field, const char *line_end,
+                                       bool repaired)
+{
+    if (repaired) {
+        return "a framing field is folded or has a space before its colon";
+    }
+    /* The grammar allows it, but llhttp then reads "chunked" as some other coding. */
+    const char *end = field->value.ptr + field->value.len;
+    if (field->id == FIELD_TRANSFER_ENCODING && memchr(end, '\t', (size_t)(line_end - end))) {
+        return "Transfer-Encoding ends with a tab";
+    }
+    return NULL;
+}
+
+/* A proxy repairs a response's space before a colon and its folded lines (RFC 9112, section 5). */
 static const char *read_field(struct field *field, struct str *rest, enum section section)
 {
+    bool repaired = false;
     field->name = h1_take(rest, H1_TOKEN);
+    while (section == SECTION_RESPONSE && starts_with_blank(*rest)) {
+        *rest = str_skip(*rest, 1);
+        repaired = true;
+    }
     if (field->name.len == 0 || !h1_accept(rest, STR(":"))) {
         return "a field line does not start with a name and a colon";
     }
     const char *start = rest->ptr;
     const char *end = NULL;
-    do {
+    for (;;) {
         take_text(rest);
         end = rest->ptr;
         if (!accept_line_end(rest, section)) {
             return "a field holds a control character or does not end with CRLF";
         }
-    } while (section == SECTION_RESPONSE && unfold(end, *rest));
+        if (section != SECTION_RESPONSE || !starts_with_blank(*rest)) {
+            break;
+        }
+        memset((char *)end, ' ', (size_t)(rest->ptr - end)); /* in the head's own copy */
+        repaired = true;
+    }
     field->value = str_trim((struct str){start, (size_t)(end - start)});
     field->id = field_id_for(field->name);
     field->hop_by_hop = (FIELD_BIT(field->id) & FIELDS_HOP_BY_HOP) != 0;
-    return NULL;
+    bool frames = field->id == FIELD_CONTENT_LENGTH || field->id == FIELD_TRANSFER_ENCODING;
+    return frames ? check_framing_field(field, end, repaired) : NULL;
 }
 
 /* `rest` ends with its only empty line. */

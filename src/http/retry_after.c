@@ -37,21 +37,32 @@ static int64_t number_us(const char *text, int64_t unit_us)
     return wait_us >= (double)NEVER_US ? NEVER_US : (int64_t)wait_us;
 }
 
+static bool parse_date(const char *text, const char *form, struct tm *date)
+{
+    *date = (struct tm){0};
+    const char *end = strptime(text, form, date);
+    return end && *end == '\0';
+}
+
+/* Two digits mean the latest such year that is at most 50 years away (RFC 9110, section 5.6.7). */
+static int year_near(int year, int64_t wall_us)
+{
+    struct tm now;
+    gmtime_r(&(time_t){wall_us / SECOND_US}, &now);
+    int latest = now.tm_year + 50;
+    return latest - (latest - year % 100) % 100;
+}
+
 static int64_t date_us(const char *text, int64_t wall_us)
 {
-    static const char *const forms[] = {
-        "%a, %d %b %Y %H:%M:%S GMT",
-        "%a, %d-%b-%y %H:%M:%S GMT",
-        "%a %b %d %H:%M:%S %Y",
-    };
-    for (size_t i = 0; i < COUNT_OF(forms); i++) {
-        struct tm date = {0};
-        const char *end = strptime(text, forms[i], &date);
-        if (end && *end == '\0') {
-            return time_max(0, (int64_t)timegm(&date) * SECOND_US - wall_us);
-        }
+    struct tm date;
+    if (parse_date(text, "%a, %d-%b-%y %H:%M:%S GMT", &date)) {
+        date.tm_year = year_near(date.tm_year, wall_us);
+    } else if (!parse_date(text, "%a, %d %b %Y %H:%M:%S GMT", &date) &&
+               !parse_date(text, "%a %b %d %H:%M:%S %Y", &date)) {
+        return 0;
     }
-    return 0;
+    return time_max(0, (int64_t)timegm(&date) * SECOND_US - wall_us);
 }
 
 int64_t retry_after_us(const struct head *response, int64_t wall_us)

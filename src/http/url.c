@@ -120,7 +120,7 @@ static bool has_byte_below(struct str text, unsigned char lowest)
 static const char *parse_unix(struct url *url, struct str path)
 {
     /* "unix:///run/x.sock" is how Docker and gRPC spell it. */
-    if (str_starts_with(path, STR("///"))) {
+    while (str_starts_with(path, STR("///"))) {
         path = str_skip(path, 2);
     }
     if (path.len < 2 || path.ptr[0] != '/') {
