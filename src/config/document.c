@@ -6,35 +6,43 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static bool read_file(const char *path, char *bytes, size_t *size, struct error *error)
+/* A pipe has no size to ask for. Stops past the limit; false with errno set on a failure. */
+static bool read_all(FILE *file, char **bytes, size_t *size)
 {
-    FILE *file = fopen(path, "rbe");
-    if (!file) {
-        return error_set(error, "%s: cannot open the file: %s", path, strerror(errno));
+    for (size_t room = BUFSIZ; !feof(file) && *size <= DOCUMENT_MAX_BYTES; room *= 2) {
+        char *larger = realloc(*bytes, room);
+        if (!larger) {
+            return false;
+        }
+        *bytes = larger;
+        *size += fread(larger + *size, 1, room - *size, file);
+        if (ferror(file)) {
+            return false;
+        }
     }
-    *size = fread(bytes, 1, DOCUMENT_MAX_BYTES + 1, file);
-    int failure = ferror(file) ? errno : 0;
-    fclose(file);
-    if (failure != 0) {
-        return error_set(error, "%s: cannot read the file: %s", path, strerror(failure));
-    }
-    return *size <= DOCUMENT_MAX_BYTES ||
-           error_set(error, "%s:1:1: the file is too large: the limit is %dMiB", path,
-                     DOCUMENT_MAX_BYTES >> 20);
+    return true;
 }
 
 bool document_load(struct document *document, const char *path, struct error *error)
 {
     *document = (struct document){.path = path};
-    /* A pipe has no size to ask for, and pages that the file does not fill are never touched. */
-    char *bytes = malloc(DOCUMENT_MAX_BYTES + 1);
-    if (!bytes) {
-        return error_set(error, "%s: out of memory", path);
+    FILE *file = fopen(path, "rbe");
+    if (!file) {
+        return error_set(error, "%s: cannot open the file: %s", path, strerror(errno));
     }
+    char *bytes = NULL;
     size_t size = 0;
-    bool loaded = read_file(path, bytes, &size, error) &&
-                  document_parse(document, path, (struct str){bytes, size}, error);
+    bool loaded = false;
+    if (!read_all(file, &bytes, &size)) {
+        error_set(error, "%s: cannot read the file: %s", path, strerror(errno));
+    } else if (size > DOCUMENT_MAX_BYTES) {
+        error_set(error, "%s:1:1: the file is too large: the limit is %dMiB", path,
+                  DOCUMENT_MAX_BYTES >> 20);
+    } else {
+        loaded = document_parse(document, path, (struct str){bytes, size}, error);
+    }
     free(bytes);
+    fclose(file);
     return loaded;
 }
 

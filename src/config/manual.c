@@ -68,17 +68,10 @@ static void describe_values(const struct option_spec *option, struct error *valu
     }
 }
 
-/* The policy keys of an upstream or a route are described once, under `defaults`. */
-static bool is_described_elsewhere(const struct option_spec *options,
-                                   const struct option_spec *option)
-{
-    return options != policy_options && option_find(policy_options, option->name);
-}
-
 static void print_values(const struct style *style, const struct option_spec *options)
 {
     for (const struct option_spec *option = options; option->name; option++) {
-        if (option->type && !is_described_elsewhere(options, option)) {
+        if (option->type && !option_repeats_policy(options, option)) {
             struct error values;
             describe_values(option, &values);
             style->print_option(option, values.text);
@@ -90,7 +83,7 @@ static void print_sections(const struct style *style, const struct option_spec *
                            const char *prefix)
 {
     for (const struct option_spec *option = options; option->name; option++) {
-        if (!option->children || is_described_elsewhere(options, option)) {
+        if (!option->children || option_repeats_policy(options, option)) {
             continue;
         }
         struct error path;

@@ -297,6 +297,11 @@ const struct option_spec *option_find(const struct option_spec *options, const c
     return options->name ? options : NULL;
 }
 
+bool option_repeats_policy(const struct option_spec *options, const struct option_spec *option)
+{
+    return options != policy_options && option_find(policy_options, option->name);
+}
+
 bool option_may_be_blank(const struct option_spec *option)
 {
     return option->shape == SHAPE_LIST && option->initial && option->initial[0] == '\0';

@@ -47,6 +47,9 @@ extern const struct preset_key preset_keys[]; /* ended by a NULL section */
 
 const struct option_spec *option_find(const struct option_spec *options, const char *name);
 
+/* Whether `option`, one of an upstream's or a route's `options`, is also found under `defaults`. */
+bool option_repeats_policy(const struct option_spec *options, const struct option_spec *option);
+
 /* Whether leaving the value blank can only mean an empty list. */
 bool option_may_be_blank(const struct option_spec *option);
 
