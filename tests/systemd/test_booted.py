@@ -1,6 +1,7 @@
 """The packaged units under a real systemd. These tests rewrite /etc, so they run only in the
 container that `scripts/check-install deb` boots, which has loopback and no other network."""
 
+import json
 import os
 import re
 import shutil
@@ -11,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUSY, OK, Gate, Redis, Retryd, Upstream, accepts, defer, fetch, in_parallel
-from harness import reply, spawn, then, wait_until
+from harness import BUSY, OK, ROOT, Gate, Redis, Retryd, Upstream, accepts, defer, fetch
+from harness import in_parallel, reply, spawn, then, wait_until
 
 pytestmark = pytest.mark.skipif(
     "RETRYD_THROWAWAY_SYSTEM" not in os.environ, reason="run it with scripts/check-install deb"
@@ -67,6 +68,16 @@ def test_the_package_starts_a_confined_forward_proxy():
     assert re.search(r"Uid:\t[1-9].*CapBnd:\t0+\n.*NoNewPrivs:\t1\nSeccomp:\t2", status, re.DOTALL)
     mounts = Path(f"/proc/{show('MainPID')}/mountinfo").read_text()
     assert re.search(r" / ro,", mounts)
+
+
+def test_the_images_entry_point_retries_as_its_user():
+    dockerfile = (ROOT / "packaging/Dockerfile").read_text()
+    image = dict(re.findall(r"^(USER|ENTRYPOINT|CMD) (.*)", dockerfile, re.MULTILINE))
+    user, group = map(int, image["USER"].split(":"))
+    shell("systemctl stop retryd")
+    spawn(json.loads(image["ENTRYPOINT"]) + json.loads(image["CMD"]), user=user, group=group)
+    wait_until(lambda: accepts(PORT), "retryd to listen")
+    assert fetch(PORT, target=Upstream(BUSY, OK).url + "/").verdict == (200, 2, None)
 
 
 def test_dns_and_tls_with_a_key_that_only_a_group_can_read():
