@@ -66,22 +66,25 @@ async def compare(ports: Ports, count: int, title: str, rows: dict[str, str | No
 
 
 async def show(ports: Ports, count: int) -> None:
+    print(f"\nEach row sends {count} requests. Load is what the service received for each one.")
     flaky = {
         "direct": None,
         "retryd, default budget": "default",
         "retryd, 20% budget with refunds": "tuned",
     }
-    await compare(ports, count, f"The service fails one request in three ({count} a row)", flaky)
+    await compare(ports, count, "The service fails one request in three", flaky)
     print("  The default budget pays for 100 retries, then for one in ten successes.")
+    print("  A service that is always this flaky needs the larger one.")
 
     await control(ports, "down")
     down = {
         "direct": None,
         "5 retries, nothing to stop them": "unguarded",
-        "retryd, budget alone": "budget-only",
-        "retryd, budget and breaker": "tuned",
+        "retryd, 20% budget alone": "budget-only",
+        "retryd, 20% budget and breaker": "tuned",
     }
     await compare(ports, count, "The service is down and fails every request", down)
+    print("  The budget stops the retries, and the breaker holds back first attempts too.")
 
 
 async def keep_page_busy(ports: Ports) -> None:

@@ -45,8 +45,8 @@ def test_retryd_hides_the_flaky_service_and_spares_the_dead_one():
     assert flaky["retryd, 20% budget with refunds"][0] > 90
     assert down["direct"] == (0, REQUESTS)
     assert down["5 retries, nothing to stop them"] == (0, 6 * REQUESTS)
-    assert REQUESTS < down["retryd, budget alone"][1] < 2 * REQUESTS
-    assert down["retryd, budget and breaker"][1] < down["retryd, budget alone"][1]
+    assert REQUESTS < down["retryd, 20% budget alone"][1] < 2 * REQUESTS
+    assert down["retryd, 20% budget and breaker"][1] < down["retryd, 20% budget alone"][1]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
