@@ -57,9 +57,9 @@ static struct problem admit(struct intake *intake, struct target *target, struct
         return problem;
     }
     if (has_been_here(intake, request)) {
-        problem = (struct problem){508, "proxy_loop_detected",
+        problem = (struct problem){508, STOP_NONE, "proxy_loop_detected",
                                    "this request has passed through this listener before",
-                                   "See the upstream's url.", STOP_NONE};
+                                   "See the upstream's url."};
     } else if (!exchange_start(intake, target, stream, client, request)) {
         problem = problem_of_refusal(REFUSAL_SHORTAGE, NULL);
     }

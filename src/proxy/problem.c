@@ -2,44 +2,45 @@
 #include "proxy/problem.h"
 
 static const struct problem refusals[] = {
-    [REFUSAL_MALFORMED] = {400, "http_request_error", "the request is malformed", NULL, STOP_NONE},
-    [REFUSAL_HEAD_TOO_LARGE] = {431, "http_request_error", "the request's head is too large",
-                                "See process.max_head.", STOP_NONE},
-    [REFUSAL_HEAD_TIMEOUT] = {408, "http_request_error", "the request's head took too long",
-                              "See process.client_head_timeout.", STOP_NONE},
-    [REFUSAL_VERSION] = {505, "http_request_error", "only HTTP/1.0 and HTTP/1.1 are spoken here",
-                         NULL, STOP_NONE},
-    [REFUSAL_CLIENT_DENIED] = {403, "http_request_denied", "this client's address is not allowed",
-                               "See the listener's allow_clients.", STOP_NONE},
-    [REFUSAL_CONNECTION_LIMIT] = {503, "connection_limit_reached", "there are too many connections",
-                                  "See process.max_connections.", STOP_OVERLOADED},
-    [REFUSAL_SHORTAGE] = {503, "proxy_internal_error", "out of descriptors or memory",
-                          "See the process's limits, such as LimitNOFILE.", STOP_OVERLOADED},
+    [REFUSAL_MALFORMED] = {400, STOP_NONE, "http_request_error", "the request is malformed", NULL},
+    [REFUSAL_HEAD_TOO_LARGE] = {431, STOP_NONE, "http_request_error",
+                                "the request's head is too large", "See process.max_head."},
+    [REFUSAL_HEAD_TIMEOUT] = {408, STOP_NONE, "http_request_error",
+                              "the request's head took too long",
+                              "See process.client_head_timeout."},
+    [REFUSAL_VERSION] = {505, STOP_NONE, "http_request_error",
+                         "only HTTP/1.0 and HTTP/1.1 are spoken here", NULL},
+    [REFUSAL_CLIENT_DENIED] = {403, STOP_NONE, "http_request_denied",
+                               "this client's address is not allowed",
+                               "See the listener's allow_clients."},
+    [REFUSAL_CONNECTION_LIMIT] = {503, STOP_OVERLOADED, "connection_limit_reached",
+                                  "there are too many connections", "See process.max_connections."},
+    [REFUSAL_SHORTAGE] = {503, STOP_OVERLOADED, "proxy_internal_error",
+                          "out of descriptors or memory",
+                          "See the process's limits, such as LimitNOFILE."},
 };
 
 static const struct problem failures[] = {
-    [FAILURE_NONE] = {502, "destination_unavailable", "the next attempt could not start", NULL,
-                      STOP_NONE},
-    [FAILURE_DNS] = {502, "dns_error", "the name did not resolve", NULL, STOP_NONE},
-    [FAILURE_REFUSED] = {502, "connection_refused", "the connection was refused", NULL, STOP_NONE},
-    [FAILURE_UNREACHABLE] = {502, "destination_ip_unroutable", "the address could not be reached",
-                             NULL, STOP_NONE},
-    [FAILURE_CONNECT_TIMEOUT] = {504, "connection_timeout",
-                                 "no connection was made within timeouts.connect", NULL, STOP_NONE},
-    [FAILURE_HANDSHAKE] = {502, "tls_protocol_error", "the TLS handshake failed", NULL, STOP_NONE},
-    [FAILURE_RESET] = {502, "connection_terminated", "the connection was reset", NULL, STOP_NONE},
-    [FAILURE_MALFORMED] = {502, "http_protocol_error", "the response is malformed", NULL,
-                           STOP_NONE},
-    [FAILURE_TIMEOUT] = {504, "http_response_timeout", "no response came within timeouts.attempt",
-                         NULL, STOP_NONE},
-    [FAILURE_CERTIFICATE] = {502, "tls_certificate_error", "a certificate was refused",
-                             "See the upstream's tls.ca_file, tls.server_name and tls.cert_file.",
-                             STOP_NONE},
-    [FAILURE_DENIED] = {403, "destination_ip_prohibited", "the destination is denied",
-                        "List it under upstreams, change forward.deny, or put it in no_proxy.",
-                        STOP_NONE},
-    [FAILURE_SHORTAGE] = {503, "proxy_internal_error", "out of descriptors or memory", NULL,
-                          STOP_NONE},
+    [FAILURE_NONE] = {502, STOP_NONE, "destination_unavailable", "the next attempt could not start",
+                      NULL},
+    [FAILURE_DNS] = {502, STOP_NONE, "dns_error", "the name did not resolve", NULL},
+    [FAILURE_REFUSED] = {502, STOP_NONE, "connection_refused", "the connection was refused", NULL},
+    [FAILURE_UNREACHABLE] = {502, STOP_NONE, "destination_ip_unroutable",
+                             "the address could not be reached", NULL},
+    [FAILURE_CONNECT_TIMEOUT] = {504, STOP_NONE, "connection_timeout",
+                                 "no connection was made within timeouts.connect", NULL},
+    [FAILURE_HANDSHAKE] = {502, STOP_NONE, "tls_protocol_error", "the TLS handshake failed", NULL},
+    [FAILURE_RESET] = {502, STOP_NONE, "connection_terminated", "the connection was reset", NULL},
+    [FAILURE_MALFORMED] = {502, STOP_NONE, "http_protocol_error", "the response is malformed",
+                           NULL},
+    [FAILURE_TIMEOUT] = {504, STOP_NONE, "http_response_timeout",
+                         "no response came within timeouts.attempt", NULL},
+    [FAILURE_CERTIFICATE] = {502, STOP_NONE, "tls_certificate_error", "a certificate was refused",
+                             "See the upstream's tls.ca_file, tls.server_name and tls.cert_file."},
+    [FAILURE_DENIED] = {403, STOP_NONE, "destination_ip_prohibited", "the destination is denied",
+                        "List it under upstreams, change forward.deny, or put it in no_proxy."},
+    [FAILURE_SHORTAGE] = {503, STOP_NONE, "proxy_internal_error", "out of descriptors or memory",
+                          NULL},
 };
 
 struct problem problem_bad_request(const char *cause)
@@ -49,12 +50,12 @@ struct problem problem_bad_request(const char *cause)
 
 struct problem problem_denied(const char *cause, const char *advice)
 {
-    return (struct problem){403, "http_request_denied", cause, advice, STOP_NONE};
+    return (struct problem){403, STOP_NONE, "http_request_denied", cause, advice};
 }
 
 struct problem problem_overloaded(const char *cause, const char *advice)
 {
-    return (struct problem){503, "proxy_internal_error", cause, advice, STOP_OVERLOADED};
+    return (struct problem){503, STOP_OVERLOADED, "proxy_internal_error", cause, advice};
 }
 
 struct problem problem_of_refusal(enum refusal refusal, const char *cause)

@@ -7,10 +7,10 @@
 /* Every phrase is a constant. A status of 0 means that there is no problem. */
 struct problem {
     int status;
+    enum stop stop;
     const char *error;  /* a proxy error type of RFC 9209 */
     const char *cause;  /* what happened */
     const char *advice; /* what to change; may be NULL */
-    enum stop stop;
 };
 
 struct problem problem_bad_request(const char *cause);
