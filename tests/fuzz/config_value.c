@@ -4,18 +4,15 @@
 #include "config/config.h"
 #include "config/options.h"
 
-#include <stdlib.h>
-
 static void offer(const struct option_spec *option, const char *text, struct arena *arena)
 {
     struct error error;
     error.text[0] = '\0';
     struct value_input input = {option, text, "/etc/retryd/retryd.yaml", arena, &error};
     /* Some parsers fill the members around their own. No owner is larger than the whole config. */
-    char *owner = calloc(1, sizeof(struct config));
-    FUZZ_REQUIRE(owner &&
-                 (option->type->parse(&input, owner + option->offset) || error.text[0] != '\0'));
-    free(owner);
+    struct config owner = {0};
+    FUZZ_REQUIRE(option->type->parse(&input, (char *)&owner + option->offset) ||
+                 error.text[0] != '\0');
 }
 
 static void offer_to_all(const struct option_spec *options, const char *text, struct arena *arena)
