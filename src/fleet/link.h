@@ -9,7 +9,7 @@
 #include <hiredis/async.h>
 
 enum {
-    CALL_MAX_ARGUMENTS = 8
+    CALL_MAX_ARGUMENTS = 9
 };
 
 /* One run of the script. It and its strings must last until `on_reply`, which may free them. */

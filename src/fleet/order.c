@@ -22,6 +22,8 @@ enum argument {
     ARGUMENT_REFUND,
     ARGUMENT_EARNED,
     ARGUMENT_WANTED,
+    ARGUMENT_FIRST_AGE,
+    ARGUMENT_LAST_AGE,
     ARGUMENT_COUNT,
 };
 
@@ -93,6 +95,11 @@ static bool on_reply(struct call *call, const redisReply *reply)
     return sensible;
 }
 
+static double age_seconds(int64_t time_us)
+{
+    return (double)time_max(loop_now_us() - time_us, 0) / SECOND_US;
+}
+
 static struct order *order_new(struct member *member, const char *upstream,
                                const struct budget_settings *settings, struct fleet_order asked)
 {
@@ -108,9 +115,14 @@ static struct order *order_new(struct member *member, const char *upstream,
                             .wanted = asked.wanted,
                             .key = key};
     const double numbers[ARGUMENT_COUNT] = {
-        [ARGUMENT_BURST] = settings->burst, [ARGUMENT_MIN_PER_SECOND] = settings->min_per_second,
-        [ARGUMENT_RATIO] = settings->ratio, [ARGUMENT_REFUND] = settings->refund,
-        [ARGUMENT_EARNED] = asked.earned,   [ARGUMENT_WANTED] = asked.wanted,
+        [ARGUMENT_BURST] = settings->burst,
+        [ARGUMENT_MIN_PER_SECOND] = settings->min_per_second,
+        [ARGUMENT_RATIO] = settings->ratio,
+        [ARGUMENT_REFUND] = settings->refund,
+        [ARGUMENT_EARNED] = asked.earned,
+        [ARGUMENT_WANTED] = asked.wanted,
+        [ARGUMENT_FIRST_AGE] = age_seconds(asked.first_earned_us),
+        [ARGUMENT_LAST_AGE] = age_seconds(asked.last_earned_us),
     };
     for (int i = 0; i < ARGUMENT_COUNT; i++) {
         (void)snprintf(order->numbers[i], NUMBER_SIZE, "%.12g", numbers[i]);

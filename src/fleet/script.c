@@ -20,18 +20,25 @@ const char fleet_script[] =
     "end\n"
     "local burst, rate = tonumber(ARGV[2]), tonumber(ARGV[3])\n"
     "local earned, wanted = tonumber(ARGV[6]), tonumber(ARGV[7])\n"
+    "local first, last = now - ARGV[8], now - ARGV[9]\n"
     "local settings = table.concat(ARGV, ',', 2, 5)\n"
     /* A key that is missing, or holds anything else, is a full bucket. */
-    "local kept, since, writer, theirs =\n"
-    "  string.match(tostring(redis.pcall('GET', key)), '^(%S+) (%S+) (%S+) (%S+)$')\n"
+    "local kept, since, full, writer, theirs =\n"
+    "  string.match(tostring(redis.pcall('GET', key)), '^(%S+) (%S+) (%S+) (%S+) (%S+)$')\n"
     "local elapsed = math.max(0, now - (tonumber(since) or now))\n"
+    /* Reports come late. What was earned before the bucket was last full has overflowed. */
+    "full = math.min(now, tonumber(full) or now)\n"
+    "if first < full then\n"
+    "  earned = last > full and earned * (last - full) / (last - first) or 0\n"
+    "end\n"
     "local tokens = math.min(burst, (tonumber(kept) or burst) + elapsed * rate + earned)\n"
+    "if tokens == burst then full = now end\n"
     "local granted = math.max(0, math.min(wanted, math.floor(tokens + 1e-6)))\n"
     "tokens = math.max(0, tokens - granted)\n"
     /* It expires no sooner than time alone would have filled it, up to a day. */
     "local life = math.min(86400, 600 + math.ceil((burst - tokens) / math.max(rate, 1e-9)))\n"
-    "redis.call('SET', key, string.format('%.9f %.6f %s %s', tokens, now, id, settings),\n"
-    "  'EX', life)\n"
+    "redis.call('SET', key,\n"
+    "  string.format('%.9f %.6f %.6f %s %s', tokens, now, full, id, settings), 'EX', life)\n"
     "local differs = writer and writer ~= id and theirs ~= settings\n"
     "return {granted, math.floor(tokens * 1000 + 0.5), differs and 1 or 0}\n";
 

@@ -71,6 +71,10 @@ void budget_on_success(struct budget *budget, bool paid)
     if (!budget->shared) {
         add_tokens(budget, amount);
     } else if (settings->enabled) {
+        if (budget->earned == 0) {
+            budget->first_earned_us = budget->refilled_us;
+        }
+        budget->last_earned_us = budget->refilled_us;
         budget->earned += amount;
     }
 }
@@ -196,7 +200,9 @@ void budget_set_fleet(struct budget *budget, bool shared, int fleet_size, int64_
 
 struct fleet_order budget_take_order(struct budget *budget)
 {
-    struct fleet_order order = {.earned = budget->earned};
+    struct fleet_order order = {.earned = budget->earned,
+                                .first_earned_us = budget->first_earned_us,
+                                .last_earned_us = budget->last_earned_us};
     budget->earned = 0;
     if (budget->queued > budget->ordered) {
         order.wanted = budget->queued - budget->ordered;

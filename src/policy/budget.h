@@ -15,6 +15,7 @@
 struct fleet_order {
     int wanted;    /* tokens for requests that wait and are in no earlier order */
     double earned; /* by successes and refunds since the last order */
+    int64_t first_earned_us, last_earned_us;
 };
 
 struct budget {
@@ -30,6 +31,7 @@ struct budget {
     int queued, ordered;
     struct list queue;
     double earned;
+    int64_t first_earned_us, last_earned_us;
     int64_t shared_since_us;
     int64_t ask_again_us; /* the fleet's bucket was empty a moment ago */
     double fleet_tokens;
@@ -42,7 +44,7 @@ void budget_init(struct budget *budget, const struct budget_settings *settings, 
 void budget_refill(struct budget *budget, int64_t now_us);
 void budget_resize(struct budget *budget);
 
-/* `paid`: the successful attempt had cost a token. */
+/* Counts at the time of the last refill. `paid`: the successful attempt had cost a token. */
 void budget_on_success(struct budget *budget, bool paid);
 
 /* ANSWER_PENDING has queued the waiter for the fleet; budget_collect or budget_withdraw follows. */

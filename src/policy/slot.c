@@ -61,6 +61,7 @@ void slot_account(struct retry *retry, struct slot *slot, bool wins, struct turn
                    turn->rng);
     slot_tell_throttle(retry, success, turn->now_us);
     if (success) {
+        budget_refill(&guard->budget, turn->now_us);
         budget_on_success(&guard->budget, slot->paid && wins);
     }
     if (success || result->failure == FAILURE_TIMEOUT) {

@@ -47,6 +47,14 @@ def test_one_sidecar_spends_what_another_earned():
     assert 20 - SLACK <= spent + 1 + spender.spend() <= 20
 
 
+def test_what_was_earned_while_the_bucket_was_full_does_not_refill_it_later():
+    redis = Redis()
+    earner, spender = joined(2, redis.url)
+    earner.earn(100)
+    spent = spender.spend()
+    assert spent + earner.spend() <= 12 + SLACK
+
+
 def test_time_refills_the_bucket_once_for_the_whole_fleet():
     sidecars = joined(3, Redis().url, burst=5, budget={"min_per_second": 10})
     began, retries = time.monotonic(), []
@@ -125,7 +133,7 @@ def test_a_sidecar_that_has_gone_is_no_longer_counted():
     assert "gone" not in redis.command("ZRANGE", SIDECARS_KEY, 0, -1)
 
 
-@pytest.mark.parametrize("write", ["SET nonsense", "SET a b c d", "SET nan nan c d", "LPUSH item"])
+@pytest.mark.parametrize("write", ["SET nonsense", "SET a b c d e", "SET nan nan nan d e", "LPUSH item"])
 def test_a_key_that_holds_something_else_is_a_full_bucket(write):
     redis = Redis()
     verb, value = write.split(" ", 1)

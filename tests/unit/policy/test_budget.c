@@ -112,13 +112,17 @@ static void join(int burst, int fleet_size)
 START_TEST(the_fleet_serves_the_oldest_and_its_refusal_is_remembered)
 {
     join(100, 4);
-    succeed(5);
+    succeed(2);
+    pass(300 * MS);
+    succeed(3);
     struct call *older = call_with(GET, status(503));
     struct call *younger = call_with(GET, status(503));
     ck_assert(older->asks == 1 && older->busy[0]);
     struct fleet_order order = guard_take_order(&world.guard);
     ck_assert_int_eq(order.wanted, 2);
     ck_assert_double_eq_tol(order.earned, 0.5, 1e-9);
+    ck_assert_int_eq(order.first_earned_us, world.now_us - 300 * MS);
+    ck_assert_int_eq(order.last_earned_us, world.now_us);
     ck_assert_int_eq(guard_take_order(&world.guard).wanted, 0);
     guard_fill_order(&world.guard, 2, 1, world.now_us);
     guard_note_fleet_tokens(&world.guard, 0.5, world.now_us);
