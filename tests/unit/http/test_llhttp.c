@@ -107,6 +107,7 @@ static const struct {
     {MESSAGE_REQUEST, false, POST "X: a\r\n b\r\n\r\n"},
     {MESSAGE_REQUEST, false, POST "Transfer-Encoding: cow, chunked\r\n\r\n0\r\n\r\n"},
     {MESSAGE_REQUEST, false, "POST / HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n"},
+    {MESSAGE_RESPONSE, false, OK "Transfer-Encoding: chunked\t\r\n\r\n"},
     {MESSAGE_RESPONSE, false, OK "Transfer-Encoding: chunked,\r\n\r\n"},
     {MESSAGE_RESPONSE, false, OK "Transfer-Encoding: chunked, gzip\r\n\r\n"},
 };
