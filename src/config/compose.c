@@ -39,8 +39,8 @@ static const struct {
     const char *problem, *advice;
 } advice_table[] = {
     {"tab character", "indent with spaces, not tabs"},
-    {"cannot start any token", "indent with spaces, not tabs, and quote a value that starts with "
-                               "@, ` or %"},
+    {"cannot start any token", "indent with spaces, not tabs; quote a value that starts with @, ` "
+                               "or %; remove any ``` line"},
     {"alphabetic or numeric", "quote a value that starts with * or &, as in \"*.example.com\""},
     {"mapping values are not", "check the indentation, and that each key has a colon and a space"},
     {"expected ':'", "each key needs a colon and a space after it"},
@@ -49,6 +49,7 @@ static const struct {
     {"expected ','", "close the bracket, and quote a value that holds ${NAME}, [ or ]"},
     {"unexpected ':'", "quote a value that holds a colon"},
     {"node content", "quote a value that starts with punctuation, as in \"[::1]:3128\""},
+    {"<document start>", "the file must be one mapping, of lines such as \"key: value\""},
     {"end of stream", "a quote is not closed"},
 };
 
@@ -380,10 +381,8 @@ static bool compose_stream(struct composer *composer)
     return false;
 }
 
-bool document_parse(struct document *document, const char *path, struct str bytes,
-                    struct error *error)
+bool document_parse(struct document *document, struct str bytes, struct error *error)
 {
-    *document = (struct document){.path = path};
     struct composer composer = {.document = document, .bytes = bytes, .error = error};
     if (!yaml_parser_initialize(&composer.parser)) {
         return fail(&composer, "out of memory");

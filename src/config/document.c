@@ -23,6 +23,20 @@ static bool read_all(FILE *file, char **bytes, size_t *size)
     return true;
 }
 
+/* Text pasted from a web page has these, and the error that follows makes no sense to the eye. */
+static unsigned find_invisible(struct str text)
+{
+    for (unsigned number = 1; text.len > 0; number++) {
+        struct str line = str_cut(&text, '\n');
+        struct str code = str_cut(&line, '#');
+        if (memmem(code.ptr, code.len, "\u00a0", strlen("\u00a0")) ||
+            memmem(code.ptr, code.len, "\u200b", strlen("\u200b"))) {
+            return number;
+        }
+    }
+    return 0;
+}
+
 bool document_load(struct document *document, const char *path, struct error *error)
 {
     *document = (struct document){.path = path};
@@ -39,7 +53,8 @@ bool document_load(struct document *document, const char *path, struct error *er
         error_set(error, "%s:1:1: the file is too large: the limit is %dMiB", path,
                   DOCUMENT_MAX_BYTES >> 20);
     } else {
-        loaded = document_parse(document, path, (struct str){bytes, size}, error);
+        document->invisible_line = find_invisible((struct str){bytes, size});
+        loaded = document_parse(document, (struct str){bytes, size}, error);
     }
     free(bytes);
     fclose(file);
@@ -56,6 +71,10 @@ bool document_blame(const struct document *document, const struct node *node, st
 {
     if (node && node->line > 0) {
         error_set(error, "%s:%u:%u: %s", document->path, node->line, node->column, error->text);
+        if (document->invisible_line > 0) {
+            error_set(error, "%s; line %u holds a no-break or zero-width space: retype it",
+                      error->text, document->invisible_line);
+        }
     }
     return false;
 }

@@ -36,14 +36,16 @@ struct node {
 struct document {
     const char *path;
     const struct node *root; /* NULL for an empty file */
+    unsigned invisible_line; /* the first that holds a look-alike of a space, or 0 */
     struct arena arena;
 };
 
-/* Call document_fini whatever these return. `path` is borrowed. */
+/* Call document_fini whatever this returns. `path` is borrowed. */
 bool document_load(struct document *document, const char *path, struct error *error);
-bool document_parse(struct document *document, const char *path, struct str bytes,
-                    struct error *error);
 void document_fini(struct document *document);
+
+/* The second half of document_load, in compose.c. */
+bool document_parse(struct document *document, struct str bytes, struct error *error);
 
 /* Puts "FILE:LINE:COLUMN: " before the error's text. Always false. */
 bool document_blame(const struct document *document, const struct node *node, struct error *error);

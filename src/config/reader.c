@@ -80,7 +80,12 @@ static bool reject_value(const struct reader *reader, const struct place *place,
     const char *text = place->node->text;
     char quoted[QUOTE_SIZE];
     if (option->type->is_secret) {
-        return reader_fail(reader, place, "%s", reader->error->text);
+        /* A scheme is no secret, and is the likeliest mistake. */
+        int scheme = (int)strspn(text, "abcdefghijklmnopqrstuvwxyz+");
+        return str_starts_with(str_from(text + scheme), STR("://"))
+                   ? reader_fail(reader, place, "bad value \"%.*s://...\": %s", scheme, text,
+                                 reader->error->text)
+                   : reader_fail(reader, place, "%s", reader->error->text);
     }
     bool meant_list = option->shape == SHAPE_LIST && strpbrk(text, ", ");
     return reader_fail(reader, place, "bad value %s: %s%s", document_quote(text, quoted),
@@ -154,6 +159,20 @@ static bool read_option(const struct reader *reader, const struct place *place,
     return read_value(reader, place, option, value);
 }
 
+static bool reject_section(const struct reader *reader, const struct place *place,
+                           const struct option_spec *options)
+{
+    const char *text = place->node->text;
+    struct str word = {text, text ? strcspn(text, ":= ") : 0};
+    for (const struct option_spec *option = options; option->name; option++) {
+        if (str_equal(word, str_from(option->name))) {
+            return reader_fail(reader, place, "put a colon and a space after %s", option->name);
+        }
+    }
+    return reader_fail(reader, place, "expected keys, as in \"%s: ...\", not a %s", options->name,
+                       text ? "single value" : "list");
+}
+
 bool reader_read(const struct reader *reader, const struct place *place,
                  const struct option_spec *options, void *target)
 {
@@ -162,8 +181,7 @@ bool reader_read(const struct reader *reader, const struct place *place,
         return true;
     }
     if (node->kind != NODE_MAP) {
-        return reader_fail(reader, place, "expected keys, as in \"%s: ...\", not a %s",
-                           options->name, node->kind == NODE_LIST ? "list" : "single value");
+        return reject_section(reader, place, options);
     }
     for (const struct member *member = node->members; member; member = member->next) {
         const char *key = member->key->text;

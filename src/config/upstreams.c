@@ -31,7 +31,9 @@ static bool check_urls(const struct reader *reader, const struct place *place,
 {
     struct place url = place_child(place, "url");
     if (upstream->url_count == 0) {
-        return reader_fail(reader, place, "an upstream needs a url, as in url: http://HOST:PORT");
+        return reader_fail(reader, place,
+                           "an upstream needs a url indented under its name, as in "
+                           "url: http://HOST:PORT");
     }
     return upstream->url_count <= MAX_REPLICAS ||
            reader_fail(reader, &url, "too many replicas: the limit is %d", MAX_REPLICAS);
@@ -108,12 +110,19 @@ static bool add_upstream(const struct reader *reader, const struct place *map,
            (route_add_upstream(config, upstream) || reader_fail(reader, &place, "out of memory"));
 }
 
+static bool lacks_names(const struct node *upstreams)
+{
+    const struct node *url = node_get(upstreams, "url");
+    return upstreams->kind == NODE_SCALAR || (upstreams->kind == NODE_LIST && upstreams->members) ||
+           (url && url->kind != NODE_MAP);
+}
+
 bool load_upstreams(const struct reader *reader, const struct place *top, const char *url,
                     struct config *config)
 {
     struct place map = place_child(top, "upstreams");
     const struct member *member = map.node ? map.node->members : NULL;
-    if (map.node && (map.node->kind == NODE_SCALAR || (member && !member->key))) {
+    if (map.node && lacks_names(map.node)) {
         return reader_fail(reader, &map, "expected a name for each, as in billing: {url: ...}");
     }
     config->upstreams =

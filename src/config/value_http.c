@@ -133,10 +133,7 @@ static bool parse_url(const struct value_input *input, void *value)
     struct url *url = value;
     const char *problem = url_parse(url, str_from(input->text));
     if (problem) {
-        return error_set(input->error,
-                         "%s; expected http://HOST[:PORT][/PATH], the same with "
-                         "https, or unix:/PATH",
-                         problem);
+        return error_set(input->error, "%s", problem);
     }
     while (url->path.len > 0 && url->path.ptr[url->path.len - 1] == '/') {
         url->path.len--;

@@ -27,7 +27,7 @@ static bool open_tls_files(const struct config *config, const char *source)
         struct error error;
         struct tls_context *context = tls_context_new(&upstream->tls, &error);
         if (!context) {
-            fprintf(stderr, "%s:%u:%u: upstreams.%s.tls: %s\n", source, upstream->tls_line,
+            fprintf(stderr, "%s:%u:%u: upstreams.%s: %s\n", source, upstream->tls_line,
                     upstream->tls_column, upstream->name, error.text);
             return false;
         }

@@ -41,18 +41,28 @@ static bool is_connect(const struct request *request)
     return str_equal(request->method, STR("CONNECT"));
 }
 
-static struct host_match find_upstream(const struct config *config, const struct request *request)
+/* False when the URL names no destination. */
+static bool find_upstream(const struct config *config, const struct request *request,
+                          struct host_match *match)
 {
     const struct origin *origin = &request->url.origin;
     if (is_connect(request)) {
-        return (struct host_match){route_tunnel(config, origin), false};
+        *match = (struct host_match){route_tunnel(config, origin), false};
+        return true;
     }
     const struct listener_config *listener = route_listener(config, origin);
-    if (listener && listener->upstream) {
-        printf("Listener:  %s\n", listener->name);
-        return (struct host_match){listener->upstream, true};
+    if (!listener && origin->scheme == SCHEME_UNIX) {
+        puts("Listener:  none has that path, and a forward proxy reaches no Unix socket");
+        return false;
     }
-    return route_host(config, origin);
+    if (!listener) {
+        *match = route_host(config, origin);
+        return true;
+    }
+    printf("Listener:  %s%s\n", listener->name,
+           listener->upstream ? "" : ", a forward proxy; give the URL that a client asks it for");
+    *match = (struct host_match){listener->upstream, true};
+    return listener->upstream != NULL;
 }
 
 static void print_upstream(struct host_match match, const struct request *request)
@@ -201,7 +211,10 @@ static void print_policy(const struct policy *policy)
 static void explain(const struct config *config, const struct request *request)
 {
     const struct policy *policy = &config->defaults;
-    struct host_match match = find_upstream(config, request);
+    struct host_match match;
+    if (!find_upstream(config, request, &match)) {
+        return;
+    }
     if (match.upstream) {
         print_upstream(match, request);
         policy = print_route(match.upstream, request);
