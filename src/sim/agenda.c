@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 enum {
-    CACHE_LINE = 64,
     FIRST_CAPACITY = 16,
     KEPT_CAPACITY = 4096, /* or each slot would hold on to its busiest moment's memory */
 };
@@ -49,9 +48,7 @@ void agenda_add(struct agenda *agenda, int64_t at_us, void *subject)
     slot->items[slot->count++] = (struct appointment){at_us, subject};
     agenda->occupied[level] |= UINT64_C(1) << digit;
     if (level == 0 && subject != NULL) {
-        for (size_t offset = 0; offset < agenda->subject_size; offset += CACHE_LINE) {
-            __builtin_prefetch((char *)subject + offset);
-        }
+        prefetch(subject, agenda->subject_size);
     }
 }
 
@@ -98,4 +95,13 @@ bool agenda_next(struct agenda *agenda, void **subject)
         return true;
     }
     return false;
+}
+
+void *agenda_peek(const struct agenda *agenda)
+{
+    if (agenda->occupied[0] == 0) {
+        return NULL;
+    }
+    const struct agenda_slot *slot = &agenda->slots[0][__builtin_ctzll(agenda->occupied[0])];
+    return slot->items[slot->taken].subject;
 }

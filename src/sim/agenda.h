@@ -13,6 +13,7 @@ enum {
     AGENDA_DIGIT_BITS = 6,
     AGENDA_SLOTS = 1 << AGENDA_DIGIT_BITS,
     AGENDA_LEVELS = 11,
+    CACHE_LINE = 64,
 };
 
 struct appointment {
@@ -41,3 +42,14 @@ void agenda_add(struct agenda *agenda, int64_t at_us, void *subject);
 
 /* Moves the clock to the earliest event. False when there is none, or memory has run out. */
 bool agenda_next(struct agenda *agenda, void **subject);
+
+/* The subject of the next event if that is imminent, or else NULL. */
+void *agenda_peek(const struct agenda *agenda);
+
+/* A large run spends most of its time waiting for memory, so it asks for it ahead. */
+static inline void prefetch(const void *object, size_t size)
+{
+    for (size_t offset = 0; offset < size; offset += CACHE_LINE) {
+        __builtin_prefetch((const char *)object + offset);
+    }
+}

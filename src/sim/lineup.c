@@ -64,21 +64,25 @@ static const char *source_name(const char *path)
     return path == NULL ? "the default config" : path;
 }
 
+static void add_choice(struct error *choices, const char *name)
+{
+    size_t used = strlen(choices->text);
+    snprintf(choices->text + used, sizeof(choices->text) - used, "%s%s", used ? ", " : "", name);
+}
+
 static bool refuse_upstream(const struct config *config, const char *path, const char *name,
                             struct error *error)
 {
-    struct error names = {"none"};
-    size_t used = 0;
-    for (size_t i = 0; i < config->upstream_count && used < sizeof(names.text); i++) {
-        used += (size_t)snprintf(names.text + used, sizeof(names.text) - used, "%s%s",
-                                 i == 0 ? "" : ", ", config->upstreams[i].name);
+    struct error names = {""};
+    for (size_t i = 0; i < config->upstream_count; i++) {
+        add_choice(&names, config->upstreams[i].name);
     }
     if (name == NULL) {
         return error_set(error, "%s has several upstreams; choose one with --upstream: %s", path,
                          names.text);
     }
     return error_set(error, "%s has no upstream \"%s\"; it has: %s", source_name(path), name,
-                     names.text);
+                     config->upstream_count == 0 ? "none" : names.text);
 }
 
 static const struct policy *find_policy(const struct config *config, const char *path,
@@ -144,6 +148,20 @@ static bool add_config(struct lineup *lineup, const struct policy *policy,
     return true;
 }
 
+static bool keep_only(struct lineup *lineup, const char *name, struct error *error)
+{
+    struct error names = {""};
+    for (int i = 0; i < lineup->count; i++) {
+        if (strcmp(lineup->contenders[i].name, name) == 0) {
+            lineup->contenders[0] = lineup->contenders[i];
+            lineup->count = 1;
+            return true;
+        }
+        add_choice(&names, lineup->contenders[i].name);
+    }
+    return error_set(error, "--only \"%.64s\": no such row; choose from: %s", name, names.text);
+}
+
 static double most_attempts(const struct policy *policy, const struct world *world)
 {
     double requests = (double)world_requests(world);
@@ -195,7 +213,8 @@ bool lineup_load(struct lineup *lineup, const struct options *options, struct er
             return false;
         }
     }
-    return check_work(lineup, world, error);
+    return (options->only == NULL || keep_only(lineup, options->only, error)) &&
+           check_work(lineup, world, error);
 }
 
 void lineup_fini(struct lineup *lineup)

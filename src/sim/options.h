@@ -12,7 +12,8 @@ struct options {
     struct world world;
     const char *configs[OPTIONS_MAX_CONFIGS];
     int config_count;
-    const char *upstream; /* NULL when not given, like `plot` */
+    const char *upstream; /* NULL when not given, like `only` and `plot` */
+    const char *only;
     const char *method;
     const char *path;
     const char *plot;

@@ -42,6 +42,7 @@ static struct world defaults_of(enum scenario scenario)
         .client_timeout_us = 5 * SECOND_US,
         .capacity = UNSET,
         .latency_us = 5 * MILLISECOND_US,
+        .latency_spread = herd ? 0 : 0.5,
         .failure_rate = failure_rates[scenario],
         .status = 503,
         .slow_by_us = SECOND_US,

@@ -26,6 +26,13 @@ static bool fails(struct server *server, int64_t now_us)
     }
 }
 
+static int64_t draw_latency_us(struct server *server)
+{
+    const struct world *world = server->world;
+    double factor = 1 + world->latency_spread * (2 * rng_unit(&server->rng) - 1);
+    return (int64_t)((double)world->latency_us * factor);
+}
+
 /* Returns when the attempt's turn comes. */
 static int64_t enqueue(struct server *server, int64_t now_us)
 {
@@ -48,7 +55,8 @@ bool server_restarted(const struct server *server, int64_t then_us, int64_t now_
 struct reply server_receive(struct server *server, int64_t now_us)
 {
     const struct world *world = server->world;
-    struct reply reply = {.at_us = now_us + world->latency_us};
+    int64_t latency_us = draw_latency_us(server);
+    struct reply reply = {.at_us = now_us + latency_us};
     if (world->scenario == SCENARIO_RESTART && world_in_trouble(world, now_us)) {
         reply.failure = FAILURE_REFUSED;
         return reply;
@@ -57,7 +65,7 @@ struct reply server_receive(struct server *server, int64_t now_us)
         reply.status = (int)world->status;
     } else {
         reply.status = STATUS_OK;
-        reply.at_us = enqueue(server, now_us) + world->latency_us;
+        reply.at_us = enqueue(server, now_us) + latency_us;
         reply.at_us += happens(server, world->slow_rate) ? world->slow_by_us : 0;
     }
     if (server_restarted(server, now_us, reply.at_us)) {

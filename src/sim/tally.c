@@ -100,7 +100,8 @@ void tally_end(struct tally *tally, int period, enum ending ending, int64_t star
 void tally_attempt(struct tally *tally, int64_t now_us)
 {
     tally->periods[tally->current].attempts++;
-    tally->window_attempts++;
+    /* A herd's first attempts are the same under every strategy, and would hide the peaks. */
+    tally->window_attempts += now_us > 0 || tally->world->scenario != SCENARIO_HERD;
     tally->trouble_attempts += world_in_trouble(tally->world, now_us);
 }
 

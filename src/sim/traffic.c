@@ -20,10 +20,8 @@ struct request {
     int64_t due_us; /* appointments for any other time are void */
     int64_t start_us;
     struct run *run;
-    union {
-        struct sidecar *sidecar;
-        struct request *next_free;
-    };
+    struct sidecar *sidecar;
+    struct request *next_free;
     struct reply replies[RETRY_SLOTS]; /* on their way, or at NEVER_US */
     bool reused[RETRY_SLOTS];
     bool abandoned;
@@ -234,12 +232,22 @@ static bool on_arrival(struct run *run)
     return true;
 }
 
+static void prefetch_next_sidecar(const struct run *run)
+{
+    const struct request *next = agenda_peek(&run->agenda);
+    if (next != NULL) {
+        /* The histogram is large, and only hedging reads it. */
+        prefetch(next->sidecar, offsetof(struct sidecar, guard.latency));
+    }
+}
+
 static bool play(struct run *run, struct progress *progress)
 {
     agenda_add(&run->agenda, 0, NULL);
     void *subject;
     for (int64_t events = 1; agenda_next(&run->agenda, &subject); events++) {
         struct request *request = subject;
+        prefetch_next_sidecar(run);
         tally_advance(run->tally, run->agenda.now_us);
         if (request == NULL && !on_arrival(run)) {
             return false;

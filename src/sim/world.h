@@ -29,6 +29,7 @@ struct world {
 
     double capacity; /* attempts a second */
     int64_t latency_us;
+    double latency_spread; /* each latency is uniform within this share of latency_us */
     double failure_rate;
     int64_t status; /* of a failure */
     double slow_rate;

@@ -1,0 +1,3 @@
+# A second attempt for the slowest twentieth of the requests.
+defaults:
+  hedge: {after: p95}
