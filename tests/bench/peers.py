@@ -52,7 +52,7 @@ http {{
   server {{
     listen 127.0.0.1:{port} backlog=4096;
     location / {{
-      proxy_pass http://origin;
+      proxy_pass {scheme}://origin;
       proxy_http_version 1.1;
       proxy_set_header Connection "";
       {options}
@@ -117,6 +117,7 @@ def nginx(
     server: str = "max_fails=0",
     copies: int = 1,
     connections: int = 12000,
+    scheme: str = "http",
 ) -> Peer:
     """`options` go in the location and `server` on each `server` line.
 
@@ -129,6 +130,7 @@ def nginx(
             port=port,
             directory=directory,
             servers=f"server 127.0.0.1:{upstream} {server}; " * copies,
+            scheme=scheme,
             options=options,
             connections=connections,
         )
