@@ -221,6 +221,20 @@ static bool is_worth_holding(const struct attempt *attempt)
            !outcome_set_has(&settings->unprocessed_statuses, response->status);
 }
 
+/* A server that says when it will close is left before that, since a write could meet the close. */
+static int64_t keep_alive_us(const struct head *response)
+{
+    struct elements parameters = head_elements(response, FIELD_KEEP_ALIVE);
+    for (struct str parameter; elements_next(&parameters, &parameter);) {
+        int64_t seconds = 0;
+        if (str_equal_nocase(str_cut(&parameter, '='), STR("timeout")) &&
+            str_to_count(parameter, &seconds) && seconds > 0 && seconds <= INT32_MAX) {
+            return time_max((seconds - 1) * SECOND_US, SECOND_US / 2);
+        }
+    }
+    return NEVER_US;
+}
+
 static void on_response(struct attempt *attempt, struct head *response)
 {
     struct exchange *exchange = attempt->exchange;
@@ -233,6 +247,8 @@ static void on_response(struct attempt *attempt, struct head *response)
         fail(attempt, FAILURE_MALFORMED, "the response has a transfer coding that HTTP/1.0 lacks");
         return;
     }
+    attempt->pool_idle_us =
+        time_min(exchange->target.policy->timeouts.pool_idle_us, keep_alive_us(response));
     attempt->result = classify_response(response, attempt->connection->reused, loop_wall_us());
     if (!is_worth_holding(attempt)) {
         finish(attempt);
@@ -314,11 +330,8 @@ void attempt_free(struct attempt *attempt)
     if (!attempt) {
         return;
     }
-    const struct target *target = &attempt->exchange->target;
     if (attempt->connection) {
-        /* One dialed for a tunnel has had no TLS handshake, whatever its endpoint says. */
-        pool_give_back(attempt->connection,
-                       target->connect ? 0 : target->policy->timeouts.pool_idle_us);
+        pool_give_back(attempt->connection, attempt->pool_idle_us);
     }
     relay_fini(&attempt->sending);
     dial_free(attempt->dial);

@@ -26,6 +26,7 @@ struct attempt {
     struct head *response; /* NULL for a CONNECT */
     struct result result;
     int64_t hold_until_us;
+    int64_t pool_idle_us; /* how long its connection may be kept; 0 until it has a response */
 };
 
 /* Carries out a RETRY_SEND. NULL when memory is short, which it has then reported. */

@@ -52,19 +52,16 @@ static void answer(struct stream *stream, const struct head *request, const stru
 static struct problem admit(struct intake *intake, struct target *target, struct stream *stream,
                             struct client *client, struct head *request)
 {
-    struct problem problem = target_init(target, intake->plan, intake->listener, request);
-    if (problem.status != 0) {
-        return problem;
-    }
     if (has_been_here(intake, request)) {
-        problem = (struct problem){508, STOP_NONE, "proxy_loop_detected",
-                                   "this request has passed through this listener before",
-                                   "See the upstream's url."};
-    } else if (!exchange_start(intake, target, stream, client, request)) {
-        problem = problem_of_refusal(REFUSAL_SHORTAGE, NULL);
+        target->path = STR("");
+        return (struct problem){508, STOP_NONE, "proxy_loop_detected",
+                                "this request has passed through this listener before",
+                                "See the upstream's url."};
     }
-    if (problem.status != 0) {
+    struct problem problem = target_init(target, intake->plan, intake->listener, request);
+    if (problem.status == 0 && !exchange_start(intake, target, stream, client, request)) {
         target_fini(target);
+        return problem_of_refusal(REFUSAL_SHORTAGE, NULL);
     }
     return problem;
 }

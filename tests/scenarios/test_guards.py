@@ -133,6 +133,11 @@ def test_a_loop_is_detected():
     assert "proxy_loop_detected" in response["Proxy-Status"]
 
 
+def test_a_forward_request_for_the_proxy_itself_is_a_loop():
+    proxy = Retryd()
+    assert proxy.fetch(target=f"http://127.0.0.1:{proxy.forward_port}/").verdict == (508, 1, None)
+
+
 def test_a_head_that_takes_too_long_gets_408():
     client = Retryd(Upstream(OK), process={"client_head_timeout": "100ms"}).connect()
     assert client.send(b"GET / HTTP/1.1\r\nHo").read_response().status == 408

@@ -137,3 +137,9 @@ def test_a_replica_that_refuses_is_skipped_within_the_attempt():
 def test_upstreams_are_reached_over_other_families(family):
     host = "::1" if family == "ipv6" else temporary_directory() / "app.sock"
     assert Retryd(Upstream(BUSY, OK, host=host)).fetch().verdict == (200, 2, None)
+
+
+def test_a_connection_is_left_before_the_timeout_that_its_server_announces():
+    upstream = Upstream(reply(200, {"Keep-Alive": "timeout=1, max=100"}))
+    assert Retryd(upstream, timeouts={"pool_idle": "1h"}).fetch().status == 200
+    upstream.wait_for_open_connections(0)
