@@ -23,15 +23,19 @@ enum {
     EXIT_PATIENCE = 3, /* seconds that a slow reader may delay the exit; a stalled one gets 1 */
 };
 
+#define EIGHTHS(count) ((size_t)QUEUE_SIZE / 8 * (count))
+
 /* Each busy event has its own rate and may fill only part of the queue, so none hides another. */
 static const struct lane {
     const char *event;
     int lines_per_second;
     size_t queue_limit;
 } lanes[] = {
-    {"access", 20000, QUEUE_SIZE / 2},  {"retry", 2000, QUEUE_SIZE / 4 * 3},
-    {"stop", 2000, QUEUE_SIZE / 4 * 3}, {"breaker", 1000, QUEUE_SIZE / 8 * 7},
-    {NULL, 1000, QUEUE_SIZE},
+    {"access", 20000, EIGHTHS(4)}, {"refused", 1000, EIGHTHS(5)},
+    {"retry", 2000, EIGHTHS(6)},   {"stop", 2000, EIGHTHS(6)},
+    {"failed", 1000, EIGHTHS(6)},  {"cut", 1000, EIGHTHS(6)},
+    {"breaker", 1000, EIGHTHS(7)}, {"config warning", 1000, EIGHTHS(7)},
+    {NULL, 1000, EIGHTHS(8)},
 };
 
 /* One takes new lines while the other is written. */
@@ -90,11 +94,11 @@ static void queue_append(size_t lane, const char *line, size_t length)
     pthread_mutex_unlock(&queue.lock);
 }
 
-/* Waits for lines, or for drops past those `reported`. False when this batch is the last. */
-static bool queue_take(struct str *batch, int64_t reported)
+/* Waits for lines, or for drops past those `seen`. False when this batch is the last. */
+static bool queue_take(struct str *batch, int64_t seen)
 {
     pthread_mutex_lock(&queue.lock);
-    while (queue.running && queue.length == 0 && metric_get(METRIC_LOG_LINES_DROPPED) == reported) {
+    while (queue.running && queue.length == 0 && metric_get(METRIC_LOG_LINES_DROPPED) == seen) {
         pthread_cond_wait(&queue.changed, &queue.lock);
     }
     *batch = (struct str){buffers[queue.filling], queue.length};
@@ -157,11 +161,13 @@ static bool report_drops(int64_t count, struct timespec now)
 static void *writer_run(void *unused)
 {
     (void)unused;
+    pthread_setname_np(pthread_self(), "retryd-log");
     int64_t reported = 0;
+    int64_t tried = 0; /* a report that failed waits for the next line, so that the thread rests */
     time_t reported_second = 0;
     for (bool running = true; running;) {
         struct str batch;
-        running = queue_take(&batch, reported);
+        running = queue_take(&batch, tried);
         write_batch(batch);
 
         struct timespec now;
@@ -169,6 +175,7 @@ static void *writer_run(void *unused)
         int64_t dropped = metric_get(METRIC_LOG_LINES_DROPPED);
         if (dropped > reported && (now.tv_sec != reported_second || !running)) {
             reported = report_drops(dropped - reported, now) ? dropped : reported;
+            tried = dropped;
             reported_second = now.tv_sec;
         }
         poll(NULL, 0, running ? GATHER_MS : 0);

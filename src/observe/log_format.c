@@ -50,8 +50,9 @@ static char *put_value(char *end, const struct log_field *field)
 
 static size_t format_text(const struct log_record *record, const char *time, char *line)
 {
-    char *end = line + snprintf(line, LOG_VALUE_SIZE, "time=%s level=%s event=%.64s", time,
-                                level_names[record->level], record->event);
+    char *end = line + snprintf(line, LOG_VALUE_SIZE, "time=%s level=%s event=", time,
+                                level_names[record->level]);
+    end = put_value(end, &LOG_TEXT("event", record->event));
     for (size_t i = 0; i < record->field_count; i++) {
         struct str name = str_from(record->fields[i].name);
         if ((size_t)(end - line) + name.len + FIELD_ROOM > LOG_LINE_SIZE) {

@@ -66,7 +66,7 @@ static uint64_t counts_sum(const uint64_t *counts, size_t length)
     return sum;
 }
 
-void counts_merge(uint64_t *sum, const uint64_t *part, size_t length)
+static void counts_merge(uint64_t *sum, const uint64_t *part, size_t length)
 {
     for (size_t i = 0; i < length; i++) {
         sum[i] += part[i];

@@ -55,8 +55,8 @@ extern const int64_t duration_bounds_us[DURATION_BUCKETS - 1];
 int64_t duration_quantile_us(const uint64_t buckets[DURATION_BUCKETS], double quantile);
 
 /*
- * One upstream's counters, since the admin listener last collected them. All zeros is a fresh one.
- * The upstream's lock covers them.
+ * One upstream's counters over some time; all zeros is a fresh one. The upstream's own, which its
+ * lock covers, run since the admin listener last collected them.
  */
 struct tally {
     uint64_t attempts;
@@ -73,8 +73,7 @@ struct tally {
 uint64_t tally_requests(const struct tally *tally);
 uint64_t tally_retries(const struct tally *tally);
 
-/* Each adds all of `part` to `sum`. */
-void counts_merge(uint64_t *sum, const uint64_t *part, size_t length);
+/* Adds all of `part` to `sum`. */
 void tally_merge(struct tally *sum, const struct tally *part);
 
 void tally_request(struct tally *tally, enum request_outcome outcome, int64_t duration_us);

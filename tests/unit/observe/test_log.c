@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 enum {
-    FLOOD = 50000
+    FLOOD = 3000 /* lines, which are more than the queue holds */
 };
 
 static char line[LOG_LINE_SIZE + 1];
@@ -48,10 +48,16 @@ static void stop(void)
     dup2(real_stderr, STDERR_FILENO);
 }
 
-static void flood(void)
+static const char *const busy_events[] = {
+    "access", "refused", "retry", "stop", "failed", "cut", "breaker", "config warning",
+};
+
+static void flood(const char *event)
 {
+    char padding[1000] = "";
+    memset(padding, 'x', sizeof(padding) - 1);
     for (int i = 0; i < FLOOD; i++) {
-        LOG(LEVEL_INFO, "access", LOG_NUMBER("number", i));
+        LOG(LEVEL_INFO, event, LOG_NUMBER("flood", i), LOG_TEXT("padding", padding));
     }
 }
 
@@ -62,6 +68,13 @@ START_TEST(both_formats_have_time_level_and_event)
     ck_assert_str_eq(spell(FORMAT_JSON, LOG_NUMBER("n", -7)),
                      "{\"time\":\"1970-01-02T00:00:00.005Z\",\"level\":\"warn\",\"event\":\"test\","
                      "\"n\":-7}\n");
+}
+
+START_TEST(an_event_of_several_words_stays_one_value)
+{
+    struct log_record record = {.level = LEVEL_ERROR, .event = "reload failed"};
+    line[log_format(FORMAT_TEXT, &record, line)] = '\0';
+    ck_assert_str_eq(strstr(line, "event="), "event=\"reload failed\"\n");
 }
 
 START_TEST(a_value_cannot_forge_a_field_or_a_line)
@@ -113,9 +126,9 @@ START_TEST(only_lines_at_the_level_between_start_and_stop_are_written)
 
 START_TEST(a_flood_hides_no_other_event_and_every_line_is_accounted_for)
 {
-    int flags = _i == 0 ? 0 : O_NONBLOCK;
+    int flags = _i % 2 == 0 ? 0 : O_NONBLOCK;
     FILE *reader = start_on_pipe(flags);
-    flood();
+    flood(busy_events[_i]);
     LOG(LEVEL_INFO, "reloaded", LOG_NUMBER("n", 1));
 
     long long seen = 0;
@@ -124,7 +137,7 @@ START_TEST(a_flood_hides_no_other_event_and_every_line_is_accounted_for)
     while (seen + dropped < FLOOD || !reloaded) {
         const char *count = strstr(fgets(line, sizeof(line), reader), "event=dropped lines=");
         dropped += count != NULL ? strtoll(strrchr(count, '=') + 1, NULL, 10) : 0;
-        seen += strstr(line, "event=access") != NULL;
+        seen += strstr(line, "flood=") != NULL;
         reloaded |= strstr(line, "event=reloaded") != NULL;
     }
     ck_assert_int_eq(fcntl(STDERR_FILENO, F_GETFL) & O_NONBLOCK, flags);
@@ -138,7 +151,7 @@ START_TEST(a_flood_hides_no_other_event_and_every_line_is_accounted_for)
 START_TEST(a_reader_that_has_gone_costs_only_the_lines)
 {
     fclose(start_on_pipe(0));
-    flood();
+    flood("access");
     stop();
     ck_assert_int_eq(metric_get(METRIC_LOG_LINES_DROPPED), FLOOD);
 }
@@ -146,10 +159,12 @@ START_TEST(a_reader_that_has_gone_costs_only_the_lines)
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, both_formats_have_time_level_and_event);
+    tcase_add_test(tests, an_event_of_several_words_stays_one_value);
     tcase_add_test(tests, a_value_cannot_forge_a_field_or_a_line);
     tcase_add_test(tests, a_long_value_is_cut);
     tcase_add_test(tests, any_bytes_give_one_line_of_valid_json);
     tcase_add_test(tests, only_lines_at_the_level_between_start_and_stop_are_written);
-    tcase_add_loop_test(tests, a_flood_hides_no_other_event_and_every_line_is_accounted_for, 0, 2);
+    tcase_add_loop_test(tests, a_flood_hides_no_other_event_and_every_line_is_accounted_for, 0,
+                        COUNT_OF(busy_events));
     tcase_add_test(tests, a_reader_that_has_gone_costs_only_the_lines);
 }
