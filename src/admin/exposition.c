@@ -150,7 +150,8 @@ static const struct family upstream_families[] = {
     {"retryd_waiting_requests", "gauge", "Requests queued, in backoff or in restart grace.",
      write_waiting},
     {"retryd_request_duration_seconds", "histogram",
-     "Time for a request, with all its attempts and waits.", write_durations},
+     "Time until the response head is committed, with all attempts and waits but not the body.",
+     write_durations},
 };
 
 static const struct family process_families[METRIC_COUNT] = {

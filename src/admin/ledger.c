@@ -5,26 +5,6 @@
 
 #define STEP_US (LEDGER_STEP_SECONDS * SECOND_US)
 
-void activity_add(struct activity *activity, const struct tally *tally)
-{
-    activity->requests += tally_requests(tally);
-    activity->attempts += tally->attempts;
-    activity->retries += tally_retries(tally);
-    activity->budget_stops += tally->stops[STOP_BUDGET];
-    counts_merge(activity->outcomes, tally->requests, REQUEST_OUTCOME_COUNT);
-    counts_merge(activity->durations, tally->durations, DURATION_BUCKETS);
-}
-
-static void activity_merge(struct activity *sum, const struct activity *part)
-{
-    sum->requests += part->requests;
-    sum->attempts += part->attempts;
-    sum->retries += part->retries;
-    sum->budget_stops += part->budget_stops;
-    counts_merge(sum->outcomes, part->outcomes, REQUEST_OUTCOME_COUNT);
-    counts_merge(sum->durations, part->durations, DURATION_BUCKETS);
-}
-
 static struct account *ledger_find(const struct ledger *ledger, const char *name)
 {
     struct table_entry *entry = table_find(&ledger->by_name, str_from(name));
@@ -73,7 +53,7 @@ static void ledger_post(struct ledger *ledger, struct account *account, const st
     }
     /* What is there at the start may have gathered over days. */
     if (account->steps != NULL && ledger->now_us > ledger->start_us) {
-        activity_add(&account->steps[ledger->step % LEDGER_STEPS], tally);
+        tally_merge(&account->steps[ledger->step % LEDGER_STEPS], tally);
     }
 }
 
@@ -140,7 +120,7 @@ static bool ledger_keeps(const struct ledger *ledger, const struct account *acco
 static void account_clear_steps(struct account *account, int64_t after, int64_t last)
 {
     for (int64_t step = time_max(after, last - LEDGER_STEPS) + 1; step <= last; step++) {
-        account->steps[step % LEDGER_STEPS] = (struct activity){0};
+        account->steps[step % LEDGER_STEPS] = (struct tally){0};
     }
 }
 
@@ -170,12 +150,12 @@ int64_t ledger_collect(struct ledger *ledger, int64_t now_us)
     return ledger->start_us + (ledger->step + 1) * STEP_US;
 }
 
-struct activity ledger_activity(const struct ledger *ledger, const struct account *account, int age,
-                                int count)
+struct tally ledger_activity(const struct ledger *ledger, const struct account *account, int age,
+                             int count)
 {
-    struct activity sum = {0};
+    struct tally sum = {0};
     for (int i = age; account->steps != NULL && i < age + count && i <= ledger->step; i++) {
-        activity_merge(&sum, &account->steps[(ledger->step - i) % LEDGER_STEPS]);
+        tally_merge(&sum, &account->steps[(ledger->step - i) % LEDGER_STEPS]);
     }
     return sum;
 }

@@ -19,16 +19,6 @@ enum {
 
 #define LEDGER_SHARED_NAME "(other hosts)"
 
-/* What happened in some stretch of time. */
-struct activity {
-    uint64_t requests;
-    uint64_t outcomes[REQUEST_OUTCOME_COUNT];
-    uint64_t attempts;
-    uint64_t retries;
-    uint64_t budget_stops;
-    uint64_t durations[DURATION_BUCKETS];
-};
-
 enum account_kind {
     ACCOUNT_LISTED,
     ACCOUNT_UNLISTED,
@@ -42,9 +32,9 @@ struct account {
     struct tally total;
     struct guard_view view;
     struct budget_settings budget;
-    struct activity *steps; /* a ring of LEDGER_STEPS, or NULL before the first request */
-    int64_t busy_step;      /* the last in which it did anything */
-    bool present;           /* in the registry, at the last collection */
+    struct tally *steps; /* a ring of LEDGER_STEPS, or NULL before the first request */
+    int64_t busy_step;   /* the last in which it did anything */
+    bool present;        /* in the registry, at the last collection */
     char name[];
 };
 
@@ -65,7 +55,5 @@ void ledger_fini(struct ledger *ledger);
 int64_t ledger_collect(struct ledger *ledger, int64_t now_us);
 
 /* The sum of `count` steps, of which the newest is `age` steps before the one in progress. */
-struct activity ledger_activity(const struct ledger *ledger, const struct account *account, int age,
-                                int count);
-
-void activity_add(struct activity *activity, const struct tally *tally);
+struct tally ledger_activity(const struct ledger *ledger, const struct account *account, int age,
+                             int count);

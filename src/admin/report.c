@@ -5,6 +5,7 @@
 #include "admin/report.h"
 
 #include "observe/stops.h"
+#include "policy/classify.h"
 
 #include <jansson.h>
 
@@ -29,35 +30,42 @@ struct verdict {
     const char *summary;
 };
 
-static uint64_t count_failed(const struct activity *activity)
+static uint64_t count_failed(const struct tally *activity)
 {
-    return activity->outcomes[REQUEST_FAILURE] + activity->outcomes[REQUEST_REJECTED];
+    return activity->requests[REQUEST_FAILURE] + activity->requests[REQUEST_REJECTED];
 }
 
-static struct verdict judge(const struct account *account, const struct activity *recent)
+static struct verdict judge(const struct account *account, const struct tally *recent)
 {
+    uint64_t requests = tally_requests(recent);
     uint64_t failed = count_failed(recent);
     if (account->view.breaker == BREAKER_OPEN) {
         return (struct verdict){HEALTH_FAILING, "The breaker is open: requests are refused."};
+    }
+    if (account->view.breaker == BREAKER_HALF_OPEN && requests == 0) {
+        return (struct verdict){HEALTH_STRAINED, "The breaker is half-open, with no recent probe."};
     }
     if (account->view.breaker == BREAKER_HALF_OPEN) {
         return (struct verdict){HEALTH_FAILING,
                                 "The breaker is half-open: only probes get through."};
     }
-    if (failed * 10 > recent->requests) {
+    if (failed * 10 > requests) {
         return (struct verdict){HEALTH_FAILING, "Over 10% of requests failed in the last minute."};
     }
-    if (recent->budget_stops > 0) {
+    /* An upstream that hangs for longer than its clients wait never gets as far as failing. */
+    if (recent->requests[REQUEST_CANCELLED] * 2 > requests) {
+        return (struct verdict){HEALTH_STRAINED, "Most clients left before their response ended."};
+    }
+    if (recent->stops[STOP_BUDGET] > 0) {
         return (struct verdict){HEALTH_STRAINED, "The retry budget ran out in the last minute."};
     }
-    if (failed * 100 > recent->requests) {
+    if (failed * 100 > requests) {
         return (struct verdict){HEALTH_STRAINED, "Over 1% of requests failed in the last minute."};
     }
-    if (recent->outcomes[REQUEST_SUCCESS_AFTER_RETRY] * 20 > recent->requests) {
+    if (recent->requests[REQUEST_SUCCESS_AFTER_RETRY] * 20 > requests) {
         return (struct verdict){HEALTH_STRAINED, "Over 5% of requests needed a retry to succeed."};
     }
-    if (recent->requests + recent->attempts > 0 ||
-        account->view.active + account->view.waiting > 0) {
+    if (requests + recent->attempts > 0 || account->view.active + account->view.waiting > 0) {
         return (struct verdict){HEALTH_OK, "No trouble in the last minute."};
     }
     return (struct verdict){HEALTH_IDLE, "No requests in the last minute."};
@@ -83,26 +91,42 @@ static json_t *ratio_json(uint64_t part, uint64_t whole)
     return whole > 0 ? json_real((double)part / (double)whole) : json_null();
 }
 
-static json_t *p99_json(const struct activity *activity)
+static json_t *p99_json(const struct tally *activity)
 {
     int64_t p99_us = duration_quantile_us(activity->durations, 0.99);
-    return activity->requests > 0 ? json_real((double)p99_us / MILLISECOND_US) : json_null();
+    return tally_requests(activity) > 0 ? json_real((double)p99_us / MILLISECOND_US) : json_null();
 }
 
-static json_t *activity_json(const struct activity *activity)
+static json_t *reasons_json(const struct tally *activity)
 {
-    uint64_t saved = activity->outcomes[REQUEST_SUCCESS_AFTER_RETRY];
-    uint64_t succeeded = activity->outcomes[REQUEST_SUCCESS] + saved;
+    json_t *reasons = json_object();
+    for (size_t i = 0; i < COUNT_OF(activity->retries); i++) {
+        char space[RESULT_NAME_SIZE];
+        const char *name = i < TALLY_REASONS ? outcome_name(activity->reasons[i], space) : "other";
+        if (activity->retries[i] > 0 &&
+            json_object_set_new(reasons, name, count_json(activity->retries[i])) != 0) {
+            json_decref(reasons);
+            return NULL;
+        }
+    }
+    return reasons;
+}
+
+static json_t *activity_json(const struct tally *activity)
+{
+    uint64_t saved = activity->requests[REQUEST_SUCCESS_AFTER_RETRY];
+    uint64_t succeeded = activity->requests[REQUEST_SUCCESS] + saved;
     uint64_t failed = count_failed(activity);
     // clang-format off
-    return json_pack("{so so so so so so so so}",
-                     "requests", count_json(activity->requests),
+    return json_pack("{so so so so so so so so so}",
+                     "requests", count_json(tally_requests(activity)),
                      "attempts", count_json(activity->attempts),
-                     "retries", count_json(activity->retries),
+                     "retries", count_json(tally_retries(activity)),
+                     "retry_reasons", reasons_json(activity),
                      "success_after_retry", count_json(saved),
                      "failed", count_json(failed),
                      "success_rate", ratio_json(succeeded, succeeded + failed),
-                     "amplification", ratio_json(activity->attempts, activity->requests),
+                     "amplification", ratio_json(activity->attempts, tally_requests(activity)),
                      "p99_ms", p99_json(activity));
     // clang-format on
 }
@@ -112,23 +136,21 @@ static json_t *history_json(const struct ledger *ledger, const struct account *a
 {
     json_t *rows = json_array();
     for (int age = (int)time_min(ledger->step, LEDGER_STEPS - 1); age >= 0; age--) {
-        struct activity step = ledger_activity(ledger, account, age, 1);
-        rows = append(rows, json_pack("[oooooo]", count_json(step.requests),
-                                      count_json(step.attempts), count_json(step.retries),
-                                      count_json(step.outcomes[REQUEST_SUCCESS_AFTER_RETRY]),
+        struct tally step = ledger_activity(ledger, account, age, 1);
+        rows = append(rows, json_pack("[oooooo]", count_json(tally_requests(&step)),
+                                      count_json(step.attempts), count_json(tally_retries(&step)),
+                                      count_json(step.requests[REQUEST_SUCCESS_AFTER_RETRY]),
                                       count_json(count_failed(&step)), p99_json(&step)));
     }
     return rows;
 }
 
 static json_t *upstream_json(const struct ledger *ledger, const struct account *account,
-                             const struct activity *recent, bool with_history)
+                             const struct tally *recent, bool with_history)
 {
     struct verdict verdict = judge(account, recent);
     const struct guard_view *view = &account->view;
     bool budgeted = account->budget.enabled;
-    struct activity total = {0};
-    activity_add(&total, &account->total);
     with_history =
         with_history && account->steps != NULL && ledger->step - account->busy_step < LEDGER_STEPS;
     // clang-format off
@@ -143,7 +165,7 @@ static json_t *upstream_json(const struct ledger *ledger, const struct account *
                      "burst", budgeted ? json_integer(account->budget.burst) : json_null(),
                      "active", view->active,
                      "waiting", view->waiting,
-                     "total", activity_json(&total),
+                     "total", activity_json(&account->total),
                      "last_minute", activity_json(recent),
                      "history", with_history ? history_json(ledger, account) : json_array());
     // clang-format on
@@ -155,7 +177,7 @@ static json_t *upstreams_json(const struct ledger *ledger)
     for (enum health health = 0; health < HEALTH_COUNT; health++) {
         LIST_EACH (node, &ledger->accounts) {
             const struct account *account = CONTAINER_OF(node, struct account, link);
-            struct activity recent = ledger_activity(ledger, account, 0, RECENT_STEPS);
+            struct tally recent = ledger_activity(ledger, account, 0, RECENT_STEPS);
             if (judge(account, &recent).health == health) {
                 bool with_history = json_array_size(upstreams) < MAX_HISTORIES;
                 upstreams =

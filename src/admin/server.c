@@ -210,12 +210,26 @@ static bool has_blank_line(struct evbuffer *input)
            evbuffer_search(input, "\n\n", 2, NULL).pos >= 0;
 }
 
+/* No field changes a reply, and libevhtp would refuse one over 8 KiB, as cookies can be. */
+static bool keep_request_line(struct evbuffer *input)
+{
+    size_t length = 0;
+    char *line = evbuffer_readln(input, &length, EVBUFFER_EOL_CRLF);
+    bool kept = line != NULL && evbuffer_drain(input, SIZE_MAX) == 0 &&
+                evbuffer_prepend(input, "\r\n\r\n", 4) == 0 &&
+                evbuffer_prepend(input, line, length) == 0;
+    free(line);
+    return kept;
+}
+
 static void on_input(struct bufferevent *socket, void *context)
 {
     struct client *client = context;
     struct evbuffer *input = bufferevent_get_input(socket);
     if (has_blank_line(input)) {
-        client->parse(socket, client->parser);
+        if (keep_request_line(input)) {
+            client->parse(socket, client->parser);
+        }
         if (client_unsent(client) > 0) {
             client_send(client);
         } else {

@@ -16,6 +16,7 @@ enum {
     PATIENCE_SECONDS = 5,
     MAX_REPLY = 64 * 1024 * 1024,
     CELL_SIZE = 512,
+    MAX_EXPLAINED = 5, /* upstreams in trouble, the worst first */
 };
 
 struct cell {
@@ -115,12 +116,17 @@ static json_t *fetch_status(const struct address *address, struct error *error)
 }
 
 /* Escaped, since whatever answered could otherwise drive the terminal. */
+static struct cell escaped_cell(const char *text)
+{
+    struct cell cell;
+    escape_bytes(str_from(text), cell.text, sizeof(cell.text));
+    return cell;
+}
+
 static struct cell text_cell(const json_t *object, const char *key)
 {
     const char *text = json_string_value(json_object_get(object, key));
-    struct cell cell;
-    escape_bytes(str_from(text != NULL ? text : "-"), cell.text, sizeof(cell.text));
-    return cell;
+    return escaped_cell(text != NULL ? text : "-");
 }
 
 static double number_at(const json_t *object, const char *key)
@@ -171,6 +177,21 @@ static void print_upstreams(const json_t *upstreams)
                                         : "No upstream is listed, and none has had a request.");
 }
 
+static void print_trouble(const json_t *upstream)
+{
+    struct cell health = text_cell(upstream, "health");
+    if (strcmp(health.text, "failing") != 0 && strcmp(health.text, "strained") != 0) {
+        return;
+    }
+    printf("\n%s is %s. %s\n", text_cell(upstream, "name").text, health.text,
+           text_cell(upstream, "summary").text);
+    json_t *reasons = json_object_get(json_object_get(upstream, "last_minute"), "retry_reasons");
+    for (void *at = json_object_iter(reasons); at; at = json_object_iter_next(reasons, at)) {
+        printf("  retried after %s x%.0f\n", escaped_cell(json_object_iter_key(at)).text,
+               json_number_value(json_object_iter_value(at)));
+    }
+}
+
 static void print_stops(const json_t *stops, double now)
 {
     if (json_array_size(stops) > 0) {
@@ -187,7 +208,11 @@ static void print_stops(const json_t *stops, double now)
 static void print_tables(const json_t *status)
 {
     const json_t *fleet = json_object_get(status, "fleet");
-    print_upstreams(json_object_get(status, "upstreams"));
+    const json_t *upstreams = json_object_get(status, "upstreams");
+    print_upstreams(upstreams);
+    for (size_t i = 0; i < json_array_size(upstreams) && i < MAX_EXPLAINED; i++) {
+        print_trouble(json_array_get(upstreams, i));
+    }
     if (json_is_true(json_object_get(fleet, "connected"))) {
         printf("\nFleet: connected, %.0f sharing the budget.\n", number_at(fleet, "size"));
     } else if (json_is_object(fleet)) {

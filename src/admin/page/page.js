@@ -54,9 +54,9 @@ function drawList(parent, template, items, draw) {
 
 function ago(seconds) {
   if (seconds < 120) {
-    return `${Math.max(0, seconds)} s`;
+    return `${Math.max(0, seconds)}\u00a0s`;
   }
-  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
+  return seconds < 7200 ? `${Math.round(seconds / 60)}\u00a0min` : `${Math.round(seconds / 3600)}\u00a0h`;
 }
 
 // The last row is still filling, and is left out until it is long enough to give a steady rate.
@@ -108,11 +108,21 @@ function drawChart(figure, chart, steps, history) {
 }
 
 function breakerText({ breaker, breaker_wait_ms: waitMs }) {
-  return breaker === "open" ? `open, probe in ${Math.ceil(waitMs / 1000)} s` : breaker || NONE;
+  return breaker === "open" ? `open, probe in ${ago(Math.ceil(waitMs / 1000))}` : breaker || NONE;
+}
+
+function causesText(reasons) {
+  const commonest = Object.entries(reasons).sort((a, b) => b[1] - a[1]);
+  return commonest.map(([reason, count]) => `${reason} (${compact.format(count)})`).join(", ") || NONE;
 }
 
 function drawUpstream(card, upstream, status) {
   const { tokens, burst } = upstream;
+  // Behind an open breaker nothing is retried, and what opened it is further back.
+  const [period, activity] =
+    upstream.health === "failing" && upstream.last_minute.retries === 0
+      ? ["since start", upstream.total]
+      : ["last minute", upstream.last_minute];
   card.className = upstream.health;
   fill(card, {
     ".health": upstream.health,
@@ -121,6 +131,8 @@ function drawUpstream(card, upstream, status) {
     ".breaker": breakerText(upstream),
     ".tokens": shown(tokens, () => `${Math.floor(tokens)} of ${burst}`),
     ".success": shown(upstream.last_minute.success_rate, percent),
+    ".causes-label": `Retried, ${period}`,
+    ".causes": causesText(activity.retry_reasons),
     ".load": `${upstream.active} / ${upstream.waiting}`,
   });
   const meter = { hidden: tokens === null, max: burst, optimum: burst, low: burst / 5, value: tokens };
@@ -135,10 +147,12 @@ function drawUpstream(card, upstream, status) {
 function drawStop(item, stop, now) {
   const span = stop.last > stop.first ? ` over ${ago(stop.last - stop.first)}` : "";
   const status = stop.status > 0 ? `, status ${stop.status}` : "";
+  item.className = now - stop.last <= 60 ? "failing" : "";
   fill(item, {
     ".reason": stop.reason,
     ".name": stop.upstream,
-    ".when": `${ago(now - stop.last)} ago: ${plural(stop.count, "request")}${span}${status}`,
+    ".when": now - stop.last < 2 ? "now" : `${ago(now - stop.last)} ago`,
+    ".extent": `${plural(stop.count, "request")}${span}${status}`,
     ".advice": stop.advice,
   });
 }

@@ -68,7 +68,8 @@ static struct account *account_of(const char *name)
 
 static uint64_t requests_in(const char *name, int age, int count)
 {
-    return ledger_activity(&ledger, account_of(name), age, count).requests;
+    struct tally activity = ledger_activity(&ledger, account_of(name), age, count);
+    return tally_requests(&activity);
 }
 
 static json_t *report(void)
@@ -87,6 +88,13 @@ static const char *upstream_text(const json_t *status, size_t index, const char 
 {
     json_t *upstream = json_array_get(json_object_get(status, "upstreams"), index);
     return json_string_value(json_object_get(upstream, key));
+}
+
+static void assert_first_health(const char *health)
+{
+    json_t *status = report();
+    ck_assert_str_eq(upstream_text(status, 0, "health"), health);
+    json_decref(status);
 }
 
 START_TEST(history_ages_out_and_totals_stay)
@@ -159,9 +167,40 @@ START_TEST(trouble_comes_first_and_passes_after_a_minute)
     }
     json_decref(status);
     pass_steps(1);
-    status = report();
-    ck_assert_str_eq(upstream_text(status, 0, "health"), "idle");
-    json_decref(status);
+    assert_first_health("idle");
+}
+
+static const struct {
+    enum request_outcome outcome;
+    int count; /* beside 100 plain successes */
+    const char *health;
+} mixes[] = {
+    {REQUEST_FAILURE, 1, "ok"},
+    {REQUEST_FAILURE, 2, "strained"},
+    {REQUEST_REJECTED, 12, "failing"},
+    {REQUEST_SUCCESS_AFTER_RETRY, 5, "ok"},
+    {REQUEST_SUCCESS_AFTER_RETRY, 6, "strained"},
+    {REQUEST_CANCELLED, 100, "ok"},
+    {REQUEST_CANCELLED, 101, "strained"},
+};
+
+START_TEST(health_follows_the_share_of_each_outcome)
+{
+    count_requests(listed("app"), REQUEST_SUCCESS, 100);
+    count_requests(listed("app"), mixes[_i].outcome, mixes[_i].count);
+    pass_steps(1);
+    assert_first_health(mixes[_i].health);
+}
+
+START_TEST(a_half_open_breaker_is_failing_only_while_it_is_in_use)
+{
+    count_requests(listed("app"), REQUEST_SUCCESS, 1);
+    pass_steps(1);
+    account_of("app")->view.breaker = BREAKER_HALF_OPEN;
+    assert_first_health("failing");
+    pass_steps(12);
+    account_of("app")->view.breaker = BREAKER_HALF_OPEN;
+    assert_first_health("strained");
 }
 
 START_TEST(a_name_stays_one_label_value)
@@ -185,6 +224,7 @@ static void *failing_malloc(size_t size)
 START_TEST(a_report_is_whole_or_absent_whichever_allocation_fails)
 {
     struct upstream *upstream = listed("app");
+    tally_retry(&upstream->tally, 503);
     tally_stop(&upstream->tally, "app", STOP_BUDGET, 503);
     count_requests(upstream, REQUEST_FAILURE, 1);
     pass_steps(1);
@@ -208,6 +248,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_failing_host_gets_an_account_when_a_healthy_one_would_not);
     tcase_add_test(tests, idle_hosts_and_removed_upstreams_lose_their_accounts);
     tcase_add_test(tests, trouble_comes_first_and_passes_after_a_minute);
+    tcase_add_loop_test(tests, health_follows_the_share_of_each_outcome, 0, COUNT_OF(mixes));
+    tcase_add_test(tests, a_half_open_breaker_is_failing_only_while_it_is_in_use);
     tcase_add_test(tests, a_name_stays_one_label_value);
     tcase_add_test(tests, a_report_is_whole_or_absent_whichever_allocation_fails);
 }
