@@ -3,6 +3,7 @@ rule_files: [alerts.yaml]
 
 tests:
   - name: amplification fires for a busy upstream, not for a healthy or a quiet one
+    interval: 1m
     input_series:
       - {series: 'retryd_requests_total{upstream="storm", outcome="success"}', values: 0+300x15}
       - {series: 'retryd_requests_total{upstream="storm", outcome="failure"}', values: 0+300x15}
@@ -22,6 +23,7 @@ tests:
               description: Find out why its attempts fail. If it is overloaded, lower budget.ratio or budget.min_per_second.
 
   - name: a budget that stays empty fires once for all sidecars, and a blip does not
+    interval: 1m
     input_series:
       - {series: 'retryd_stops_total{instance="a", upstream="drained", reason="budget"}', values: 0+9x10}
       - {series: 'retryd_stops_total{instance="b", upstream="drained", reason="budget"}', values: 0+9x10}
@@ -37,6 +39,7 @@ tests:
               description: Its failures now reach clients. Repair the upstream; a larger budget only adds to its load.
 
   - name: an open breaker fires while it refuses requests
+    interval: 1m
     input_series:
       - {series: 'retryd_stops_total{upstream="down", reason="breaker-open"}', values: 0+60x6 360x5}
       - {series: 'retryd_stops_total{upstream="blip", reason="breaker-open"}', values: 0x3 50x8}
@@ -51,6 +54,7 @@ tests:
       - {eval_time: 10m, alertname: RetrydBreakerOpen}
 
   - name: only a sidecar that has a fleet can miss it
+    interval: 1m
     input_series:
       - {series: 'retryd_fleet_connected{instance="away"}', values: 0x10}
       - {series: 'retryd_fleet_size{instance="away"}', values: 4x10}
@@ -68,6 +72,7 @@ tests:
               description: Requests still flow, and retries use this sidecar's share of each budget. Check Redis and fleet.redis.
 
   - name: a failed reload fires at once, and clears
+    interval: 1m
     input_series:
       - {series: 'retryd_reload_failures_total{instance="a"}', values: 0 0 1x20}
     alert_rule_test:

@@ -18,7 +18,7 @@ groups:
           description: Find out why its attempts fail. If it is overloaded, lower budget.ratio or budget.min_per_second.
 
       - alert: RetrydBudgetEmpty
-        # Stops and not retryd_budget_tokens, because in a fleet the tokens are held in Redis.
+        # Stops and not retryd_budget_tokens, which a scrape may catch just after a refill.
         expr: sum by (job, upstream) (rate(retryd_stops_total{reason="budget"}[2m])) > 0
         for: 5m
         labels:
