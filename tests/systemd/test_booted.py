@@ -20,16 +20,18 @@ pytestmark = pytest.mark.skipif(
 )
 
 ETC = Path("/etc/retryd")
-DROP_INS = Path("/run/systemd/system/retryd.service.d")
+RUNTIME_UNITS = Path("/run/systemd/system")
+DROP_INS = RUNTIME_UNITS / "retryd.service.d"
 PORT = 3128
+UPGRADE = "dpkg --install /retryd_*.deb"
 
 
 def shell(command):
     return subprocess.check_output(command, shell=True, text=True).strip()
 
 
-def show(name):
-    return shell(f"systemctl show retryd --value -p {name}")
+def show(name, unit="retryd"):
+    return shell(f"systemctl show {unit} --value -p {name}")
 
 
 def drop_in(name, setting):
@@ -166,29 +168,73 @@ def test_the_watchdog_restarts_a_daemon_that_hangs():
     assert fetch(PORT).status == 200
 
 
-@pytest.mark.parametrize("address", [f"127.0.0.1:{PORT}", "systemd:proxy"])
-def test_restarts_behind_the_socket_lose_no_request(address):
+def test_a_bad_file_fails_the_start_once_and_names_the_cause():
+    (ETC / "retryd.yaml").write_text("listners: []\n")
+    defer(shell, "systemctl reset-failed")
+    assert subprocess.run(["systemctl", "restart", "retryd"]).returncode != 0
+    assert (show("SubState"), show("ExecMainStatus"), show("NRestarts")) == ("failed", "2", "0")
+    wait_until(lambda: "retryd.yaml:1:1" in shell("journalctl -u retryd"), "the cause")
+
+
+@pytest.mark.parametrize(
+    "address, restart",
+    [
+        (f"127.0.0.1:{PORT}", "systemctl restart retryd"),
+        ("systemd:proxy", "systemctl restart retryd"),
+        (f"127.0.0.1:{PORT}", UPGRADE),
+    ],
+)
+def test_restarts_behind_the_socket_lose_no_request(address, restart):
     shell("systemctl stop retryd && systemctl start retryd.socket")
     start(Upstream(OK), address=address)
-    argv = ["wrk", "-t1", "-c8", "-d60s", "--timeout", "30s", "-H", "Connection: close"]
+    argv = ["wrk", "-t1", "-c8", "-d5m", "--timeout", "30s", "-H", "Connection: close"]
     load = spawn([*argv, f"http://127.0.0.1:{PORT}/"], stdout=subprocess.PIPE, text=True)
+    pids = {show("MainPID")}
     for _ in range(3):
         in_parallel(8, lambda _: [fetch(PORT) for _ in range(50)])
-        shell("systemctl restart retryd")
+        shell(restart)
+        pids.add(show("MainPID"))
     load.send_signal(signal.SIGINT)
     report = load.communicate()[0]
-    assert re.search(r"[1-9]\d* requests in", report)
+    assert len(pids) == 4 and re.search(r"[1-9]\d* requests in", report)
     assert "errors" not in report and "Non-2xx" not in report, report
 
 
-def test_an_instance_of_the_template_has_its_own_file_and_directory():
-    configure(Upstream(BUSY, OK), address="unix:/run/retryd-billing/proxy.sock", name="billing")
+def start_instance():
+    """Returns the socket of retryd@billing."""
+    path = Path("/run/retryd-billing/proxy.sock")
+    configure(Upstream(BUSY, OK), address=f"unix:{path}", name="billing")
     shell("systemctl start retryd@billing")
-    defer(shell, "systemctl stop retryd@billing")
-    assert fetch(Path("/run/retryd-billing/proxy.sock")).verdict == (200, 2, None)
+    defer(shell, "systemctl stop 'retryd@*'")
+    return path
 
 
-def test_purging_the_package_stops_it_and_removes_its_configuration():
+def test_an_instance_of_the_template_has_its_own_file_and_directory():
+    assert fetch(start_instance()).verdict == (200, 2, None)
+
+
+def test_a_socket_unit_starts_an_instance_and_keeps_it_to_one_group():
+    path = Path("/run/orders.sock")
+    (RUNTIME_UNITS / "retryd@orders.socket").write_text(
+        f"[Socket]\nListenStream={path}\nSocketGroup=staff\nSocketMode=0660\n"
+    )
+    configure(Upstream(BUSY, OK), address=f"unix:{path}", name="orders")
+    shell("systemctl daemon-reload && systemctl start retryd@orders.socket")
+    defer(shell, "systemctl stop 'retryd@*'")
+    assert fetch(path).verdict == (200, 2, None)
+    assert (path.group(), path.stat().st_mode & 0o777) == ("staff", 0o660)
+
+
+def test_an_upgrade_restarts_the_instances():
+    path = start_instance()
+    pid = show("MainPID", "retryd@billing")
+    shell(UPGRADE)
+    assert show("MainPID", "retryd@billing") != pid and fetch(path).status == 200
+
+
+def test_purging_the_package_stops_every_unit_and_removes_its_configuration():
     configure(Upstream(OK))
+    start_instance()
     shell("systemctl start retryd.socket retryd.service && dpkg --purge retryd")
+    assert shell("systemctl list-units --no-legend 'retryd*.service' 'retryd*.socket'") == ""
     assert not accepts(PORT) and not (ETC / "retryd.yaml").exists()
