@@ -235,6 +235,7 @@ def test_an_upgrade_restarts_the_instances():
 def test_purging_the_package_stops_every_unit_and_removes_its_configuration():
     configure(Upstream(OK))
     start_instance()
-    shell("systemctl start retryd.socket retryd.service && dpkg --purge retryd")
+    shell("systemctl stop retryd && systemctl enable --now retryd.socket retryd.service")
+    shell("dpkg --purge retryd")
     assert shell("systemctl list-units --no-legend 'retryd*.service' 'retryd*.socket'") == ""
     assert not accepts(PORT) and not (ETC / "retryd.yaml").exists()
