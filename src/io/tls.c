@@ -137,6 +137,10 @@ static bool refuses_our_certificate(const struct tls *tls, int reason)
 
 static const char *describe(const struct tls *tls, unsigned long code)
 {
+    if (!tls->established && ERR_GET_LIB(code) == ERR_LIB_SSL &&
+        ERR_GET_REASON(code) == SSL_R_WRONG_VERSION_NUMBER) {
+        return "the server does not speak TLS on this port";
+    }
     const char *reason = ERR_reason_error_string(code);
     if (reason) {
         return reason;
@@ -225,15 +229,16 @@ ssize_t tls_read(struct tls *tls, char *data, size_t size)
 
 ssize_t tls_write(struct tls *tls, const char *data, size_t size)
 {
+    if (tls->failure != FAILURE_NONE) {
+        return IO_FAILED;
+    }
     size_t total = 0;
     while (total < size) {
         size_t count = 0;
-        if (tls->failure != FAILURE_NONE) {
-            return IO_FAILED;
-        }
         if (!SSL_write_ex(tls->ssl, data + total, size - total, &count)) {
             int result = wait_or_fail(tls, 0);
-            return result == IO_AGAIN && total > 0 ? (ssize_t)total : result;
+            /* Records that left before a failure count, or a request would pass for unsent. */
+            return total > 0 ? (ssize_t)total : result;
         }
         total += count;
     }

@@ -37,8 +37,8 @@ int tls_handshake(struct tls *tls);
 ssize_t tls_read(struct tls *tls, char *data, size_t size);
 
 /*
- * A short count means a full socket. After that or IO_AGAIN, offer all the unsent bytes again;
- * they may have moved, and more may follow. After IO_FAILED, reading may find a better cause.
+ * After a short count or IO_AGAIN, offer all the unsent bytes again; they may have moved, and more
+ * may follow. After IO_FAILED, reading may find a better cause.
  */
 ssize_t tls_write(struct tls *tls, const char *data, size_t size);
 
