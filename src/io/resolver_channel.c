@@ -113,6 +113,10 @@ static int start(struct resolver_channel *channel, const struct address_list *se
         .sock_state_cb_data = channel,
     };
     int chosen = ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_LOOKUPS | ARES_OPT_SOCK_STATE_CB;
+#ifdef ARES_OPT_QUERY_CACHE
+    /* With a lifetime of 0. Since 1.31, c-ares would otherwise keep a miss for up to an hour. */
+    chosen |= ARES_OPT_QUERY_CACHE;
+#endif
     int status = ares_init_options(&channel->ares, &options, chosen);
     if (status != ARES_SUCCESS || servers->count == 0) {
         return status;
