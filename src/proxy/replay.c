@@ -4,8 +4,10 @@
  */
 #include "proxy/replay.h"
 
+#include "observe/log.h"
 #include "observe/metrics.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -19,6 +21,7 @@ enum {
 
 struct replay_store {
     int fd;
+    bool disk_failed;
     int64_t file_start;
     int64_t file_length;
     int64_t capacity;
@@ -74,56 +77,65 @@ static bool keep_in_memory(struct replay *replay, struct str data, int64_t expec
     return true;
 }
 
-/* Not O_TMPFILE, which the overlay file system of containers lacks before Linux 6.10. */
-static int open_unlinked_file(void)
+static const char *spill_directory(void)
 {
     const char *directory = getenv("TMPDIR");
-    char path[PATH_MAX];
     /* /tmp is often memory, which would defeat the purpose. */
-    (void)snprintf(path, sizeof path, "%s/retryd-XXXXXX",
-                   directory && directory[0] ? directory : "/var/tmp");
-    int fd = mkostemp(path, O_CLOEXEC);
-    if (fd >= 0) {
-        unlink(path);
-    }
-    return fd;
+    return directory && directory[0] ? directory : "/var/tmp";
 }
 
-static bool start_file(struct replay *replay)
+/* Not O_TMPFILE, which the overlay file system of containers lacks before Linux 6.10. */
+static bool start_file(struct replay_store *store, int64_t start)
 {
-    if (!make_room(replay, 0, -1)) {
+    char path[PATH_MAX];
+    (void)snprintf(path, sizeof path, "%s/retryd-XXXXXX", spill_directory());
+    store->fd = mkostemp(path, O_CLOEXEC);
+    if (store->fd < 0) {
         return false;
     }
-    replay->store->fd = open_unlinked_file();
-    replay->store->file_start = replay->length;
-    return replay->store->fd >= 0;
+    unlink(path);
+    store->file_start = start;
+    return true;
 }
 
-/* Only the file's own end can grow, and a short write means that the disk is full. */
-static bool extend_file(struct replay *replay, struct str data)
+/* After a short write, the next one tells what is wrong. */
+static bool extend_file(struct replay_store *store, struct str data)
 {
-    if ((!replay->store || replay->store->fd < 0) && !start_file(replay)) {
-        return false;
-    }
-    struct replay_store *store = replay->store;
-    if (store->file_start + store->file_length != replay->length ||
-        pwrite(store->fd, data.ptr, data.len, store->file_length) != (ssize_t)data.len) {
-        return false;
+    for (size_t done = 0; done < data.len;) {
+        ssize_t count = write(store->fd, data.ptr + done, data.len - done);
+        if (count < 0) {
+            return false;
+        }
+        done += (size_t)count;
     }
     store->file_length += (int64_t)data.len;
     return true;
 }
 
+/* Once memory holds what follows the file's stretch, the file cannot grow. */
+static bool file_can_grow(const struct replay *replay)
+{
+    const struct replay_store *store = replay->store;
+    return !store->disk_failed &&
+           (store->fd < 0 || store->file_start + store->file_length == replay->length);
+}
+
 static bool keep_on_disk(struct replay *replay, struct str data, int64_t limit)
 {
-    if (!metric_reserve(METRIC_REPLAY_DISK_BYTES, (int64_t)data.len, limit)) {
+    if (!make_room(replay, 0, -1) || !file_can_grow(replay) ||
+        !metric_reserve(METRIC_REPLAY_DISK_BYTES, (int64_t)data.len, limit)) {
         return false;
     }
-    if (!extend_file(replay, data)) {
-        metric_add(METRIC_REPLAY_DISK_BYTES, -(int64_t)data.len);
-        return false;
+    struct replay_store *store = replay->store;
+    if ((store->fd >= 0 || start_file(store, replay->length)) && extend_file(store, data)) {
+        return true;
     }
-    return true;
+    const char *cause = strerror(errno);
+    LOG(LEVEL_WARN, "spill failed", LOG_TEXT("directory", spill_directory()),
+        LOG_TEXT("cause", cause));
+    store->disk_failed = true;
+    metric_add(METRIC_REPLAY_DISK_BYTES, -(int64_t)data.len);
+    return false;
 }
 
 bool replay_append(struct replay *replay, struct str data, int64_t expected,
