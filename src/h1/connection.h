@@ -11,7 +11,7 @@ enum h1_progress {
     H1_AT_HEAD,
     H1_AT_BODY,
     H1_AT_TRAILERS, /* reading only */
-    H1_AT_FIN,      /* writing only: a tunnel's end waits behind buffered bytes */
+    H1_AT_FIN,      /* writing only: the close waits behind buffered bytes */
     H1_AT_END,
 };
 

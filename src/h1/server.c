@@ -195,7 +195,6 @@ static bool start_closing(struct session *session)
     if (!unread || connection->eof) {
         return false;
     }
-    socket_close_write(&connection->socket);
     enter(session, SESSION_LINGERING);
     return run_lingering(session);
 }
@@ -210,7 +209,7 @@ static bool run_flushing(struct session *session)
     if (connection->writing != H1_AT_END) {
         return false;
     }
-    if (!connection->keep_alive || connection->reading != H1_AT_END) {
+    if (!connection->keep_alive) {
         return start_closing(session);
     }
     h1_connection_reset(connection);
@@ -270,11 +269,15 @@ static enum stream_status write_response(struct stream *stream, const struct out
 static void take_back(struct stream *stream)
 {
     struct session *session = session_of(stream);
-    session->connection.socket.owner = &session->task;
+    struct h1_connection *connection = &session->connection;
+    connection->socket.owner = &session->task;
     enter(session, SESSION_FLUSHING);
-    if (session->connection.writing != H1_AT_END) {
+    if (connection->writing != H1_AT_END) {
         /* A cut response gets one try at delivering what it has, and no wait. */
         session->since_us = -NEVER_US;
+    } else if (!connection->keep_alive || connection->reading != H1_AT_END) {
+        connection->keep_alive = false;
+        connection->writing = H1_AT_FIN;
     }
     task_wake(&session->task);
 }

@@ -41,15 +41,16 @@ enum stream_status h1_reserve_head(struct h1_connection *connection, const struc
 enum stream_status h1_flush(struct stream *stream)
 {
     struct h1_connection *connection = h1_connection_of(stream);
+    bool last = connection->writing == H1_AT_FIN;
     while (connection->output) {
-        ssize_t result = socket_write(&connection->socket, buffer_bytes(connection->output));
+        ssize_t result = socket_write(&connection->socket, buffer_bytes(connection->output), last);
         if (result <= 0) {
             return status_of_write(connection, result);
         }
         stream->sent = true;
         buffer_consume(&connection->output, (size_t)result);
     }
-    if (connection->writing != H1_AT_FIN) {
+    if (!last) {
         return STREAM_OK;
     }
     int result = socket_close_write(&connection->socket);
