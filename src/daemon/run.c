@@ -6,6 +6,7 @@
 #include "observe/log.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -114,6 +115,15 @@ static void raise_descriptor_limit(void)
     }
 }
 
+/* By default glibc hands back any 128 KiB that fall free, and the next few requests fault it in. */
+static void keep_spare_memory(void)
+{
+#ifdef M_TRIM_THRESHOLD
+    mallopt(M_TRIM_THRESHOLD, 4 << 20);
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
+#endif
+}
+
 static void serve_until_stopped(struct control *control)
 {
     systemd_notify("READY=1");
@@ -155,6 +165,7 @@ int command_run(const struct config_source *source)
     struct error error;
     int status = EXIT_RUNTIME;
     raise_descriptor_limit();
+    keep_spare_memory();
     int signal_fd = open_signals();
     struct loop *loop = signal_fd >= 0 ? loop_new() : NULL;
     if (loop) {
