@@ -53,4 +53,6 @@ void h1_start_tunnel(struct stream *stream)
     connection->write_framing = H1_FRAMING_UNTIL_CLOSE;
     connection->tunnel = true;
     connection->keep_alive = false;
+    /* A reset may have come in the same event as the head, and no other event would follow. */
+    connection->socket.readable = true;
 }
