@@ -2,16 +2,13 @@
 #include "fixture.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 /* NOLINTBEGIN(*-reserved-identifier,cert-dcl*,readability-identifier-naming): the linker's names */
 void *__real_realloc(void *old, size_t size);
 void *__wrap_realloc(void *old, size_t size);
 void *__real_calloc(size_t count, size_t size);
 void *__wrap_calloc(size_t count, size_t size);
-void *__real_arena_alloc(struct arena *arena, size_t count, size_t size);
-void *__wrap_arena_alloc(struct arena *arena, size_t count, size_t size);
-char *__real_arena_copy(struct arena *arena, struct str text);
-char *__wrap_arena_copy(struct arena *arena, struct str text);
 
 static long countdown; /* the allocation that brings it to 0 fails */
 
@@ -25,17 +22,39 @@ void *__wrap_calloc(size_t count, size_t size)
 {
     return --countdown == 0 ? NULL : __real_calloc(count, size);
 }
-
-void *__wrap_arena_alloc(struct arena *arena, size_t count, size_t size)
-{
-    return --countdown == 0 ? NULL : __real_arena_alloc(arena, count, size);
-}
-
-char *__wrap_arena_copy(struct arena *arena, struct str text)
-{
-    return --countdown == 0 ? NULL : __real_arena_copy(arena, text);
-}
 /* NOLINTEND(*-reserved-identifier,cert-dcl*,readability-identifier-naming) */
+
+/* This arena replaces the real one, so that each of its allocations is a calloc that can fail. */
+struct arena_block {
+    struct arena_block *older;
+    max_align_t data[];
+};
+
+void *arena_alloc(struct arena *arena, size_t count, size_t size)
+{
+    struct arena_block *block = __wrap_calloc(1, sizeof *block + count * size);
+    if (!block) {
+        return NULL;
+    }
+    block->older = arena->newest;
+    arena->newest = block;
+    return block->data;
+}
+
+char *arena_copy(struct arena *arena, struct str text)
+{
+    char *copy = arena_alloc(arena, text.len + 1, 1);
+    return copy && text.len > 0 ? memcpy(copy, text.ptr, text.len) : copy;
+}
+
+void arena_fini(struct arena *arena)
+{
+    while (arena->newest) {
+        struct arena_block *block = arena->newest;
+        arena->newest = block->older;
+        free(block);
+    }
+}
 
 static const char file[] = "x-a: &a {preset: queue, hosts: [a, '*.a']}\n"
                            "listeners: [{upstream: a}, {address: 'systemd:x'}]\n"
