@@ -78,7 +78,6 @@ void slot_resend(struct retry *retry, int index, struct turn *turn);
 void slot_account(struct retry *retry, struct slot *slot, bool wins, struct turn *turn);
 void slot_tell_throttle(struct retry *retry, bool success, int64_t now_us);
 void slot_note_doubt(struct retry *retry, const struct result *result);
-void slot_release_place(struct retry *retry, struct slot *slot);
 
 /* Empties the slot. An attempt that was not accounted for counts for nothing. */
 void slot_drop(struct retry *retry, struct slot *slot);

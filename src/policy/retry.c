@@ -19,17 +19,10 @@ void retry_init(struct retry *retry, const struct policy *policy, struct guard *
     list_init(&retry->waiter.link);
 }
 
-void retry_fini(struct retry *retry, int64_t now_us)
+void retry_fini(struct retry *retry)
 {
-    (void)now_us;
     machine_abandon(retry);
     retry->state = RETRY_STATE_DONE;
-}
-
-void retry_release(struct retry *retry, int64_t now_us)
-{
-    (void)now_us;
-    slot_release_place(retry, &retry->slots[retry->current]);
 }
 
 static bool state_answered(struct retry *retry, struct turn *turn)
@@ -107,9 +100,8 @@ void retry_on_phase(struct retry *retry, int slot, enum attempt_phase phase, int
         phase == PHASE_AWAITING ? now_us + retry->policy->timeouts.attempt_us : NEVER_US;
 }
 
-void retry_on_result(struct retry *retry, int slot, struct result result, int64_t now_us)
+void retry_on_result(struct retry *retry, int slot, struct result result)
 {
-    (void)now_us;
     struct slot *attempt = &retry->slots[slot];
     if (attempt->state == SLOT_LIVE) {
         result.sent |= attempt->result.sent || result.failure == FAILURE_NONE;
@@ -154,9 +146,8 @@ void retry_on_client_fin(struct retry *retry, int64_t now_us)
     retry->cutoff_us = time_min(retry->cutoff_us, now_us + AFTER_FIN_US);
 }
 
-void retry_on_cut(struct retry *retry, enum failure failure, int64_t now_us)
+void retry_on_cut(struct retry *retry, enum failure failure)
 {
-    (void)now_us;
     struct slot *attempt = &retry->slots[retry->current];
     attempt->result = (struct result){.failure = failure, .sent = true};
     attempt->state = SLOT_ENDED;

@@ -2,8 +2,8 @@
  * The state machine of one request: every attempt starts here. It does no I/O and reads no clock.
  *
  * The driver reports facts with the retry_on_* functions, which touch only the request. It then
- * calls retry_next and carries out each action, until that says RETRY_WAIT. Only retry_next,
- * retry_release and retry_fini touch the guard.
+ * calls retry_next and carries out each action, until that says RETRY_WAIT. Only retry_next and
+ * retry_fini touch the guard.
  */
 #pragma once
 
@@ -141,7 +141,7 @@ void retry_init(struct retry *retry, const struct policy *policy, struct guard *
                 struct request_facts facts, void (*wake)(struct waiter *), int64_t now_us);
 
 /* Leaves every queue and frees every slot, in any state. What is in flight counts as cancelled. */
-void retry_fini(struct retry *retry, int64_t now_us);
+void retry_fini(struct retry *retry);
 
 /* After RETRY_COMMIT or RETRY_FAIL it says RETRY_WAIT for ever, unless retry_on_cut follows. */
 struct retry_action retry_next(struct retry *retry, int64_t now_us, struct rng *rng);
@@ -150,7 +150,7 @@ struct retry_action retry_next(struct retry *retry, int64_t now_us, struct rng *
 void retry_on_phase(struct retry *retry, int slot, enum attempt_phase phase, int64_t now_us);
 
 /* The driver keeps the attempt, and its response, until RETRY_DROP or RETRY_COMMIT. */
-void retry_on_result(struct retry *retry, int slot, struct result result, int64_t now_us);
+void retry_on_result(struct retry *retry, int slot, struct result result);
 
 void retry_on_upload(struct retry *retry, enum upload_state state, int64_t now_us);
 
@@ -164,10 +164,7 @@ void retry_on_client_fin(struct retry *retry, int64_t now_us);
  * The committed response was cut by `failure`, and can be resumed. The machine goes on as after a
  * failed attempt in that slot, with no deadline and no hedge, to RETRY_COMMIT or RETRY_FAIL again.
  */
-void retry_on_cut(struct retry *retry, enum failure failure, int64_t now_us);
-
-/* Gives the committed attempt's bulkhead place back before retry_fini, as a tunnel does. */
-void retry_release(struct retry *retry, int64_t now_us);
+void retry_on_cut(struct retry *retry, enum failure failure);
 
 /* Until the deadline; NEVER_US when there is none. */
 int64_t retry_time_left_us(const struct retry *retry, int64_t now_us);

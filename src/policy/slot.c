@@ -69,18 +69,13 @@ void slot_account(struct retry *retry, struct slot *slot, bool wins, struct turn
     }
 }
 
-void slot_release_place(struct retry *retry, struct slot *slot)
+void slot_drop(struct retry *retry, struct slot *slot)
 {
+    breaker_cancel(&retry->guard->breaker, &slot->ticket);
     if (slot->placed) {
         slot->placed = false;
         bulkhead_release(&retry->guard->bulkhead);
     }
-}
-
-void slot_drop(struct retry *retry, struct slot *slot)
-{
-    breaker_cancel(&retry->guard->breaker, &slot->ticket);
-    slot_release_place(retry, slot);
     /* A stale attempt was dropped already, and its resend has not started. */
     slot->dropped |= slot->state != SLOT_STALE;
     slot->state = SLOT_EMPTY;

@@ -16,7 +16,7 @@ static void report_failure(struct exchange *exchange, int slot, struct result re
 {
     exchange->cause = cause;
     exchange->cause_failure = result.failure;
-    retry_on_result(&exchange->retry, slot, result, loop_now_us());
+    retry_on_result(&exchange->retry, slot, result);
 }
 
 static void fail(struct attempt *attempt, enum failure failure, const char *cause)
@@ -41,7 +41,7 @@ static void fail_as_stream(struct attempt *attempt)
 static void finish(struct attempt *attempt)
 {
     attempt->state = ATTEMPT_ENDED;
-    retry_on_result(&attempt->exchange->retry, attempt->slot, attempt->result, loop_now_us());
+    retry_on_result(&attempt->exchange->retry, attempt->slot, attempt->result);
 }
 
 static void report_phase(struct attempt *attempt, enum attempt_phase phase)

@@ -79,7 +79,7 @@ static bool on_cut(struct exchange *exchange, enum failure failure, const char *
     if (exchange->upload.lost) {
         retry_on_body_lost(&exchange->retry);
     }
-    retry_on_cut(&exchange->retry, failure, loop_now_us());
+    retry_on_cut(&exchange->retry, failure);
     exchange->cause = cause;
     exchange->cause_failure = failure;
     exchange->outcome = REQUEST_SUCCESS_AFTER_RETRY;

@@ -92,7 +92,7 @@ void record_end(struct exchange *exchange)
     /* The time that a body takes is its size's doing, and would drown the upstream's latency. */
     int64_t end_us = exchange->status != 0 ? exchange->committed_us : loop_now_us();
     upstream_lock(upstream);
-    retry_fini(&exchange->retry, loop_now_us());
+    retry_fini(&exchange->retry);
     count_attempts(exchange);
     tally_request(&upstream->tally, exchange->outcome, end_us - exchange->retry.waiter.arrived_us);
     upstream_unlock(upstream);

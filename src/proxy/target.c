@@ -32,7 +32,7 @@ static struct problem use_unlisted(struct target *target, const struct plan *pla
     const struct config *config = plan->config;
     target->upstream = registry_pin_unlisted(plan->registry, origin, &config->defaults.guard);
     if (!target->upstream) {
-        return problem_overloaded("too many unlisted hosts are in use at once",
+        return problem_overloaded("there is no room for one more unlisted host",
                                   "List the busiest under upstreams.");
     }
     target->policy = policy;

@@ -127,7 +127,7 @@ static void receive_reply(struct request *request, int slot, int64_t now_us)
     if (reply->failure == FAILURE_NONE) {
         sidecar_keep_connection(request->sidecar, now_us);
     }
-    retry_on_result(&request->retry, slot, result, now_us);
+    retry_on_result(&request->retry, slot, result);
 }
 
 static void finish(struct run *run, struct request *request, bool succeeded)
@@ -139,7 +139,7 @@ static void finish(struct run *run, struct request *request, bool succeeded)
         tally_end(run->tally, request->period, succeeded ? success : ENDING_FAILURE,
                   request->start_us, now_us);
     }
-    retry_fini(&request->retry, now_us);
+    retry_fini(&request->retry);
     sidecars_report_if_due(&run->sidecars, request->sidecar, now_us);
     recycle(run, request);
     run->ended++;

@@ -163,7 +163,7 @@ struct call *call_start(struct request_facts facts)
 
 void call_free(struct call *call)
 {
-    retry_fini(&call->retry, world.now_us);
+    retry_fini(&call->retry);
     list_remove(&call->link);
     free(call);
 }
@@ -177,7 +177,7 @@ void call_reach(struct call *call, int slot, enum attempt_phase phase)
 void call_finish(struct call *call, int slot, struct result result)
 {
     REQUIRE(call->busy[slot]);
-    retry_on_result(&call->retry, slot, result, world.now_us);
+    retry_on_result(&call->retry, slot, result);
     call_run(call);
 }
 

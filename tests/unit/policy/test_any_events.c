@@ -94,7 +94,7 @@ static void progress(struct record *record, int slot)
         books.income += budget->ratio + (budget->refund && retry->slots[slot].number > 0);
     }
     record->live[slot] = false;
-    retry_on_result(retry, slot, result, world.now_us);
+    retry_on_result(retry, slot, result);
 }
 
 static void disturb_client(struct record *record)
@@ -138,7 +138,7 @@ static void end_or_resume(struct record *record)
     struct call *call = record->call;
     if (call->end.verb == RETRY_COMMIT && !call->retry.facts.write && roll(3) == 0) {
         call->ended = false;
-        retry_on_cut(&call->retry, FAILURE_RESET, world.now_us);
+        retry_on_cut(&call->retry, FAILURE_RESET);
         call_run(call);
     } else {
         begin(record);

@@ -17,7 +17,7 @@ static void on_dial(struct call *call)
     if (listening) {
         retry_on_phase(&call->retry, 0, PHASE_CONNECTED, world.now_us);
     }
-    retry_on_result(&call->retry, 0, listening ? status(200) : REFUSED, world.now_us);
+    retry_on_result(&call->retry, 0, listening ? status(200) : REFUSED);
 }
 
 /* All arrive in one tick of the clock, which must not upset their order. */

@@ -35,7 +35,7 @@ END_TEST
 START_TEST(of_two_results_at_once_the_better_is_kept)
 {
     struct call *call = hedged(PUT);
-    retry_on_result(&call->retry, _i, status(200), world.now_us);
+    retry_on_result(&call->retry, _i, status(200));
     call_finish(call, 1 - _i, status(502));
     ck_assert(call->end.slot == _i && call->retry.succeeded && call->retry.in_doubt);
 }
@@ -44,7 +44,7 @@ END_TEST
 START_TEST(a_stale_attempt_that_loses_is_dropped_once)
 {
     struct call *call = hedged(GET);
-    retry_on_result(&call->retry, 1 - _i, STALE, world.now_us);
+    retry_on_result(&call->retry, 1 - _i, STALE);
     call_finish(call, _i, status(200));
     ASSERT_END(call, RETRY_COMMIT, 2, STOP_NONE);
     ck_assert(call->sends == 2 && view().active == 1);

@@ -223,7 +223,7 @@ START_TEST(a_cut_response_is_resumed_with_no_deadline)
     struct call *call = call_with(GET, status(200));
     pass(3600 * SECOND_US);
     call->ended = false;
-    retry_on_cut(&call->retry, FAILURE_RESET, world.now_us);
+    retry_on_cut(&call->retry, FAILURE_RESET);
     call_run(call);
     pass(100 * MS);
     ck_assert_int_eq(retry_time_left_us(&call->retry, world.now_us), NEVER_US);
