@@ -225,7 +225,10 @@ class Retryd:
         if self.log_lines(r"\blistening\b"):
             return True
         silent = self.config.get("log", {}).get("level", "info") not in ("debug", "info")
-        return silent and accepts(self.forward_port)
+        # The admin's port is the last to open.
+        return silent and accepts(
+            self.admin_port if self.config.get("admin") else self.forward_port
+        )
 
     def _finish(self) -> None:
         if not self._ended:

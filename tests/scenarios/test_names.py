@@ -1,0 +1,279 @@
+"""Host names: where they come from, how long they last, and which of their addresses is used."""
+
+import os
+import subprocess
+
+import pytest
+from harness import OK, PATIENCE, Retryd, Upstream, reply, request, reserve_port
+from harness import temporary_directory, wait_until
+from harness.name_server import AAAA, NXDOMAIN, SERVFAIL, Alias, NameServer
+from harness.servers import silence
+
+HERE = ["127.0.0.1"]
+NO_RETRIES = {"max_retries": 0}
+
+
+def start(names, url=None, search="", **sections):
+    """Each worker has its own cache. Without a pool, each request looks its host up."""
+    proxy = Retryd(
+        url,
+        dns=names.settings,
+        env={"LOCALDOMAIN": search or ".", "RES_OPTIONS": "ndots:1"},
+        process={"workers": 1},
+        timeouts={"pool_idle": 0},
+        breaker={"enabled": False},
+        running=False,
+    )
+    proxy.configure(**sections)
+    proxy.start()
+    return proxy
+
+
+def url_of(upstream, host="app.test"):
+    return f"http://{host}:{upstream.port}"
+
+
+def twins(*hosts):
+    """Upstreams on one port, each of which answers with its own address."""
+    first = Upstream(reply(body=hosts[0].encode()), host=hosts[0])
+    others = [Upstream(reply(body=host.encode()), host=host, port=first.port) for host in hosts[1:]]
+    return first, *others
+
+
+def in_namespace(kind, setup):
+    """A launcher that gives retryd a namespace of its own, prepared by a shell command."""
+    launcher = ["unshare", "--map-root-user", kind, "sh", "-c", f'{setup} && exec "$@"', "sh"]
+    if subprocess.run([*launcher, "true"], timeout=PATIENCE).returncode != 0:
+        pytest.skip("this host allows no user namespace")
+    return launcher
+
+
+def replacing(path, text):
+    """A file, and a launcher under which retryd finds it at that path."""
+    file = temporary_directory() / "file"
+    file.write_text(text)
+    return file, in_namespace("--mount", f"mount --bind {file} {path}")
+
+
+# ---- Where names come from ----
+
+
+def test_the_hosts_file_goes_first_and_an_edit_is_noticed():
+    upstream, _ = twins("127.0.0.2", "127.0.0.3")
+    names = NameServer({"app.test": HERE})
+    hosts, launcher = replacing("/etc/hosts", "127.0.0.2 other App.Test # a comment\n")
+    proxy = Retryd(
+        url_of(upstream), dns=names.settings, launcher=launcher, timeouts={"pool_idle": 0}
+    )
+    assert proxy.fetch().body == b"127.0.0.2"
+    with hosts.open("r+") as file:  # never empty, which would send the name to DNS
+        file.write("127.0.0.3")
+    wait_until(lambda: proxy.fetch().body == b"127.0.0.3", "the new address")
+    assert names.questions == []
+
+
+def test_search_domains_are_tried_in_order():
+    upstream, names = Upstream(OK), NameServer({"app.two.test": HERE})
+    response = start(names, url_of(upstream, "app"), search="one.test two.test").fetch()
+    assert response.verdict == (200, 1, None)
+    assert names.asked() == ["app.one.test", "app.two.test"]
+    assert upstream.requests[0]["Host"] == f"app:{upstream.port}"
+
+
+def test_a_final_dot_turns_the_search_off():
+    names = NameServer({"app.one.test": HERE})
+    proxy = start(names, url_of(Upstream(OK), "app."), search="one.test", retry=NO_RETRIES)
+    assert (proxy.fetch().status, names.asked()) == (502, ["app"])
+
+
+def test_a_reload_reads_resolv_conf_again():
+    upstream, _ = twins("127.0.0.2", "127.0.0.3")
+    names = NameServer({"app.ns.one.test": ["127.0.0.2"], "app.ns.two.test": ["127.0.0.3"]})
+    conf, launcher = replacing("/etc/resolv.conf", "search one.test\noptions ndots:5\n")
+    proxy = Retryd(
+        url_of(upstream, "app.ns"), dns=names.settings, launcher=launcher, timeouts={"pool_idle": 0}
+    )
+    assert (proxy.fetch().body, names.asked()) == (b"127.0.0.2", ["app.ns.one.test"])
+    conf.write_text("search two.test\n")
+    assert proxy.reload()
+    assert proxy.fetch().body == b"127.0.0.3"
+
+
+def test_an_answer_too_long_for_udp_is_fetched_over_tcp():
+    names = NameServer({"app.test": [*HERE, *(f"127.0.1.{n}" for n in range(1, 60))]})
+    assert start(names, url_of(Upstream(OK))).fetch().verdict == (200, 1, None)
+    assert ("app.test", 1, "tcp") in names.questions
+
+
+@pytest.mark.parametrize("fault", ["silent", "failing", "absent"])
+def test_the_next_name_server_takes_over(fault):
+    first, second = NameServer({"app.test": SERVFAIL}), NameServer({"app.test": HERE}, host="::1")
+    first.ignores = lambda _: fault == "silent"
+    address = f"127.0.0.1:{reserve_port()}" if fault == "absent" else first.address
+    proxy = start(first, url_of(Upstream(OK)), dns={"servers": [address, second.address]})
+    assert proxy.fetch().verdict == (200, 1, None)
+
+
+def test_a_reload_moves_a_waiting_lookup_to_the_new_server():
+    silent = NameServer()
+    silent.ignores = lambda _: True
+    proxy = start(silent, url_of(Upstream(OK)))
+    client = proxy.connect().send(request())
+    wait_until(silent.asked, "a question")
+    assert proxy.reload(dns=NameServer({"app.test": HERE}).settings)
+    assert client.read_response().status == 200
+
+
+# ---- How long they last ----
+
+
+def test_an_answer_is_kept_for_its_ttl_whatever_the_letter_case():
+    upstream, names = Upstream(OK), NameServer({"app.test": HERE})
+    proxy = start(names)
+    for host in "app.test", "APP.test", "app.test":
+        assert proxy.fetch(target=url_of(upstream, host)).status == 200
+    assert (upstream.connections, names.asked()) == (3, ["app.test"])
+
+
+def test_an_answer_with_no_ttl_serves_once():
+    upstream, _ = twins("127.0.0.2", "127.0.0.3")
+    names = NameServer({"app.test": ["127.0.0.2"]}, ttl=0)
+    proxy = start(names, url_of(upstream))
+    assert proxy.fetch().body == b"127.0.0.2"
+    names.zone["app.test"] = ["127.0.0.3"]
+    assert proxy.fetch().body == b"127.0.0.3"
+
+
+@pytest.mark.parametrize("alias_ttl, address_ttl", [(1, 600), (600, 1)])
+def test_an_answer_ends_with_the_shortest_ttl_in_its_chain(alias_ttl, address_ttl):
+    upstream, _ = twins("127.0.0.2", "127.0.0.3")
+    zone = {"app.test": Alias("real.test", alias_ttl), "real.test": ["127.0.0.2"]}
+    proxy = start(NameServer(zone, ttl=address_ttl), url_of(upstream))
+    assert proxy.fetch().body == b"127.0.0.2"
+    zone["real.test"] = ["127.0.0.3"]
+    wait_until(lambda: proxy.fetch().body == b"127.0.0.3", "the new address")
+
+
+@pytest.mark.parametrize(
+    "entry, cause",
+    [(NXDOMAIN, "No such host"), ([], "No such host"), (SERVFAIL, "The name server failed")],
+)
+def test_a_miss_is_a_connect_failure_and_is_soon_forgotten(entry, cause):
+    names = NameServer({"app.test": entry})
+    proxy = start(names, url_of(Upstream(OK)), retry={"max_retries": 1})
+    response = proxy.fetch("POST", body=b"x")
+    assert response.verdict == (502, 2, "max-retries")
+    assert "dns_error" in response["Proxy-Status"] and cause in response.json()["detail"]
+    names.zone["app.test"] = HERE
+    wait_until(lambda: proxy.fetch().status == 200, "the name to be found")
+
+
+def test_a_miss_is_cached():
+    names = NameServer()
+    proxy = start(names, "http://app.test.", retry={"max_retries": 10}, backoff={"max": "1ms"})
+    assert proxy.fetch().verdict == (502, 11, "max-retries")
+    assert len(names.asked()) < 11
+
+
+def test_retries_outlast_a_name_that_is_not_there_yet():
+    names = NameServer()
+    backoff = {"strategy": "fixed", "base": "400ms", "jitter": "none"}
+    proxy = start(names, url_of(Upstream(OK)), backoff=backoff, retry={"max_retries": 20})
+    client = proxy.connect().send(request("POST", body=b"x"))
+    proxy.wait_for_log("event=retry")
+    names.zone["app.test"] = HERE
+    assert client.read_response().status == 200
+
+
+# ---- Slow and partial answers ----
+
+
+def test_a_silent_name_server_delays_only_those_who_need_it():
+    upstream, names = Upstream(OK), NameServer({"app.test": HERE})
+    names.ignores = lambda _: True
+    proxy = start(names, url_of(upstream))
+    waiting = [proxy.connect().send(request()) for _ in range(20)]
+    wait_until(names.asked, "a question")
+    waiting.pop().reset()
+    assert proxy.fetch(target=upstream.url).status == 200
+    names.ignores = lambda _: False
+    assert {client.read_response().status for client in waiting} == {200}
+    assert len(names.asked()) < 10  # one question, sent again until it was heard
+
+
+def test_the_connect_timeout_covers_the_lookup():
+    names = NameServer()
+    names.ignores = lambda _: True
+    proxy = start(names, "http://app.test", timeouts={"connect": "50ms"}, retry=NO_RETRIES)
+    response = proxy.fetch()
+    assert response.status == 504 and "name did not resolve" in response.json()["detail"]
+
+
+def test_a_name_server_that_drops_ipv6_questions_still_serves():
+    names = NameServer({"app.test": HERE})
+    names.ignores = lambda question: question.kind == AAAA
+    proxy = start(names, url_of(Upstream(OK)), timeouts={"connect": "2s"})
+    assert proxy.fetch().status == 200
+
+
+# ---- Which address is used ----
+
+
+@pytest.mark.parametrize("host", ["127.0.0.3", "::1"])
+def test_one_attempt_tries_every_address(host):
+    names = NameServer({"app.test": ["127.0.0.2", "::1", "127.0.0.3"]})
+    proxy = start(names, url_of(Upstream(OK, host=host)), retry=NO_RETRIES)
+    assert proxy.fetch("POST", body=b"x").verdict == (200, 1, None)
+
+
+def test_a_name_may_have_only_an_ipv6_address():
+    proxy = start(NameServer({"app.test": ["::1"]}), url_of(Upstream(OK, host="::1")))
+    assert proxy.fetch().verdict == (200, 1, None)
+
+
+def test_a_silent_address_gives_way_to_the_next():
+    upstream = Upstream(OK)
+    silence(("127.0.0.2", upstream.port))
+    proxy = start(NameServer({"app.test": ["127.0.0.2", *HERE]}), url_of(upstream))
+    assert proxy.fetch().verdict == (200, 1, None)
+
+
+@pytest.mark.parametrize("address", ["127.0.0.2", "::ffff:127.0.0.2"])
+def test_deny_applies_to_what_a_name_resolves_to(address):
+    upstream = Upstream(OK, host="127.0.0.2")
+    names = NameServer({"app.test": Alias("inner.test"), "inner.test": [address]})
+    proxy = start(names, forward={"deny": ["127.0.0.2/32"]})
+    assert proxy.fetch(target=url_of(upstream)).status == 403
+    assert proxy.fetch("CONNECT", f"app.test:{upstream.port}").status == 403
+    assert upstream.connections == 0
+
+
+def test_a_denied_address_is_skipped_and_a_name_cannot_move_to_one():
+    denied, _ = twins("127.0.0.2", "127.0.0.3")
+    names = NameServer({"app.test": ["127.0.0.2", "127.0.0.3"]}, ttl=0)
+    proxy = start(names, forward={"deny": ["127.0.0.2/32"]})
+    assert proxy.fetch(target=url_of(denied)).body == b"127.0.0.3"
+    names.zone["app.test"] = ["127.0.0.2"]
+    assert (proxy.fetch(target=url_of(denied)).status, denied.connections) == (403, 0)
+
+
+def test_a_client_that_is_not_on_loopback_is_named_in_x_forwarded_for():
+    """The address exists only in retryd's own network namespace, and is only ever a source."""
+    source = "192.0.2.7"
+    launcher = in_namespace("--net", f"ip link set lo up && ip address add {source} dev lo")
+    upstream = Upstream(OK, host=temporary_directory() / "app.sock")
+    proxy = Retryd(upstream, app={"hosts": ["app.test"]}, launcher=launcher, running=False)
+    listeners = [{**each, "allow_clients": [f"{source}/32"]} for each in proxy.config["listeners"]]
+    proxy.configure(listeners=listeners)
+    proxy.start()
+
+    def curl(*arguments):
+        enter = ["nsenter", f"--target={proxy.process.pid}", "-U", "-n", "--preserve-credentials"]
+        argv = [*enter, "curl", "-qsSf", "--interface", source, *arguments]
+        subprocess.run(argv, check=True, timeout=PATIENCE, env={"PATH": os.defpath})
+        return upstream.requests[-1]["X-Forwarded-For"]
+
+    mapped = f"http://127.0.0.1:{proxy.port}/"
+    assert curl(mapped) == source
+    assert curl(mapped, "-H", "X-Forwarded-For: first") == f"first, {source}"
+    assert curl("--proxy", f"127.0.0.1:{proxy.forward_port}", "http://app.test/") is None
