@@ -133,7 +133,9 @@ def test_a_sidecar_that_has_gone_is_no_longer_counted():
     assert "gone" not in redis.command("ZRANGE", SIDECARS_KEY, 0, -1)
 
 
-@pytest.mark.parametrize("write", ["SET nonsense", "SET a b c d e", "SET nan nan nan d e", "LPUSH item"])
+@pytest.mark.parametrize(
+    "write", ["SET nonsense", "SET a b c d e", "SET nan nan nan d e", "LPUSH item"]
+)
 def test_a_key_that_holds_something_else_is_a_full_bucket(write):
     redis = Redis()
     verb, value = write.split(" ", 1)

@@ -1,0 +1,1 @@
+"""Ways to make the world fail around the daemon: cut streams, refused memory and chaos."""
