@@ -40,6 +40,7 @@ include src/sim/module.am
 include src/demo/module.am
 include tests/unit/module.am
 include tests/fuzz/module.am
+include tests/bench/module.am
 include conf/module.am
 include systemd/module.am
 include docs/module.am

@@ -86,8 +86,17 @@ def race(proxies: Mapping[str, Proxy], load: Load, rounds: int, target: float = 
     return Row(f"{spell(medians(results), 'us')}; retryd/{best}", ratio, target)
 
 
+def with_floor(origin: Origin) -> dict[str, Proxy]:
+    relay = peers.relay(origin.port)
+    return plain(origin) | {"relay": Proxy(relay.port, relay.pid)}
+
+
 def small(origin: Origin, rounds: int) -> Row:
-    return race(plain(origin), Load(), rounds, 0.85)
+    return race(with_floor(origin), Load(), rounds, 0.85)
+
+
+def split(origin: Origin, rounds: int) -> Row:
+    return race(with_floor(origin), Load("/file"), rounds, 0.85)
 
 
 def large(origin: Origin, rounds: int) -> Row:
@@ -181,9 +190,24 @@ def cycle(targets: list[str]) -> Load:
     )
 
 
-def with_connections(url: str, count: int) -> tuple[Proxy, Load]:
+def busy(origin: Origin, rounds: int) -> Row:
+    """With ten times the busy connections the kernel's own work grows, so the others are shown."""
+    proxies = with_floor(origin)
+    loads = Load(connections=100), Load(connections=1000)
+
+    def ratio(proxy: Proxy) -> float:
+        few, many = (cpu_us_a_request(*proxy, load, SECONDS) for load in loads)
+        return many / few
+
+    ratios = medians([{name: ratio(each) for name, each in proxies.items()} for _ in range(rounds)])
+    others = ", ".join(f"{name} {ratios[name]:.2f}" for name in (*PEERS, "relay"))
+    return Row(f"1000 over 100: {others}; retryd", ratios["retryd"], 1.2)
+
+
+def with_open(url: str, count: int) -> tuple[Proxy, Load]:
     proxy = start_retryd(url)
-    return Proxy(proxy.port, proxy.process.pid), Load(connections=count)
+    open_idle(proxy.port, count)
+    return Proxy(proxy.port, proxy.process.pid), Load()
 
 
 def with_waiters(url: str, count: int) -> tuple[Proxy, Load]:
@@ -213,7 +237,10 @@ def tenfold(
         url = f"http://127.0.0.1:{origin.port}"
         setups = {f"{count}:": arrange(url, count) for count in (few, 10 * few)}
         results = [
-            {name: cpu_us_a_request(*proxy, load, SECONDS) for name, (proxy, load) in setups.items()}
+            {
+                name: cpu_us_a_request(*proxy, load, SECONDS)
+                for name, (proxy, load) in setups.items()
+            }
             for _ in range(rounds)
         ]
         ratio = statistics.median(each[f"{10 * few}:"] / each[f"{few}:"] for each in results)
@@ -223,8 +250,10 @@ def tenfold(
 
 
 MEASURES: dict[str, Callable[[Origin, int], Row]] = {
-    **{each.__name__: each for each in (small, large, connect, tls, post, latency, idle, waiting)},
-    "connections": tenfold(with_connections, 100),
+    **{each.__name__: each for each in (small, split, large, connect, tls, post, latency)},
+    **{each.__name__: each for each in (idle, waiting)},
+    "open": tenfold(with_open, CROWD // 10),
+    "busy": busy,
     "waiters": tenfold(with_waiters, CROWD // 10),
     "upstreams": tenfold(with_upstreams, 100),
     "routes": tenfold(with_routes, 100),

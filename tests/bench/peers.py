@@ -11,7 +11,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from harness import accepts, reserve_port, spawn, temporary_directory, wait_until
+from harness import accepts, program, reserve_port, spawn, temporary_directory, wait_until
 
 HAPROXY = """\
 global
@@ -136,3 +136,9 @@ def nginx(
         )
     )
     return Peer([executable("nginx"), "-e", "stderr", "-c", config], port, directory / "log")
+
+
+def relay(upstream: int) -> Peer:
+    """No HTTP proxy, but the least that one could cost: relay.c."""
+    port = reserve_port()
+    return Peer([program("tests/bench/relay"), port, upstream], port, temporary_directory() / "log")

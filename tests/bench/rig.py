@@ -37,6 +37,7 @@ http {{
     ssl_conf_command Ciphersuites TLS_AES_128_GCM_SHA256;
     root {directory};
     location = /busy {{ return 503; }}
+    location = /file {{ sendfile on; }}
     location = /large {{ }}
     location / {{ return 200 "{small}"; }}
   }}
@@ -66,12 +67,16 @@ def resident_bytes(pid: int) -> int:
 
 
 class Origin:
-    """An nginx that answers /large with 1 MiB, /busy with 503, and all else with 100 B."""
+    """An nginx that answers /large with 1 MiB, /busy with 503, and all else with 100 B.
+
+    For /file it writes the head and the body separately, and otherwise in one piece.
+    """
 
     def __init__(self) -> None:
         self.port, self.tls_port = reserve_port(), reserve_port()
         self.authority = Authority()
         directory = temporary_directory()
+        (directory / "file").write_bytes(bytes(100))
         (directory / "large").write_bytes(bytes(1 << 20))
         config = directory / "nginx.conf"
         config.write_text(
