@@ -59,13 +59,14 @@ static bool parse_listen_address(const struct value_input *input, void *value)
     char text[ADDRESS_TEXT_SIZE];
     listener->address = (struct address){0};
     listener->systemd_name = NULL;
-    if (take_prefix(&name, STR("systemd:"))) {
+    struct str scheme = STR("systemd:");
+    if (take_prefix(&name, scheme)) {
         if (name.len == 0 || strchr(name.ptr, ':')) {
             return error_set(input->error, "expected systemd:NAME, with a FileDescriptorName");
         }
         listener->systemd_name = name.ptr;
         char *canonical = value_copy(input, str_from(input->text));
-        listener->name = canonical ? memcpy(canonical, "systemd:", strlen("systemd:")) : NULL;
+        listener->name = canonical ? memcpy(canonical, scheme.ptr, scheme.len) : NULL;
         return canonical != NULL;
     }
     if (!address_parse(&listener->address, input->text, input->error)) {

@@ -69,6 +69,7 @@ static bool load_trust(SSL_CTX *library, const char *ca_file, struct error *erro
 }
 
 /* Without this, OpenSSL would prompt on the terminal. */
+/* NOLINTNEXTLINE(readability-non-const-parameter): OpenSSL sets the signature */
 static int on_password(char *password, int size, int writing, void *asked)
 {
     (void)password;

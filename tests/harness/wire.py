@@ -4,9 +4,9 @@ import contextlib
 import json
 import socket
 import struct
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from time import monotonic
 from typing import Any
 
 from .lifetime import defer
@@ -62,7 +62,7 @@ class Message:
     complete: bool = False  # the body ended as its framing said that it would
     interim: list["Message"] = field(default_factory=list)  # the 1xx responses before this one
     connection: int = 0  # which of an upstream's connections carried this request, from 1
-    time: float = field(default_factory=time.monotonic)
+    time: float = field(default_factory=monotonic)
 
     def __getitem__(self, name: str) -> str | None:
         values = self.values(name)

@@ -8,7 +8,8 @@ const NONE = "–";
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const perSecond = (rate) => `${compact.format(rate)}/s`;
 const times = (ratio) => `${ratio.toFixed(2)}×`;
-const duration = (ms) => (ms < 1000 ? `${compact.format(ms)} ms` : `${compact.format(ms / 1000)} s`);
+const duration = (ms) =>
+  ms < 1000 ? `${compact.format(ms)} ms` : `${compact.format(ms / 1000)} s`;
 // Rounded down, so that 100% means that nothing failed.
 const percent = (ratio) => `${Math.floor(ratio * 1000 + 1e-6) / 10}%`;
 const shown = (value, format) => (value === null ? NONE : format(value));
@@ -32,8 +33,8 @@ const CHARTS = [
   { label: "p99 latency", format: duration, value: (step) => step.p99 },
 ];
 
-const find = (selector) => document.querySelector(selector);
-const clone = (id) => find(id).content.firstElementChild.cloneNode(true);
+const select = (selector) => document.querySelector(selector);
+const clone = (id) => select(id).content.firstElementChild.cloneNode(true);
 
 // An unchanged text is left alone, so that it stays selected and is not read aloud again.
 function fill(root, texts) {
@@ -56,7 +57,9 @@ function ago(seconds) {
   if (seconds < 120) {
     return `${Math.max(0, seconds)}\u00a0s`;
   }
-  return seconds < 7200 ? `${Math.round(seconds / 60)}\u00a0min` : `${Math.round(seconds / 3600)}\u00a0h`;
+  return seconds < 7200
+    ? `${Math.round(seconds / 60)}\u00a0min`
+    : `${Math.round(seconds / 3600)}\u00a0h`;
 }
 
 // The last row is still filling, and is left out until it is long enough to give a steady rate.
@@ -113,7 +116,8 @@ function breakerText({ breaker, breaker_wait_ms: waitMs }) {
 
 function causesText(reasons) {
   const commonest = Object.entries(reasons).sort((a, b) => b[1] - a[1]);
-  return commonest.map(([reason, count]) => `${reason} (${compact.format(count)})`).join(", ") || NONE;
+  const texts = commonest.map(([reason, count]) => `${reason} (${compact.format(count)})`);
+  return texts.join(", ") || NONE;
 }
 
 function drawUpstream(card, upstream, status) {
@@ -135,11 +139,12 @@ function drawUpstream(card, upstream, status) {
     ".causes": causesText(activity.retry_reasons),
     ".load": `${upstream.active} / ${upstream.waiting}`,
   });
-  const meter = { hidden: tokens === null, max: burst, optimum: burst, low: burst / 5, value: tokens };
-  Object.assign(card.querySelector("meter"), meter);
+  const scale = { max: burst, optimum: burst, low: burst / 5 };
+  Object.assign(card.querySelector("meter"), scale, { hidden: tokens === null, value: tokens });
 
   const steps = readSteps(upstream.history, status.history);
-  drawList(card.querySelector(".charts"), "#chart", steps.length > 0 ? CHARTS : [], (figure, chart) =>
+  const charts = steps.length > 0 ? CHARTS : [];
+  drawList(card.querySelector(".charts"), "#chart", charts, (figure, chart) =>
     drawChart(figure, chart, steps, status.history)
   );
 }
@@ -158,7 +163,7 @@ function drawStop(item, stop, now) {
 }
 
 function drawHeadline(tone, text) {
-  find("#headline").className = `banner ${tone}`;
+  select("#headline").className = `banner ${tone}`;
   fill(document, { "#headline": text, title: `${text} – retryd` });
 }
 
@@ -177,14 +182,15 @@ function headlineOf(upstreams) {
 }
 
 function drawFleet(fleet) {
-  const banner = find("#fleet");
+  const banner = select("#fleet");
   banner.hidden = fleet === null;
   if (fleet !== null) {
     banner.className = `banner ${fleet.connected ? "ok" : "strained"}`;
     fill(document, {
       "#fleet": fleet.connected
         ? `Fleet connected: budgets are shared by ${plural(fleet.size, "sidecar")}.`
-        : `The fleet's Redis is away. Requests still flow; this sidecar retries on its share, 1/${fleet.size} of each budget.`,
+        : "The fleet's Redis is away. Requests still flow; " +
+          `this sidecar retries on its share, 1/${fleet.size} of each budget.`,
     });
   }
 }
@@ -192,13 +198,16 @@ function drawFleet(fleet) {
 function drawStatus(status) {
   drawHeadline(...headlineOf(status.upstreams));
   drawFleet(status.fleet);
-  fill(document, { "#version": status.version, "#updated": `Updated ${new Date().toLocaleTimeString()}` });
-  find("#draining").hidden = status.ready;
-  find("#no-stops").hidden = status.stops.length > 0;
-  drawList(find("#upstreams"), "#upstream", status.upstreams, (card, upstream) =>
+  const time = new Date().toLocaleTimeString();
+  fill(document, { "#version": status.version, "#updated": `Updated ${time}` });
+  select("#draining").hidden = status.ready;
+  select("#no-stops").hidden = status.stops.length > 0;
+  drawList(select("#upstreams"), "#upstream", status.upstreams, (card, upstream) =>
     drawUpstream(card, upstream, status)
   );
-  drawList(find("#stops"), "#stop", status.stops, (item, stop) => drawStop(item, stop, status.time));
+  drawList(select("#stops"), "#stop", status.stops, (item, stop) =>
+    drawStop(item, stop, status.time)
+  );
 }
 
 async function fetchStatus() {

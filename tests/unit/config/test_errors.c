@@ -111,8 +111,8 @@ static const char *const secrets[] = {
     "fleet: {'redis://:hunter2@a'}",
     "upstreams: {a: {url: 'http://me:hunter2@a'}}",
     "upstreams: {'http://me:hunter2@a': {}}",
-    UPSTREAM("hosts: ['me:hunter2@a']"),
-    UPSTREAM("routes: {path_prefix: '/a?key=hunter2'}"),
+    "upstreams: {a: {url: 'http://a', hosts: ['me:hunter2@a']}}",
+    "upstreams: {a: {url: 'http://a', routes: {path_prefix: '/a?key=hunter2'}}}",
     "log: {level: '${SECRET}'}",
     "listeners: {upstream: '${SECRET}'}",
 };
