@@ -22,7 +22,7 @@ const struct scenario_text scenario_texts[SCENARIO_COUNT] = {
     [SCENARIO_HERD] = {"herd", "Every client fails at the same instant"},
     [SCENARIO_FLAKY] = {"flaky", "The upstream fails a share of its attempts"},
     [SCENARIO_RESTART] = {"restart", "The upstream restarts, and refuses connections meanwhile"},
-    [SCENARIO_OUTAGE] = {"outage", "The upstream fails every attempt for a while"},
+    [SCENARIO_OUTAGE] = {"outage", "The upstream has an outage"},
     [SCENARIO_OVERLOAD] = {"overload", "The upstream stalls, then works through its backlog"},
 };
 

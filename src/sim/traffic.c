@@ -42,7 +42,8 @@ struct run {
     struct tally *tally;
     struct server server;
     struct sidecars sidecars;
-    struct rng jitter, routing; /* apart, so that every contender meets the same arrivals */
+    struct rng jitter, routing;   /* apart, so that every contender meets the same arrivals */
+    struct sidecar *next_sidecar; /* where the next request will arrive */
     struct block *blocks;
     struct request *free_requests;
     int64_t started, ended, total;
@@ -198,17 +199,23 @@ static void on_due(struct run *run, struct request *request)
     drive(run, request);
 }
 
+/* A large fleet does not fit the CPU's caches. Its histograms, which only hedging reads, stay out.
+ */
+static void prefetch_sidecar(const struct sidecar *sidecar)
+{
+    prefetch(sidecar, offsetof(struct sidecar, guard.latency));
+}
+
 /* A herd arrives at once, a request to each sidecar. Else arrivals are even, at random sidecars. */
-static struct sidecar *admit(struct run *run)
+static void plan_arrival(struct run *run)
 {
     const struct world *world = run->world;
     bool herd = world->scenario == SCENARIO_HERD;
     int64_t index = herd ? run->started : rng_between(&run->routing, 0, world->clients - 1);
-    if (++run->started < run->total) {
-        double next_us = herd ? 0 : (double)run->started * SECOND_US / world_total_rate(world);
-        agenda_add(&run->agenda, (int64_t)next_us, NULL);
-    }
-    return &run->sidecars.items[index];
+    double at_us = herd ? 0 : (double)run->started * SECOND_US / world_total_rate(world);
+    agenda_add(&run->agenda, (int64_t)at_us, NULL);
+    run->next_sidecar = &run->sidecars.items[index];
+    prefetch_sidecar(run->next_sidecar);
 }
 
 static bool on_arrival(struct run *run)
@@ -219,7 +226,10 @@ static bool on_arrival(struct run *run)
     }
     int64_t now_us = run->agenda.now_us;
     request->run = run;
-    request->sidecar = admit(run);
+    request->sidecar = run->next_sidecar;
+    if (++run->started < run->total) {
+        plan_arrival(run);
+    }
     request->start_us = now_us;
     request->period = tally_begin(run->tally, now_us);
     request->abandoned = false;
@@ -232,22 +242,16 @@ static bool on_arrival(struct run *run)
     return true;
 }
 
-static void prefetch_next_sidecar(const struct run *run)
-{
-    const struct request *next = agenda_peek(&run->agenda);
-    if (next != NULL) {
-        /* The histogram is large, and only hedging reads it. */
-        prefetch(next->sidecar, offsetof(struct sidecar, guard.latency));
-    }
-}
-
 static bool play(struct run *run, struct progress *progress)
 {
-    agenda_add(&run->agenda, 0, NULL);
+    plan_arrival(run);
     void *subject;
     for (int64_t events = 1; agenda_next(&run->agenda, &subject); events++) {
         struct request *request = subject;
-        prefetch_next_sidecar(run);
+        const struct request *next = agenda_peek(&run->agenda);
+        if (next != NULL) {
+            prefetch_sidecar(next->sidecar);
+        }
         tally_advance(run->tally, run->agenda.now_us);
         if (request == NULL && !on_arrival(run)) {
             return false;
