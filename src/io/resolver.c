@@ -3,6 +3,7 @@
 
 #include "base/table.h"
 #include "io/resolver_channel.h"
+#include "io/socket.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -114,7 +115,7 @@ static bool descriptors_are_short(void)
 {
     int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0) {
-        return errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM;
+        return socket_is_shortage(errno);
     }
     close(fd);
     return false;

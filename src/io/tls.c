@@ -93,8 +93,8 @@ struct tls *tls_new(struct tls_context *context, int fd, const struct origin *or
     memcpy(tls->origin, key.ptr, key.len);
     tls->wire.fd = fd;
     tls->read_end = IO_AGAIN;
-    tls->context = tls_context_use(context);
-    if (!tls->context || !prepare(tls, origin)) {
+    tls->context = tls_context_hold(context);
+    if (!prepare(tls, origin)) {
         ERR_clear_error();
         tls_free(tls, false);
         return NULL;

@@ -14,12 +14,15 @@ struct tls;
 /* Reads the files. Contexts without a ca_file share one copy of the system's trust store. */
 struct tls_context *tls_context_new(const struct tls_settings *settings, struct error *error);
 
-/*
- * Default settings, for a process that may never speak TLS. It costs nothing until its first
- * connection, which pays for starting OpenSSL and reading the system's trust store.
- */
+/* Default settings, for a process that may never speak TLS: it costs nothing until prepared. */
 struct tls_context *tls_context_new_deferred(void);
 void tls_context_free(struct tls_context *context);
+
+/*
+ * 1 when it is ready for tls_new, or IO_FAILED when threads or memory are short. A deferred one
+ * says IO_AGAIN while a thread reads the system's trust store, which is too slow for an event loop.
+ */
+int tls_context_prepare(struct tls_context *context);
 
 /* The next context reads the system's trust store again. Also frees it at exit. */
 void tls_forget_system_trust(void);

@@ -191,15 +191,31 @@ struct tls_context *tls_context_new_deferred(void)
     return allocate("");
 }
 
-struct tls_context *tls_context_use(struct tls_context *context)
+static void *start_late(void *context)
 {
     struct error ignored;
+    start(context, &default_settings, &ignored);
+    return NULL;
+}
+
+int tls_context_prepare(struct tls_context *context)
+{
     pthread_mutex_lock(&context->lock);
-    bool ready = context->library || start(context, &default_settings, &ignored);
-    pthread_mutex_unlock(&context->lock);
-    if (!ready) {
-        return NULL;
+    if (context->starting) {
+        context->starting = pthread_tryjoin_np(context->starter, NULL) != 0;
+    } else if (!context->library) {
+        context->starting = pthread_create(&context->starter, NULL, start_late, context) == 0;
     }
+    int result = IO_AGAIN;
+    if (!context->starting) {
+        result = context->library ? 1 : IO_FAILED;
+    }
+    pthread_mutex_unlock(&context->lock);
+    return result;
+}
+
+struct tls_context *tls_context_hold(struct tls_context *context)
+{
     atomic_fetch_add(&context->references, 1);
     return context;
 }
@@ -208,6 +224,9 @@ void tls_context_free(struct tls_context *context)
 {
     if (!context || atomic_fetch_sub(&context->references, 1) > 1) {
         return;
+    }
+    if (context->starting) {
+        pthread_join(context->starter, NULL);
     }
     tls_sessions_fini(&context->sessions);
     SSL_CTX_free(context->library);

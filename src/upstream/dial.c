@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #define STAGGER_US (250 * MILLISECOND_US)
+#define TRUST_POLL_US (5 * MILLISECOND_US)
 
 struct dial {
     const struct endpoint *endpoint;
@@ -157,14 +158,25 @@ static enum stream_status race(struct dial *dial)
     return any_open(dial) ? STREAM_AGAIN : STREAM_FAILED;
 }
 
+static enum stream_status begin_tls(struct dial *dial, struct socket *socket)
+{
+    int readiness = tls_context_prepare(dial->endpoint->tls);
+    if (readiness == IO_AGAIN) {
+        task_wake_at(dial->owner, loop_now_us() + TRUST_POLL_US);
+        return STREAM_AGAIN;
+    }
+    if (readiness != IO_FAILED) {
+        socket->tls = tls_new(dial->endpoint->tls, socket->fd, dial->endpoint->origin);
+    }
+    return socket->tls ? STREAM_OK : fail(dial, FAILURE_SHORTAGE, "out of threads or memory");
+}
+
 static enum stream_status shake_hands(struct dial *dial)
 {
     struct socket *socket = dial->result.socket;
-    if (!socket->tls) {
-        socket->tls = tls_new(dial->endpoint->tls, socket->fd, dial->endpoint->origin);
-    }
-    if (!socket->tls) {
-        return fail(dial, FAILURE_SHORTAGE, "out of memory");
+    enum stream_status status = socket->tls ? STREAM_OK : begin_tls(dial, socket);
+    if (status != STREAM_OK) {
+        return status;
     }
     int result = tls_handshake(socket->tls);
     if (result == IO_FAILED) {

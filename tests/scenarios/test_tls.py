@@ -1,6 +1,7 @@
 """HTTPS upstreams: trust, names, client certificates, sessions and the end of a stream."""
 
 import contextlib
+import os
 import random
 import re
 import shutil
@@ -10,8 +11,8 @@ import threading
 
 import pytest
 from cryptography.hazmat.primitives.serialization import BestAvailableEncryption
-from harness import BUSY, OK, Gate, Retryd, chunk, close, defer, early, head, in_parallel
-from harness import reply, request, reset, run, temporary_directory, then
+from harness import BUSY, OK, Gate, Retryd, Upstream, chunk, close, connect, defer, early, head
+from harness import in_parallel, reply, request, reset, run, temporary_directory, then
 from harness.name_server import NameServer
 from harness.tls import Authority, Certificate, TlsUpstream, close_notify
 
@@ -75,6 +76,19 @@ def test_the_systems_trust_store_is_the_default_and_ca_file_replaces_it(authorit
     assert proxy.fetch().verdict == (200, 1, None)
     assert proxy.reload(app={"tls": Authority().settings})
     assert_refused(proxy.fetch(), "unable to get local issuer certificate")
+
+
+def test_reading_the_systems_trust_store_holds_up_no_other_request(authority, serve):
+    store = temporary_directory() / "store"
+    os.mkfifo(store)
+    proxy = Retryd(
+        env={**authority.environment, "SSL_CERT_FILE": str(store)}, process={"workers": 1}
+    )
+    client = connect(proxy.forward_port).send(request(target=serve(OK).url))
+    with store.open("wb") as writer:  # opens once retryd has begun to read
+        assert proxy.fetch(target=Upstream(OK).url).status == 200
+        writer.write(authority.cert_file.read_bytes())
+    assert client.read_response().status == 200
 
 
 @pytest.mark.parametrize("anchor", ["root", "intermediate", "leaf"])
