@@ -27,7 +27,6 @@ include src/policy/module.am
 include src/config/module.am
 include src/observe/module.am
 include src/io/module.am
-include src/io/net.am
 include src/stream/module.am
 include src/h1/wire.am
 include src/h1/module.am
