@@ -154,9 +154,10 @@ def test_clients_that_never_read_are_shed():
     proxy = Retryd(upstreams={f"{'u' * 50}{n}": {"url": f"{url}/{n}"} for n in range(300)})
     path = temporary_directory() / "admin.sock"  # whose buffers, unlike TCP's, do not grow
     assert proxy.reload(admin={"address": f"unix:{path}"})
-    clients = [connect(path) for _ in range(30)]
-    for client in clients:
-        client.send(request(target="/metrics")).socket.recv(1, socket.MSG_PEEK)
+    clients = []
+    for _ in range(30):
+        clients.append(connect(path).send(request(target="/metrics")))
+        clients[-1].socket.recv(1, socket.MSG_PEEK)
     whole = [client.read_response().complete for client in clients]
     assert (whole[0], whole[-1]) == (False, True)
 
