@@ -29,16 +29,16 @@ BUGS = [
     Bug(
         ledger.RAN_TWICE,
         "a request that got no answer counts as not sent",
-        "src/proxy/attempt.c",
-        "->stream->sent;",
-        "->stream->received;",
+        "src/policy/verdict.c",
+        "!result->sent ||",
+        "result->failure != FAILURE_NONE ||",
     ),
     Bug(
         ledger.CROSSED,
-        "a connection is pooled while its response is still due",
+        "a connection is pooled with bytes left over from its last response",
         "src/h1/client.c",
-        "connection->reading == H1_AT_HEAD",
-        "false",
+        "!connection->input && h1_fill",
+        "connection->input || h1_fill",
     ),
     Bug(
         ledger.LOOKED_WHOLE,
@@ -76,7 +76,7 @@ class SourceCopy:
 
     def __init__(self) -> None:
         self._root = temporary_directory() / "source"
-        shutil.copytree(ROOT, self._root, ignore=shutil.ignore_patterns(".git", "build", "build-*"))
+        shutil.copytree(ROOT, self._root, ignore=shutil.ignore_patterns(".git", "build"))
         self._run("./configure", "--quiet", "CFLAGS=-O1")
 
     def build_with(self, bug: Bug) -> Path:
