@@ -7,6 +7,8 @@
 #include "proxy/record.h"
 #include "proxy/tunnel.h"
 
+#define QUIET_AFTER_FIN_US (3 * SECOND_US)
+
 static bool abort_response(struct exchange *exchange, const char *cause)
 {
     record_cut(exchange, cause);
@@ -100,6 +102,20 @@ static bool on_silence(struct exchange *exchange, enum flow download)
     return exchange_end(exchange, REQUEST_CANCELLED);
 }
 
+/*
+ * Only a write can tell a half-close from a client that has gone, which answers it with a reset.
+ * When a quiet stream offers nothing to write, a FIN in the middle of it is taken for the latter.
+ */
+static bool is_deserted(struct exchange *exchange)
+{
+    if (exchange->fin_us <= exchange->download.moved_us) {
+        return false;
+    }
+    int64_t limit_us = exchange->fin_us + QUIET_AFTER_FIN_US;
+    task_wake_at(&exchange->task, limit_us);
+    return loop_now_us() >= limit_us;
+}
+
 bool delivery_run(struct exchange *exchange)
 {
     struct attempt *attempt = exchange->serving;
@@ -118,7 +134,8 @@ bool delivery_run(struct exchange *exchange)
     }
     /* A client may well break off an upload that has been turned down, and still read why. */
     if (download == FLOW_SINK_FAILED || !exchange_watch_client(exchange, false) ||
-        (upload == FLOW_SOURCE_FAILED && wants_whole_upload(exchange))) {
+        (upload == FLOW_SOURCE_FAILED && wants_whole_upload(exchange)) ||
+        (download == FLOW_STARVED && is_deserted(exchange))) {
         return exchange_end(exchange, REQUEST_CANCELLED);
     }
     int64_t moved_us = time_max(exchange->download.moved_us, attempt->sending.moved_us);

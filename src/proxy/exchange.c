@@ -165,8 +165,9 @@ bool exchange_watch_client(struct exchange *exchange, bool thorough)
         return true;
     }
     enum stream_status status = exchange->stream->ops->watch(exchange->stream, thorough);
-    if (status == STREAM_END) {
-        retry_on_client_fin(&exchange->retry, loop_now_us());
+    if (status == STREAM_END && exchange->fin_us == 0) {
+        exchange->fin_us = loop_now_us();
+        retry_on_client_fin(&exchange->retry, exchange->fin_us);
     }
     return status != STREAM_FAILED;
 }

@@ -41,6 +41,7 @@ struct exchange {
     const char *cause;    /* of `cause_failure`, the latest that an attempt reported */
     enum failure cause_failure;
     bool continued; /* the client has had its 100 */
+    int64_t fin_us; /* when the client's FIN came; 0 until then */
 
     int status; /* 0 until a response is committed */
     int64_t committed_us;

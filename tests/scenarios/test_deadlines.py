@@ -112,14 +112,14 @@ def test_a_half_closed_client_gets_its_first_attempt_and_no_more():
 
 
 def test_a_half_closed_client_gets_the_whole_of_a_slow_body():
-    gate = Gate()
-    upstream = Upstream(
-        then(head("HTTP/1.1 200 OK", {"Content-Length": 100_000}), gate, b"x" * 100_000)
-    )
+    before_head, before_body = Gate(), Gate()
+    start = head("HTTP/1.1 200 OK", {"Content-Length": 100_000})
+    upstream = Upstream(then(before_head, start, before_body, b"x" * 100_000))
     client = Retryd(upstream).connect().send(request()).half_close()
+    before_head.open()
     response = client.read_head()
-    time.sleep(1.1)  # past the time that a head is given
-    gate.open()
+    time.sleep(3.1)  # past the time that a head, or a stream whose client may be gone, is given
+    before_body.open()
     assert client.read_body(response).complete
 
 

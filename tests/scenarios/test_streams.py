@@ -113,12 +113,15 @@ def test_a_client_that_never_reads_is_dropped():
     upstream.wait_for_open_connections(0)
 
 
-def test_a_client_that_leaves_a_quiet_stream_frees_the_upstream():
-    upstream = Upstream(then(STREAM, stall))
-    client = Retryd(upstream).connect().send(request())
+@pytest.mark.parametrize("leave", ["close", "reset"])
+def test_a_client_that_leaves_a_quiet_stream_frees_the_upstream(leave):
+    upstream = Upstream(then(STREAM, stall), OK)
+    proxy = Retryd(upstream, limits={"max_concurrent": 1})
+    client = proxy.connect().send(request())
     client.read_head()
-    client.reset()
+    getattr(client, leave)()
     upstream.wait_for_open_connections(0)
+    assert proxy.fetch().verdict == (200, 1, None)
 
 
 def test_expect_is_forwarded_and_the_upstreams_100_relayed():
