@@ -67,10 +67,9 @@ bool breaker_allows(struct breaker *breaker, bool first, int64_t now_us)
 
 struct breaker_ticket breaker_admit(struct breaker *breaker, bool first)
 {
-    if (breaker->state == BREAKER_HALF_OPEN) {
-        breaker->probes_started++;
-    }
-    return (struct breaker_ticket){breaker->epoch, breaker->settings->enabled, first};
+    bool probing = breaker->state == BREAKER_HALF_OPEN;
+    breaker->probes_started += probing;
+    return (struct breaker_ticket){breaker->epoch, breaker->settings->enabled, first, probing};
 }
 
 /* Whether the ticket was unused, and from the present state. */
@@ -125,17 +124,25 @@ void breaker_record(struct breaker *breaker, struct breaker_ticket *ticket, bool
         breaker->failure_run = 0;
     }
     if (breaker->state == BREAKER_HALF_OPEN) {
+        breaker->probes_started += !ticket->probing;
         record_probe(breaker, success, now_us, rng);
     } else if (ticket->first) {
         record_first(breaker, success, now_us, rng);
     }
 }
 
-void breaker_cancel(struct breaker *breaker, struct breaker_ticket *ticket)
+void breaker_make_way(struct breaker *breaker, struct breaker_ticket *ticket)
 {
-    if (redeem(breaker, ticket) && breaker->state == BREAKER_HALF_OPEN) {
+    if (ticket->probing && ticket->valid && ticket->epoch == breaker->epoch) {
         breaker->probes_started--;
     }
+    ticket->probing = false;
+}
+
+void breaker_cancel(struct breaker *breaker, struct breaker_ticket *ticket)
+{
+    breaker_make_way(breaker, ticket);
+    ticket->valid = false;
 }
 
 int64_t breaker_wait_us(const struct breaker *breaker, int64_t now_us)

@@ -13,15 +13,16 @@ enum breaker_state {
 
 /* An attempt's leave to start. It is good for one result. */
 struct breaker_ticket {
-    unsigned epoch : 30;
+    unsigned epoch : 29;
     bool valid : 1;
-    bool first : 1; /* of its request; only those count */
+    bool first : 1;   /* of its request; only those count */
+    bool probing : 1; /* holds one of the places that a half-open breaker has */
 };
 
 struct breaker {
     const struct breaker_settings *settings;
     enum breaker_state state;
-    unsigned epoch : 30; /* changes with the state, which voids every ticket */
+    unsigned epoch : 29; /* changes with the state, which voids every ticket */
     int failure_run;
     int probes_started, probes_passed;
     int64_t open_us;        /* the current pause, before jitter */
@@ -48,6 +49,9 @@ void breaker_record(struct breaker *breaker, struct breaker_ticket *ticket, bool
 
 /* The attempt says nothing about the upstream. Harmless on a ticket that is used up. */
 void breaker_cancel(struct breaker *breaker, struct breaker_ticket *ticket);
+
+/* Lets another probe start. The result of this one still counts. */
+void breaker_make_way(struct breaker *breaker, struct breaker_ticket *ticket);
 
 /* Until an open breaker lets a probe through; otherwise 0. */
 int64_t breaker_wait_us(const struct breaker *breaker, int64_t now_us);

@@ -1,6 +1,8 @@
 /* The state in which attempts are under way: their timeouts, and what each one's end leads to. */
 #include "policy/machine.h"
 
+#define PROBE_UPLOAD_US SECOND_US
+
 static struct slot *other_slot(struct retry *retry, const struct slot *slot)
 {
     return &retry->slots[slot == retry->slots ? 1 : 0];
@@ -149,6 +151,21 @@ static void run_out(struct retry *retry, int64_t limit_us, int64_t now_us)
     machine_expire(retry, STOP_DEADLINE);
 }
 
+/* One slow client must not keep the breaker shut for all. Returns when to look again. */
+static int64_t tend_probe(struct retry *retry, int64_t now_us)
+{
+    struct breaker_ticket *ticket = &retry->slots[0].ticket;
+    if (!ticket->probing || retry->upload != UPLOAD_STARVED) {
+        return NEVER_US;
+    }
+    int64_t limit_us = retry->waiter.arrived_us + PROBE_UPLOAD_US;
+    if (now_us < limit_us) {
+        return limit_us;
+    }
+    breaker_make_way(&retry->guard->breaker, ticket);
+    return NEVER_US;
+}
+
 static bool keep_flying(struct retry *retry, struct turn *turn)
 {
     int64_t until_us = time_min(machine_deadline_us(retry), cutoff_us(retry));
@@ -156,6 +173,7 @@ static bool keep_flying(struct retry *retry, struct turn *turn)
         run_out(retry, until_us, turn->now_us);
         return false;
     }
+    until_us = time_min(until_us, tend_probe(retry, turn->now_us));
     for (int i = 0; i < RETRY_SLOTS; i++) {
         const struct slot *slot = &retry->slots[i];
         if (slot->state == SLOT_STALE) {

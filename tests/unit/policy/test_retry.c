@@ -218,6 +218,24 @@ START_TEST(a_request_that_waited_past_a_fin_has_its_second_once_sent)
 }
 END_TEST
 
+START_TEST(a_probe_that_waits_for_its_client_makes_way_and_still_counts)
+{
+    world.policy.guard.breaker.consecutive_failures = 1;
+    call_free(call_with(POST, status(500)));
+    pass(SECOND_US);
+    struct call *slow = call_start(POST);
+    retry_on_upload(&slow->retry, UPLOAD_STARVED, world.now_us);
+    call_run(slow);
+    pass(SECOND_US - 1);
+    ASSERT_END(call_start(GET), RETRY_FAIL, 0, STOP_BREAKER_OPEN);
+    pass(1);
+    ck_assert_int_eq(call_start(GET)->sends, 1);
+    ASSERT_END(call_start(GET), RETRY_FAIL, 0, STOP_BREAKER_OPEN);
+    call_finish(slow, 0, status(200));
+    ck_assert_int_eq(view().breaker, BREAKER_CLOSED);
+}
+END_TEST
+
 START_TEST(a_cut_response_is_resumed_with_no_deadline)
 {
     struct call *call = call_with(GET, status(200));
@@ -252,5 +270,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_fin_ends_retries);
     tcase_add_test(tests, after_a_fin_the_head_has_one_second);
     tcase_add_test(tests, a_request_that_waited_past_a_fin_has_its_second_once_sent);
+    tcase_add_test(tests, a_probe_that_waits_for_its_client_makes_way_and_still_counts);
     tcase_add_test(tests, a_cut_response_is_resumed_with_no_deadline);
 }
