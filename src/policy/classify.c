@@ -91,6 +91,14 @@ struct result classify_response(const struct head *response, bool reused, int64_
     };
 }
 
+void result_heed(struct result *result, const struct result *lost)
+{
+    if (lost->advice == ADVICE_STOP) {
+        result->advice = ADVICE_STOP;
+    }
+    result->retry_after_us = time_max(result->retry_after_us, lost->retry_after_us);
+}
+
 int result_outcome(const struct result *result)
 {
     switch (result->failure) {

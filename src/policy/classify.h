@@ -40,6 +40,9 @@ struct request_facts classify_request(const struct retry_settings *settings,
 /* `wall_us` is the time since the epoch, for a Retry-After date. */
 struct result classify_response(const struct head *response, bool reused, int64_t wall_us);
 
+/* What the upstream said of retrying holds for the request, even if that response is lost. */
+void result_heed(struct result *result, const struct result *lost);
+
 /* The member of an outcome_set that stands for it, or 0 for a failure that is never retried. */
 int result_outcome(const struct result *result);
 

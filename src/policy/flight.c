@@ -43,6 +43,8 @@ static void on_won(struct retry *retry, struct slot *slot, int64_t now_us)
 {
     struct slot *loser = other_slot(retry, slot);
     if (loser->state != SLOT_EMPTY) {
+        /* A DELETE's 404, for one, may mean only that the other attempt got there first. */
+        retry->in_doubt |= retry->facts.write && loser->result.sent && slot->result.status >= 300;
         hedge_measure(retry, loser, now_us);
         slot_drop(retry, loser);
     }
@@ -57,6 +59,7 @@ static void on_lost(struct retry *retry, struct slot *slot, struct turn *turn)
         retry->attempts--;
     }
     if (other_slot(retry, slot)->state != SLOT_EMPTY) {
+        result_heed(&other_slot(retry, slot)->result, &slot->result);
         slot_drop(retry, slot);
     } else if (failure == FAILURE_SHORTAGE) {
         machine_fail(retry, STOP_OVERLOADED);

@@ -105,6 +105,7 @@ void retry_on_result(struct retry *retry, int slot, struct result result)
     struct slot *attempt = &retry->slots[slot];
     if (attempt->state == SLOT_LIVE) {
         result.sent |= attempt->result.sent || result.failure == FAILURE_NONE;
+        result_heed(&result, &attempt->result);
         attempt->result = result;
         attempt->state = SLOT_ENDED;
     }

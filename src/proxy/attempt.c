@@ -23,6 +23,7 @@ static void fail(struct attempt *attempt, enum failure failure, const char *caus
 {
     struct result result = {.failure = failure};
     const struct connection *connection = attempt->connection;
+    result_heed(&result, &attempt->result);
     if (connection) {
         result.sent = connection->stream->sent;
         result.stale =

@@ -51,6 +51,11 @@ def test_a_short_cut_response_to_a_post_is_a_502_in_doubt():
     assert (response.verdict, response["Retryd-In-Doubt"]) == ((502, 1, "not-idempotent"), "true")
 
 
+def test_a_cut_response_that_said_not_to_retry_is_obeyed():
+    refusal = reply(500, {"X-Should-Retry": "false"}, b"no use")
+    assert Retryd(Upstream(cut(refusal, 1), OK)).fetch().verdict == (502, 1, "told-not-to")
+
+
 def test_holding_ends_after_a_second():
     gate = Gate()
     client = Retryd(Upstream(then(OK[:-1], gate, OK[-1:]))).connect().send(request())

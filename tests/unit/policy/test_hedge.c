@@ -60,6 +60,32 @@ START_TEST(a_409_caused_by_the_other_attempt_is_no_win)
 }
 END_TEST
 
+START_TEST(a_write_that_is_refused_beside_its_twin_is_in_doubt)
+{
+    struct call *call = hedged(PUT);
+    call_finish(call, 1, status(_i ? 404 : 204));
+    ck_assert_int_eq(call->retry.in_doubt, _i);
+}
+END_TEST
+
+START_TEST(a_refusal_to_either_attempt_stops_retries)
+{
+    struct call *call = hedged(GET);
+    call_finish(call, _i, (struct result){.status = 503, .advice = ADVICE_STOP});
+    call_finish(call, 1 - _i, status(503));
+    ASSERT_END(call, RETRY_COMMIT, 2, STOP_TOLD_NOT_TO);
+}
+END_TEST
+
+START_TEST(a_wait_asked_of_either_attempt_is_kept)
+{
+    struct call *call = hedged(GET);
+    call_finish(call, _i, (struct result){.status = 429, .retry_after_us = 5 * SECOND_US});
+    call_finish(call, 1 - _i, RESET);
+    ck_assert_int_ge(call->backoff_us, 5 * SECOND_US);
+}
+END_TEST
+
 START_TEST(only_what_is_always_safe_is_hedged)
 {
     struct request_facts upgrade = GET;
@@ -159,6 +185,9 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, of_two_results_at_once_the_better_is_kept, 0, RETRY_SLOTS);
     tcase_add_loop_test(tests, a_stale_attempt_that_loses_is_dropped_once, 0, RETRY_SLOTS);
     tcase_add_loop_test(tests, a_409_caused_by_the_other_attempt_is_no_win, 0, RETRY_SLOTS);
+    tcase_add_loop_test(tests, a_write_that_is_refused_beside_its_twin_is_in_doubt, 0, 2);
+    tcase_add_loop_test(tests, a_refusal_to_either_attempt_stops_retries, 0, RETRY_SLOTS);
+    tcase_add_loop_test(tests, a_wait_asked_of_either_attempt_is_kept, 0, RETRY_SLOTS);
     tcase_add_test(tests, only_what_is_always_safe_is_hedged);
     tcase_add_loop_test(tests, a_hedge_needs_a_token_a_place_and_a_closed_breaker, 0, 4);
     tcase_add_test(tests, the_delay_runs_from_the_end_of_the_upload);
