@@ -32,8 +32,12 @@ static int64_t asked_timeout_us(const struct head *request)
 {
     const int64_t longest_ms = NEVER_US / 2 / MILLISECOND_US;
     int64_t timeout_ms = 0;
-    if (!head_has(request, FIELD_RETRYD_TIMEOUT_MS) ||
-        !str_to_count(head_value(request, FIELD_RETRYD_TIMEOUT_MS), &timeout_ms)) {
+    if (!head_has(request, FIELD_RETRYD_TIMEOUT_MS)) {
+        return NEVER_US;
+    }
+    /* A client that works out its time left often has a fraction, which is dropped. */
+    struct str value = head_value(request, FIELD_RETRYD_TIMEOUT_MS);
+    if (!str_to_count(str_cut(&value, '.'), &timeout_ms)) {
         return NEVER_US;
     }
     return time_min(timeout_ms, longest_ms) * MILLISECOND_US;

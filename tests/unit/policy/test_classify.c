@@ -65,6 +65,7 @@ START_TEST(only_a_readable_timeout_counts)
 {
     const enum field_id id = FIELD_RETRYD_TIMEOUT_MS;
     ck_assert_int_eq(facts(KEY_HONOR, "GET", id, "800").timeout_us, 800 * MS);
+    ck_assert_int_eq(facts(KEY_HONOR, "GET", id, "50.5").timeout_us, 50 * MS);
     ck_assert_int_eq(facts(KEY_HONOR, "GET", id, "-1").timeout_us, NEVER_US);
     ck_assert_int_eq(facts(KEY_HONOR, "GET", id, "soon").timeout_us, NEVER_US);
     ck_assert_int_gt(facts(KEY_HONOR, "GET", id, "9223372036854775807").timeout_us, SECOND_US);
