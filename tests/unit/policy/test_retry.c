@@ -221,6 +221,7 @@ END_TEST
 START_TEST(a_probe_that_waits_for_its_client_makes_way_and_still_counts)
 {
     world.policy.guard.breaker.consecutive_failures = 1;
+    world_restart_guard();
     call_free(call_with(POST, status(500)));
     pass(SECOND_US);
     struct call *slow = call_start(POST);
