@@ -153,6 +153,18 @@ static bool check_statuses(const struct policy *policy, struct error *cause)
                             "after the work was done, so a write may run twice");
 }
 
+static bool check_successes(const struct policy *policy, struct error *cause)
+{
+    for (int status = 200; status < 300; status++) {
+        bool unprocessed = outcome_set_has(&policy->retry.unprocessed_statuses, status);
+        if (unprocessed || outcome_set_has(&policy->retry.conditions, status)) {
+            return error_set(cause, "retry.%s has %d, so a request that succeeds is sent again",
+                             unprocessed ? "unprocessed_statuses" : "conditions", status);
+        }
+    }
+    return true;
+}
+
 static bool check_waiting(const struct policy *policy, struct error *cause)
 {
     return policy->guard.limits.max_waiting > 0 || policy->retry.max_retries == 0 ||
@@ -160,8 +172,8 @@ static bool check_waiting(const struct policy *policy, struct error *cause)
 }
 
 static policy_check *const policy_checks[] = {
-    check_deadline, check_attempt, check_connect, check_backoff,  check_breaker,
-    check_hedge,    check_budget,  check_methods, check_statuses, check_waiting,
+    check_deadline, check_attempt, check_connect,  check_backoff,   check_breaker, check_hedge,
+    check_budget,   check_methods, check_statuses, check_successes, check_waiting,
 };
 
 __attribute__((format(printf, 2, 3))) static void warn(const struct review *review,

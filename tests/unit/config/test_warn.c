@@ -27,6 +27,8 @@ static const struct {
     {"defaults: {budget: {ratio: 10}}", "did you mean 10%?"},
     {"defaults: {limits: {max_waiting: 0}}", "max_waiting"},
     {"defaults: {retry: {unprocessed_statuses: 5xx}}", "may run twice"},
+    {"defaults: {retry: {unprocessed_statuses: 200}}", "retry.unprocessed_statuses has 200"},
+    {"defaults: {retry: {conditions: [reset, 204]}}", "retry.conditions has 204"},
     {"defaults: {retry: {max_body: 2GiB}}\n" UPSTREAM(""), "retry.max_body (2GiB)"},
     {UPSTREAM("routes: [{retry: {methods: post}}]"), "upstreams.a.routes[0]: retry.methods has POST"},
     {UPSTREAM("routes: [{path_prefix: /a}, {path_prefix: /ab, methods: GET}]"), "routes[1]: the route is unreachable"},
