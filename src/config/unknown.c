@@ -24,10 +24,6 @@ static bool advise_move(const struct option_spec *options, const char *key, stru
 {
     struct error paths = {""};
     find_homes(options, "", key, false, &paths);
-    if (options == route_options && option_find(upstream_options, key)) {
-        error_set(advice, "a route cannot set it; move it up to the upstream");
-        return true;
-    }
     if (paths.text[0] == '\0') {
         find_homes(config_options, "", key, false, &paths);
     }
@@ -46,13 +42,19 @@ static void advise(const struct option_spec *options, const char *key, struct er
         suggestion_offer(&suggestion, option->name);
         error_set(&names, "%s%s%s", names.text, option == options ? "" : ", ", option->name);
     }
+    if (options == route_options && option_find(upstream_options, key)) {
+        error_set(advice, "a route cannot set it; move it up to the upstream");
+        return;
+    }
     if (suggestion.distance == 0) {
         error_set(advice, "keys are lower case");
-    } else if (strchr(key, ':')) {
-        error_set(advice, "put a space after the colon");
     } else if (strchr(key, '.')) {
         error_set(advice, "nest keys in place of joining them with dots");
-    } else if (!advise_move(options, key, advice)) {
+    } else if (advise_move(options, key, advice)) {
+        if (!suggestion_is_likely(&suggestion)) {
+            error_set(advice, "%s; the keys here are %s", advice->text, names.text);
+        }
+    } else {
         error_set(advice, "the keys here are %s", names.text);
         if (suggestion_is_likely(&suggestion)) {
             error_set(advice, "did you mean \"%s\"?", suggestion.nearest);
@@ -65,14 +67,17 @@ static void advise(const struct option_spec *options, const char *key, struct er
 bool reader_reject_key(const struct reader *reader, const struct place *section,
                        const struct option_spec *options, const struct node *key)
 {
-    struct error advice;
-    advise(options, key->text, &advice);
     /* In {password:hunter2}, the whole of it is the key. */
     char name[QUOTE_SIZE * 2];
     char quoted[QUOTE_SIZE];
     snprintf(name, sizeof name, "%.*s", (int)strcspn(key->text, ":="), key->text);
     struct place place = *section;
     place.node = key;
+    if (option_find(options, name)) {
+        return reader_fail(reader, &place, "put a colon and a space after %s", name);
+    }
+    struct error advice;
+    advise(options, name, &advice);
     return reader_fail(reader, &place, "unknown key %s; %s", document_quote(name, quoted),
                        advice.text);
 }

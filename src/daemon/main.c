@@ -93,6 +93,11 @@ static bool take_flags(struct invocation *invocation, int argc, char **argv, str
     return true;
 }
 
+static const char *file_hint(const char *word)
+{
+    return strchr(word, '.') && !strchr(word, ':') ? "; a configuration file goes after -c" : "";
+}
+
 static bool take_command(struct invocation *invocation, const char *word, struct error *error)
 {
     struct suggestion suggestion = {.typed = word};
@@ -103,7 +108,7 @@ static bool take_command(struct invocation *invocation, const char *word, struct
         }
         suggestion_offer(&suggestion, command_names[i]);
     }
-    error_set(error, "unknown command '%s'", word);
+    error_set(error, "unknown command '%s'%s", word, file_hint(word));
     return suggestion_append(&suggestion, error);
 }
 
@@ -117,7 +122,8 @@ static bool parse(struct invocation *invocation, int argc, char **argv, struct e
     int wanted = invocation->command == COMMAND_EXPLAIN ? 2 : 0;
     invocation->operands = argv + optind;
     if (argc - optind > wanted) {
-        return error_set(error, "unexpected argument '%s'", argv[optind + wanted]);
+        const char *surplus = argv[optind + wanted];
+        return error_set(error, "unexpected argument '%s'%s", surplus, file_hint(surplus));
     }
     if (argc - optind < wanted) {
         return error_set(error, "explain needs a METHOD and a URL");

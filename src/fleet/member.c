@@ -97,8 +97,9 @@ static void fall_back(struct member *member)
         metric_add(METRIC_FLEET_FALLBACKS, 1);
         publish(member);
         LOG(LEVEL_WARN, "fleet fallback", LOG_TEXT("name", member->settings->name),
-            LOG_TEXT("redis", member->settings->server.host), LOG_TEXT("cause", member->link.cause),
-            LOG_NUMBER("size", member->size));
+            LOG_TEXT("redis", member->settings->server.host),
+            LOG_NUMBER("port", member->settings->server.port),
+            LOG_TEXT("cause", member->link.cause), LOG_NUMBER("size", member->size));
     }
 }
 

@@ -25,6 +25,8 @@ def test_help_and_version_work_everywhere(command):
         (["--listen", "127.0.0.1:99999"], "127.0.0.1:99999"),
         (["--upstream", "gopher://localhost"], "--upstream"),
         (["chekc"], "chekc"),
+        (["retryd.yaml"], "after -c"),
+        (["check", "retryd.yaml"], "after -c"),
         (["check", "-c", "/dev/null", "surplus"], "surplus"),
         (["explain", "-c", "/dev/null", "GET"], "URL"),
         (["-c", "/nonexistent/retryd.yaml"], "/nonexistent/retryd.yaml"),

@@ -26,6 +26,8 @@ static const struct {
     {"log: info", "1:6: log: expected keys"},
     {"log:\n  level:info", "2:3: log: put a colon and a space after level"},
     {"log:\n  level = info", "put a colon and a space after level"},
+    {"log: {level:info}", "1:7: log: put a colon and a space after level"},
+    {"fleet: {url: 'redis://a'}", "the keys here are redis, name"},
     {"log: [a]", "not a list"},
     {"[log]\nlevel = 1", "must be one mapping"},
     {"```yaml\nlog: {}\n```", "remove any ``` line"},
