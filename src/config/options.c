@@ -38,7 +38,7 @@ const struct preset_key preset_keys[] = {
 
 static const struct option_spec retry_options[] = {
     {"max_retries", AT(retry_settings, max_retries), BOUNDED(type_count, "5", 0, 1e6),
-     .help = "Retries after the first attempt. 0 turns off retries and restart_grace."},
+     .help = "Retries after the first attempt. 0 turns off restart_grace too, but not the resend after a stale connection."},
     {"conditions", AT(retry_settings, conditions),
      LIST(type_condition, "connect-failure, reset, timeout, 429, 502, 503, 504, 529"),
      .help = "Outcomes worth a retry: connect-failure, reset, timeout, a status, or a class such as 5xx."},
@@ -86,7 +86,7 @@ static const struct option_spec timeout_options[] = {
     {"total", AT(timeout_settings, total_us), TIMEOUT("3m"),
      .help = "The deadline: a limit on all attempts and waits, until a response starts on its way to the client."},
     {"idle", AT(timeout_settings, idle_us), TIMEOUT("5m"),
-     .help = "Limit on silence inside a body or a tunnel."},
+     .help = "Limit on silence inside a body or a tunnel, an upstream that stops reading included."},
     {"pool_idle", AT(timeout_settings, pool_idle_us), DURATION("30s", 0),
      .help = "How long an unused upstream connection stays open. 0 keeps none."},
     {"propagate", AT(timeout_settings, propagate), BOOLEAN("false"),

@@ -119,7 +119,8 @@ static void print_verdict(const struct retry_settings *retry, const struct reque
     struct request_facts facts = classify_request(retry, &(struct head){.method = request->method});
     fputs("Retried:   ", stdout);
     if (retry->max_retries == 0) {
-        puts("no: retry.max_retries is 0");
+        puts("no: retry.max_retries is 0. A request that is safe to repeat is still sent\n"
+             "           again, once, if a kept connection closes before any response byte");
     } else if (is_connect(request)) {
         puts("only the dial: retryd cannot see inside a tunnel");
     } else if (facts.listed_method) {
@@ -138,6 +139,19 @@ static void print_verdict(const struct retry_settings *retry, const struct reque
     if (request->url.origin.scheme == SCHEME_HTTPS && !is_connect(request)) {
         puts("Note:      most clients send https:// through a CONNECT tunnel, where only the dial\n"
              "           is repeated; send http:// to an upstream whose url is https://");
+    }
+}
+
+static void print_hedge(const struct policy *policy, const struct request *request)
+{
+    struct request_facts facts =
+        classify_request(&policy->retry, &(struct head){.method = request->method});
+    bool hedging = policy->hedge.after_us > 0 || policy->hedge.percentile > 0;
+    if (hedging && !facts.tunnel && request_is_repeatable(&facts)) {
+        printf("Hedged:    yes%s\n",
+               facts.write && !facts.keyed
+                   ? "; with no key, the cancelled attempt may run after a later write"
+                   : "");
     }
 }
 
@@ -222,6 +236,7 @@ static void explain(const struct config *config, const struct request *request)
         return;
     }
     print_verdict(&policy->retry, request);
+    print_hedge(policy, request);
     print_worst_case(policy, print_delays(policy));
     print_policy(policy);
 }

@@ -178,6 +178,13 @@ def test_explain_says_what_becomes_of_a_request(text, url, expected):
     assert expected in explain(text, "GET", url)
 
 
+def test_explain_says_what_is_hedged_and_warns_of_a_write():
+    text = "defaults: {hedge: {after: p95}}"
+    assert "Hedged:    yes\n" in explain(text, "GET", "http://a/")
+    assert "after a later write" in explain(text, "PUT", "http://a/")
+    assert "Hedged:" not in explain(text, "POST", "http://a/")
+
+
 def test_explain_gives_each_delay_and_the_worst_case():
     text = "defaults: {backoff: {base: 2s, jitter: equal}, timeouts: {total: 10s}}"
     assert (
