@@ -1,5 +1,6 @@
 """A chaos run: faulty traffic through several workers, while all around them restarts."""
 
+import contextlib
 import random
 import signal
 import time
@@ -48,6 +49,8 @@ class Chaos:
         self._send(range(requests // 10))
         memory, descriptors = self._at_rest()
         self._send(range(requests // 10, requests))
+        with contextlib.suppress(AssertionError):  # a leak goes in the ledger, below
+            wait_until(lambda: self._at_rest()[1] <= descriptors, "the descriptors to close")
         memory_after, descriptors_after = self._at_rest()
 
         self.ledger.counts["retries and hedges allowed"] = int(self.ledger.retries_allowed)
@@ -117,7 +120,7 @@ class Chaos:
         def steady() -> bool:
             time.sleep(0.2)
             samples.append(self._proxy.descriptors())
-            return len(set(samples[-3:])) == 1
+            return len(set(samples[-7:])) == 1  # for longer than a spare pipe is kept
 
         wait_until(steady, "the daemon to come to rest")
         return self._proxy.memory_kib(), samples[-1]
