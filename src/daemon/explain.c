@@ -114,9 +114,9 @@ static const struct policy *print_route(const struct upstream_config *upstream,
     return &route->policy;
 }
 
-static void print_verdict(const struct retry_settings *retry, const struct request *request)
+static void print_verdict(const struct retry_settings *retry, const struct request *request,
+                          struct request_facts facts)
 {
-    struct request_facts facts = classify_request(retry, &(struct head){.method = request->method});
     fputs("Retried:   ", stdout);
     if (retry->max_retries == 0) {
         puts("no: retry.max_retries is 0. A request that is safe to repeat is still sent\n"
@@ -142,12 +142,9 @@ static void print_verdict(const struct retry_settings *retry, const struct reque
     }
 }
 
-static void print_hedge(const struct policy *policy, const struct request *request)
+static void print_hedge(const struct hedge_settings *hedge, struct request_facts facts)
 {
-    struct request_facts facts =
-        classify_request(&policy->retry, &(struct head){.method = request->method});
-    bool hedging = policy->hedge.after_us > 0 || policy->hedge.percentile > 0;
-    if (hedging && !facts.tunnel && request_is_repeatable(&facts)) {
+    if (request_is_hedgeable(&facts, hedge)) {
         printf("Hedged:    yes%s\n",
                facts.write && !facts.keyed
                    ? "; with no key, the cancelled attempt may run after a later write"
@@ -235,8 +232,10 @@ static void explain(const struct config *config, const struct request *request)
     } else if (!print_unlisted(config, &request->url.origin)) {
         return;
     }
-    print_verdict(&policy->retry, request);
-    print_hedge(policy, request);
+    struct request_facts facts =
+        classify_request(&policy->retry, &(struct head){.method = request->method});
+    print_verdict(&policy->retry, request, facts);
+    print_hedge(&policy->hedge, facts);
     print_worst_case(policy, print_delays(policy));
     print_policy(policy);
 }

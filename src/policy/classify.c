@@ -69,6 +69,12 @@ bool request_is_repeatable(const struct request_facts *facts)
     return facts->keyed || (facts->listed_method && !(facts->write && facts->conditional));
 }
 
+bool request_is_hedgeable(const struct request_facts *facts, const struct hedge_settings *settings)
+{
+    return (settings->after_us > 0 || settings->percentile > 0) && !facts->tunnel &&
+           request_is_repeatable(facts);
+}
+
 static bool advises(const struct head *response, struct str word)
 {
     return head_lists(response, FIELD_X_SHOULD_RETRY, word) ||

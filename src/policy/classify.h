@@ -52,5 +52,8 @@ bool result_is_success(const struct result *result, const struct retry_settings 
 /* Whether the request may be sent again however an attempt of it ended. */
 bool request_is_repeatable(const struct request_facts *facts);
 
+/* Whether hedging is on, and the request is of a kind that may have two attempts at once. */
+bool request_is_hedgeable(const struct request_facts *facts, const struct hedge_settings *settings);
+
 /* An outcome as `conditions` spells it: "reset", "503". Returns a constant or `space`. */
 const char *outcome_name(int outcome, char space[RESULT_NAME_SIZE]);

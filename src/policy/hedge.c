@@ -4,8 +4,7 @@
 int64_t hedge_delay_us(const struct retry *retry)
 {
     const struct hedge_settings *settings = &retry->policy->hedge;
-    if ((settings->after_us == 0 && settings->percentile == 0) || retry->hedged || retry->resumed ||
-        retry->facts.tunnel || !request_is_repeatable(&retry->facts)) {
+    if (!request_is_hedgeable(&retry->facts, settings) || retry->hedged || retry->resumed) {
         return NEVER_US;
     }
     if (settings->percentile > 0) {
