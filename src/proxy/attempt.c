@@ -291,10 +291,8 @@ static void run_holding(struct attempt *attempt)
     enum stream_status status = stream->ops->hold(stream);
     if (status == STREAM_FAILED) {
         fail_as_stream(attempt);
-    } else if (status == STREAM_OK || loop_now_us() >= attempt->hold_until_us) {
+    } else if (status == STREAM_OK || exchange_is_past(attempt->exchange, attempt->hold_until_us)) {
         finish(attempt);
-    } else {
-        task_wake_at(&attempt->exchange->task, attempt->hold_until_us);
     }
 }
 

@@ -108,12 +108,8 @@ static bool on_silence(struct exchange *exchange, enum flow download)
  */
 static bool is_deserted(struct exchange *exchange)
 {
-    if (exchange->fin_us <= exchange->download.moved_us) {
-        return false;
-    }
-    int64_t limit_us = exchange->fin_us + QUIET_AFTER_FIN_US;
-    task_wake_at(&exchange->task, limit_us);
-    return loop_now_us() >= limit_us;
+    return exchange->fin_us > exchange->download.moved_us &&
+           exchange_is_past(exchange, exchange->fin_us + QUIET_AFTER_FIN_US);
 }
 
 bool delivery_run(struct exchange *exchange)

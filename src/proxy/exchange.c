@@ -172,12 +172,16 @@ bool exchange_watch_client(struct exchange *exchange, bool thorough)
     return status != STREAM_FAILED;
 }
 
-bool exchange_is_idle(struct exchange *exchange, int64_t since_us)
+bool exchange_is_past(struct exchange *exchange, int64_t limit_us)
 {
-    int64_t limit_us = since_us + exchange->target.policy->timeouts.idle_us;
     if (loop_now_us() >= limit_us) {
         return true;
     }
     task_wake_at(&exchange->task, limit_us);
     return false;
+}
+
+bool exchange_is_idle(struct exchange *exchange, int64_t since_us)
+{
+    return exchange_is_past(exchange, since_us + exchange->target.policy->timeouts.idle_us);
 }

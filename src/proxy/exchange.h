@@ -74,5 +74,8 @@ bool exchange_fail_upload(struct exchange *exchange);
 /* False when the client is gone. `thorough` is as for a stream's watch. */
 bool exchange_watch_client(struct exchange *exchange, bool thorough);
 
-/* Whether timeouts.idle has passed since then. If not, the task will run when it has. */
+/* Whether that time has come. If not, the task will run when it has. */
+bool exchange_is_past(struct exchange *exchange, int64_t limit_us);
+
+/* The same, for timeouts.idle after `since_us`. */
 bool exchange_is_idle(struct exchange *exchange, int64_t since_us);
