@@ -72,10 +72,15 @@ struct breaker_ticket breaker_admit(struct breaker *breaker, bool first)
     return (struct breaker_ticket){breaker->epoch, breaker->settings->enabled, first, probing};
 }
 
-/* Whether the ticket was unused, and from the present state. */
+/* Whether the ticket is unused, and from the present state. */
+static bool is_good(const struct breaker *breaker, const struct breaker_ticket *ticket)
+{
+    return ticket->valid && ticket->epoch == breaker->epoch;
+}
+
 static bool redeem(const struct breaker *breaker, struct breaker_ticket *ticket)
 {
-    bool good = ticket->valid && ticket->epoch == breaker->epoch;
+    bool good = is_good(breaker, ticket);
     ticket->valid = false;
     return good;
 }
@@ -133,7 +138,7 @@ void breaker_record(struct breaker *breaker, struct breaker_ticket *ticket, bool
 
 void breaker_make_way(struct breaker *breaker, struct breaker_ticket *ticket)
 {
-    if (ticket->probing && ticket->valid && ticket->epoch == breaker->epoch) {
+    if (ticket->probing && is_good(breaker, ticket)) {
         breaker->probes_started--;
     }
     ticket->probing = false;
