@@ -54,12 +54,11 @@ static void advise(const struct option_spec *options, const char *key, struct er
         if (!suggestion_is_likely(&suggestion)) {
             error_set(advice, "%s; the keys here are %s", advice->text, names.text);
         }
+    } else if (suggestion_is_likely(&suggestion)) {
+        error_set(advice, "did you mean \"%s\"?", suggestion.nearest);
+        return;
     } else {
         error_set(advice, "the keys here are %s", names.text);
-        if (suggestion_is_likely(&suggestion)) {
-            error_set(advice, "did you mean \"%s\"?", suggestion.nearest);
-            return;
-        }
     }
     suggestion_append(&suggestion, advice);
 }
