@@ -141,6 +141,9 @@ def _relay(server: Connection, client: Connection, request: Message, cut: bool) 
     with server, client:
         response = server.read_head()
         start = head(response.start_line, response.headers)
+        # An answer that will be cut is read to its end too. A server still at work on it would
+        # disturb the retry: httpbin's threads draw seeded bytes from one generator.
+        body = b"" if response.status == 101 else server.read_to_end()
         if cut and not _survives_a_cut(request, response):
             client.send(start[: len(start) // 2])
         elif response.status == 101:
@@ -148,7 +151,6 @@ def _relay(server: Connection, client: Connection, request: Message, cut: bool) 
             threading.Thread(target=_copy, args=(client, server), daemon=True).start()
             _copy(server, client)
         else:
-            body = server.read_to_end()
             client.send(start + (body[: len(body) // 2] if cut else body))
 
 

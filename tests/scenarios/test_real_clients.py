@@ -91,11 +91,23 @@ def behind_faults(port):
     )
 
 
+def abridged(result):
+    """The result with a digest for each long body, so that a failure shows which part differs."""
+    if isinstance(result, dict):
+        return {name: abridged(part) for name, part in result.items()}
+    if isinstance(result, list | tuple):
+        return [abridged(part) for part in result]
+    if isinstance(result, bytes) and len(result) > 100:
+        return f"{len(result)} bytes, SHA-256 {hashlib.sha256(result).hexdigest()}"
+    return result
+
+
 def same_every_way(port, client):
     """Calls client(shell, url) by each of the three ways, and returns the one result."""
     url, plain, faulty = f"http://127.0.0.1:{port}", Retryd(), behind_faults(port)
-    direct, *others = [client(Shell(proxy), url) for proxy in (None, plain, faulty)]
-    assert [result == direct for result in others] == [True, True]
+    direct = client(Shell(), url)
+    assert abridged(client(Shell(plain), url)) == abridged(direct)
+    assert abridged(client(Shell(faulty), url)) == abridged(direct)
     assert plain.metric("retryd_attempts_total") > 0
     assert faulty.metric("retryd_retries_total") >= 3
     return direct
