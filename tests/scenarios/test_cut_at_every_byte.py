@@ -152,11 +152,15 @@ def test_a_download_is_resumed_from_any_offset(fault):
         else:
             (then(whole) if sent["Retryd-Retry"] else cut_by_target(whole, fault))(connection, sent)
 
+    # A stall in the head needs a short attempt timeout, which a busy host would trip everywhere.
+    first = len(whole) - len(BODY) if fault is stall else 0
     upstream = Upstream(answer)
-    with watched_proxy(upstream, fault is stall, retry={"hold_response": 0}) as proxy:
-        results = outcomes(proxy, whole)
+    with watched_proxy(upstream, fault is stall, ("idle",), retry={"hold_response": 0}) as proxy:
+        results = in_parallel(
+            len(whole) - first, lambda at: outcome(proxy.connect(), "GET", f"/{first + at}")
+        )
     assert any(sent["Range"] for sent in upstream.requests)
-    assert fault is stall or set(results) == {"whole"}
+    assert set(results) == {"whole"}
 
 
 @every_fault
