@@ -14,6 +14,8 @@
 /* Short, so that a request's later retries ask again. */
 #define MISS_TTL_US SECOND_US
 #define SERVER_FAILURE_TTL_US (250 * MILLISECOND_US)
+/* With a TTL of 0, every use of a pooled connection would otherwise send a question. */
+#define MIN_RECHECK_US SECOND_US
 
 union ip {
     struct sockaddr any;
@@ -28,6 +30,7 @@ struct record {
     struct resolver *resolver;
     bool asking; /* an answer that comes this early did not come from the network */
     int64_t expires_us;
+    int64_t recheck_us;
     enum failure failure;
     const char *cause;
     size_t count;
@@ -156,6 +159,7 @@ static void take_answer(struct record *record, int status, const struct ares_add
         ttl_us = take_failure(record, status);
     }
     record->expires_us = loop_now_us() + ttl_us;
+    record->recheck_us = loop_now_us() + time_max(ttl_us, MIN_RECHECK_US);
 }
 
 static void set_address(struct address *address, const union ip *ip, uint16_t port)
@@ -199,18 +203,14 @@ static void close_question(struct record *record)
 
 static void ask(struct record *record);
 
-static void on_answer(void *argument, int status, int timeouts, struct ares_addrinfo *answer)
+static void on_answer(void *argument, int status, const struct ares_addrinfo *answer)
 {
-    (void)timeouts;
     struct record *record = argument;
     if (status == ARES_EDESTRUCTION && !list_is_empty(&record->waiters)) {
         ask(record); /* on the channel that takes this one's place */
     } else {
         take_answer(record, status, answer);
         close_question(record);
-    }
-    if (answer) {
-        ares_freeaddrinfo(answer);
     }
 }
 
@@ -221,11 +221,27 @@ static void ask(struct record *record)
     record->asking = false;
 }
 
+/* NULL when memory is short. */
+static struct record *open_question(struct resolver *resolver, struct str host)
+{
+    struct record *record = record_new(resolver, host);
+    if (record) {
+        resolver->open_count++;
+        ask(record);
+    }
+    return record;
+}
+
+static struct record *latest_record(struct resolver *resolver, struct str host)
+{
+    struct table_entry *entry = table_find(&resolver->records, host);
+    return entry ? CONTAINER_OF(entry, struct record, entry) : NULL;
+}
+
 /* An open question or a fresh answer. */
 static struct record *find_record(struct resolver *resolver, struct str host)
 {
-    struct table_entry *entry = table_find(&resolver->records, host);
-    struct record *record = entry ? CONTAINER_OF(entry, struct record, entry) : NULL;
+    struct record *record = latest_record(resolver, host);
     if (!record || record_is_open(record)) {
         return record;
     }
@@ -246,13 +262,11 @@ static void lookup_name(struct lookup *lookup, struct resolver *resolver, struct
             lookup_end(lookup, FAILURE_SHORTAGE, "too many names are being looked up");
             return;
         }
-        record = record_new(resolver, host);
+        record = open_question(resolver, host);
         if (!record) {
             lookup_end(lookup, FAILURE_SHORTAGE, "out of memory");
             return;
         }
-        resolver->open_count++;
-        ask(record);
     }
     if (record_is_open(record)) {
         list_append(&record->waiters, &lookup->link);
@@ -267,6 +281,7 @@ void lookup_start(struct lookup *lookup, struct resolver *resolver, const struct
     list_init(&lookup->link);
     lookup->owner = owner;
     lookup->port = origin->port;
+    lookup->named = false;
     lookup->done = false;
     lookup->count = 0;
     bool local = origin->scheme == SCHEME_UNIX;
@@ -277,6 +292,7 @@ void lookup_start(struct lookup *lookup, struct resolver *resolver, const struct
     } else if (local) {
         lookup_end(lookup, FAILURE_DNS, "the socket's path is too long");
     } else {
+        lookup->named = true;
         lookup_name(lookup, resolver, str_from(origin->host));
     }
 }
@@ -286,6 +302,40 @@ void lookup_fini(struct lookup *lookup)
     if (lookup->owner) {
         list_remove(&lookup->link);
     }
+}
+
+/* An answer with nothing in the address's family may have lost that half, and proves nothing. */
+static bool replaces(const struct record *record, const struct address *address, uint16_t port)
+{
+    bool has_family = false;
+    for (size_t i = 0; i < record->count; i++) {
+        struct address listed;
+        set_address(&listed, &record->addresses[i], port);
+        if (memcmp(&listed.any, &address->any, address->length) == 0) {
+            return false;
+        }
+        has_family |= listed.any.sa_family == address->any.sa_family;
+    }
+    return has_family;
+}
+
+bool resolver_has_moved(struct resolver *resolver, const struct origin *origin,
+                        const struct address *address)
+{
+    struct str host = str_from(origin->host);
+    struct record *record = latest_record(resolver, host);
+    if (record && replaces(record, address, origin->port)) {
+        return true;
+    }
+    bool due = !record || (!record_is_open(record) && loop_now_us() >= record->recheck_us);
+    /* Half of the room is kept for the dials, which cannot do without an answer. */
+    if (due && resolver->open_count < RESOLVER_MAX_QUESTIONS / 2) {
+        if (record) {
+            record_free(record);
+        }
+        open_question(resolver, host);
+    }
+    return false;
 }
 
 static void replace_channel(struct resolver *resolver, struct resolver_channel *channel)

@@ -17,6 +17,7 @@ struct lookup {
     struct list link;
     struct task *owner;
     uint16_t port;
+    bool named; /* and not a literal or a Unix path */
     bool done;
     enum failure failure; /* FAILURE_DNS or FAILURE_SHORTAGE when there is no address */
     const char *cause;    /* a constant phrase, with a failure */
@@ -40,3 +41,10 @@ void lookup_start(struct lookup *lookup, struct resolver *resolver, const struct
 
 /* Harmless on a lookup that is all zeros. */
 void lookup_fini(struct lookup *lookup);
+
+/*
+ * Whether the name's latest answer has replaced `address`, which an earlier one gave. It never
+ * waits: when that answer is old it asks again, for the sake of later calls.
+ */
+bool resolver_has_moved(struct resolver *resolver, const struct origin *origin,
+                        const struct address *address);

@@ -4,11 +4,16 @@
 #include "io/loop.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
+
+#define IPV4_ALONE_AFTER_US (250 * MILLISECOND_US)
 
 enum {
     /* It doubles each round, so two lost packets still fit in the default connect timeout. */
     QUERY_TIMEOUT_MS = 500,
     QUERY_TRIES = 3,
+    /* The missing half may be the only one that this host can reach. */
+    IPV4_ALONE_TTL_SECONDS = 1,
 };
 
 struct resolver_channel {
@@ -20,6 +25,17 @@ struct resolver_channel {
 struct watch {
     struct list link;
     struct event event;
+};
+
+/* c-ares cannot cancel one query, so this lasts until the loser has ended too. */
+struct question {
+    struct resolver_channel *channel;
+    const char *host; /* until it is settled */
+    answer_callback *on_answer;
+    void *argument;
+    struct task fallback;
+    int open_queries;
+    bool settled;
 };
 
 static void await_timeout(struct resolver_channel *channel)
@@ -155,15 +171,73 @@ void resolver_channel_free(struct resolver_channel *channel)
     free(channel);
 }
 
-void resolver_channel_ask(struct resolver_channel *channel, const char *host,
-                          ares_addrinfo_callback on_answer, void *argument)
+static void send_query(struct question *question, int family, ares_addrinfo_callback on_reply)
 {
+    struct resolver_channel *channel = question->channel;
     /* Sorting would open and connect a socket for each address. */
-    static const struct ares_addrinfo_hints hints = {
+    struct ares_addrinfo_hints hints = {
         .ai_flags = ARES_AI_NOSORT,
-        .ai_family = AF_UNSPEC,
+        .ai_family = family,
         .ai_socktype = SOCK_STREAM,
     };
-    ares_getaddrinfo(channel->ares, host, NULL, &hints, on_answer, argument);
+    question->open_queries++;
+    ares_getaddrinfo(channel->ares, question->host, NULL, &hints, on_reply, question);
     await_timeout(channel);
+}
+
+static void end_query(struct question *question, bool settles, int status,
+                      struct ares_addrinfo *answer)
+{
+    if (settles && !question->settled) {
+        question->settled = true;
+        question->on_answer(question->argument, status, answer);
+    }
+    if (answer) {
+        ares_freeaddrinfo(answer);
+    }
+    if (--question->open_queries == 0) {
+        task_fini(&question->fallback);
+        free(question);
+    }
+}
+
+static void on_both_families(void *argument, int status, int timeouts, struct ares_addrinfo *answer)
+{
+    (void)timeouts;
+    end_query(argument, true, status, answer);
+}
+
+static void on_ipv4_alone(void *argument, int status, int timeouts, struct ares_addrinfo *answer)
+{
+    (void)timeouts;
+    bool found = status == ARES_SUCCESS && answer && answer->nodes;
+    if (found) {
+        answer->nodes->ai_ttl = MIN(answer->nodes->ai_ttl, IPV4_ALONE_TTL_SECONDS);
+    }
+    end_query(argument, found, status, answer);
+}
+
+/*
+ * Some networks drop AAAA questions, and c-ares tells nothing until both families have ended.
+ * Asking for each apart from the start could mix two hosts, from different search domains.
+ */
+static void run_fallback(struct task *task)
+{
+    struct question *question = CONTAINER_OF(task, struct question, fallback);
+    send_query(question, AF_INET, on_ipv4_alone);
+}
+
+void resolver_channel_ask(struct resolver_channel *channel, const char *host,
+                          answer_callback *on_answer, void *argument)
+{
+    struct question *question = malloc(sizeof *question);
+    if (!question) {
+        on_answer(argument, ARES_ENOMEM, NULL);
+        return;
+    }
+    *question = (struct question){
+        .channel = channel, .host = host, .on_answer = on_answer, .argument = argument};
+    task_init(&question->fallback, run_fallback);
+    task_wake_at(&question->fallback, loop_now_us() + IPV4_ALONE_AFTER_US);
+    send_query(question, AF_UNSPEC, on_both_families);
 }

@@ -101,11 +101,11 @@ static void reach(struct attempt *attempt, struct endpoint *endpoint, bool fresh
     }
 }
 
-static void on_dialed(struct attempt *attempt, struct socket *socket)
+static void on_dialed(struct attempt *attempt, const struct dial_result *result)
 {
     struct exchange *exchange = attempt->exchange;
     attempt->connection =
-        pool_adopt(&exchange->intake->proxy->pool, attempt->endpoint, pinned_id(exchange), socket,
+        pool_adopt(&exchange->intake->proxy->pool, attempt->endpoint, pinned_id(exchange), result,
                    (size_t)exchange->plan->config->process.max_head);
     if (!attempt->connection) {
         fail(attempt, FAILURE_SHORTAGE, "out of memory");
@@ -147,7 +147,7 @@ static void run_dialing(struct attempt *attempt)
         }
         attempt->dial = NULL;
         if (status == STREAM_OK) {
-            on_dialed(attempt, result.socket);
+            on_dialed(attempt, &result);
         } else {
             on_dial_failed(attempt, &result);
         }

@@ -8,10 +8,10 @@ bool proxy_init(struct proxy *proxy, const struct config *config, struct fleet *
                 struct error *error)
 {
     proxy->fleet = fleet;
-    pool_init(&proxy->pool);
+    proxy->resolver = resolver_new(&config->dns_servers, error);
+    pool_init(&proxy->pool, proxy->resolver);
     pipe_pool_init(&proxy->pipes);
     list_init(&proxy->exchanges);
-    proxy->resolver = resolver_new(&config->dns_servers, error);
     return proxy->resolver != NULL;
 }
 

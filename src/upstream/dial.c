@@ -122,6 +122,7 @@ static void collect(struct dial *dial, size_t index)
     /* A reset comes from a server that had accepted; the first read or write will report it. */
     if (code == 0 || code == ECONNRESET || code == EPIPE) {
         dial->result.socket = socket;
+        dial->result.resolved = dial->lookup.named ? address : NULL;
     } else {
         socket_abort(socket);
         note_errno(dial, address, code);

@@ -9,8 +9,9 @@
 struct dial;
 
 struct dial_result {
-    struct socket *socket; /* with STREAM_OK; the caller may move it out */
-    enum failure failure;  /* with STREAM_FAILED */
+    struct socket *socket;          /* with STREAM_OK; the caller may move it out */
+    const struct address *resolved; /* with STREAM_OK: the socket's peer, if a name led to it */
+    enum failure failure;           /* with STREAM_FAILED */
     const char *cause;
 };
 

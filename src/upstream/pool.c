@@ -95,9 +95,9 @@ static void run_idle(struct task *task)
     task_wake_at(task, until_us);
 }
 
-void pool_init(struct pool *pool)
+void pool_init(struct pool *pool, struct resolver *resolver)
 {
-    *pool = (struct pool){0};
+    *pool = (struct pool){.resolver = resolver};
     list_init(&pool->idle);
 }
 
@@ -105,6 +105,14 @@ void pool_fini(struct pool *pool)
 {
     pool_close_idle(pool);
     table_fini(&pool->racks);
+}
+
+/* Steady use would otherwise keep a connection, and the traffic, at an address given up. */
+static bool has_moved(struct pool *pool, const struct endpoint *endpoint,
+                      const struct connection *connection)
+{
+    return connection->resolved.length > 0 &&
+           resolver_has_moved(pool->resolver, endpoint->origin, &connection->resolved);
 }
 
 struct connection *pool_take(struct pool *pool, const struct endpoint *endpoint, uint64_t client_id,
@@ -115,7 +123,7 @@ struct connection *pool_take(struct pool *pool, const struct endpoint *endpoint,
         struct connection *connection = CONTAINER_OF(rack->ready.prev, struct connection, in_rack);
         struct stream *stream = connection->stream;
         /* Its close may have been heard in this very turn. If so, its own task frees it. */
-        if (stream->ops->recycle(stream) == STREAM_OK) {
+        if (stream->ops->recycle(stream) == STREAM_OK && !has_moved(pool, endpoint, connection)) {
             leave_idle(connection);
             connection->reused = true;
             stream->ops->attach(stream, owner);
@@ -129,9 +137,9 @@ struct connection *pool_take(struct pool *pool, const struct endpoint *endpoint,
 }
 
 struct connection *pool_adopt(struct pool *pool, const struct endpoint *endpoint,
-                              uint64_t client_id, struct socket *socket, size_t max_head)
+                              uint64_t client_id, const struct dial_result *dialed, size_t max_head)
 {
-    struct stream *stream = h1_client_new(socket, max_head);
+    struct stream *stream = h1_client_new(dialed->socket, max_head);
     if (!stream) {
         return NULL;
     }
@@ -146,6 +154,10 @@ struct connection *pool_adopt(struct pool *pool, const struct endpoint *endpoint
         return NULL;
     }
     connection->stream = stream;
+    /* One client's own holds its login, which a new connection would lack. */
+    if (dialed->resolved && client_id == 0) {
+        connection->resolved = *dialed->resolved;
+    }
     connection->rack = rack;
     rack->connection_count++;
     list_init(&connection->in_rack);

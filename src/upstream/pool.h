@@ -2,11 +2,10 @@
 #pragma once
 
 #include "base/table.h"
-#include "io/socket.h"
-#include "stream/stream.h"
-#include "upstream/endpoint.h"
+#include "upstream/dial.h"
 
 struct pool {
+    struct resolver *resolver;
     struct table racks;
     struct list idle; /* the longest unused first */
     size_t idle_count;
@@ -23,21 +22,23 @@ struct connection {
     struct task task;
     int64_t skip_until_us;
     int64_t idle_until_us;
+    struct address resolved; /* empty unless the connection is to be left when its name moves */
 };
 
-void pool_init(struct pool *pool);
+void pool_init(struct pool *pool, struct resolver *resolver);
 
 /* Every connection has been given back. */
 void pool_fini(struct pool *pool);
 
 /*
  * `client_id` is 0, or the one client that the connection may serve. The first returns NULL when
- * none is idle; the second takes over `socket`, and returns NULL when memory is short.
+ * none is idle; the second takes over the socket, and returns NULL when memory is short.
  */
 struct connection *pool_take(struct pool *pool, const struct endpoint *endpoint, uint64_t client_id,
                              struct task *owner);
 struct connection *pool_adopt(struct pool *pool, const struct endpoint *endpoint,
-                              uint64_t client_id, struct socket *socket, size_t max_head);
+                              uint64_t client_id, const struct dial_result *dialed,
+                              size_t max_head);
 
 /* Keeps it for `idle_us` if it can carry another request, and closes it otherwise. */
 void pool_give_back(struct connection *connection, int64_t idle_us);

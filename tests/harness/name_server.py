@@ -36,6 +36,7 @@ class Question(NamedTuple):
     name: str
     kind: int
     transport: str
+    number: bytes  # the same when a question is sent again
 
 
 def _encode(name: str) -> bytes:
@@ -53,7 +54,7 @@ def _parse(query: bytes, transport: str) -> tuple[Question, bytes]:
         labels.append(query[at + 1 : at + 1 + size].decode("latin-1"))
         at += 1 + size
     kind = int.from_bytes(query[at + 1 : at + 3], "big")
-    return Question(".".join(labels).lower(), kind, transport), query[12 : at + 5]
+    return Question(".".join(labels).lower(), kind, transport, query[:2]), query[12 : at + 5]
 
 
 class NameServer:
@@ -76,8 +77,9 @@ class NameServer:
         self._start(self._serve_tcp, socket.create_server(place, family=family))
 
     def asked(self) -> list[str]:
-        """The name in each question for IPv4 addresses so far."""
-        return [question.name for question in self.questions if question.kind == A]
+        """The name in each lookup so far. Only its AAAA question is never asked anew."""
+        lookups = {(each.name, each.number): None for each in self.questions if each.kind == AAAA}
+        return [name for name, _ in lookups]
 
     def _start(self, serve: Callable[[socket.socket], None], sock: socket.socket) -> None:
         def run() -> None:

@@ -4,9 +4,9 @@ import os
 import subprocess
 
 import pytest
-from harness import OK, PATIENCE, Retryd, Upstream, reply, request, reserve_port
+from harness import BUSY, OK, PATIENCE, Retryd, Upstream, reply, request, reserve_port
 from harness import temporary_directory, wait_until
-from harness.name_server import AAAA, NXDOMAIN, SERVFAIL, Alias, NameServer
+from harness.name_server import AAAA, NXDOMAIN, SERVFAIL, A, Alias, NameServer
 from harness.servers import silence
 
 HERE = ["127.0.0.1"]
@@ -102,7 +102,7 @@ def test_a_reload_reads_resolv_conf_again():
 def test_an_answer_too_long_for_udp_is_fetched_over_tcp():
     names = NameServer({"app.test": [*HERE, *(f"127.0.1.{n}" for n in range(1, 60))]})
     assert start(names, url_of(Upstream(OK))).fetch().verdict == (200, 1, None)
-    assert ("app.test", 1, "tcp") in names.questions
+    assert ("app.test", A, "tcp") in [question[:3] for question in names.questions]
 
 
 @pytest.mark.parametrize("fault", ["silent", "failing", "absent"])
@@ -185,6 +185,70 @@ def test_retries_outlast_a_name_that_is_not_there_yet():
     assert client.read_response().status == 200
 
 
+# ---- Pooled connections ----
+
+POOLED = {"pool_idle": "5m"}
+
+
+def use_until_asked(proxy, names, count):
+    def fetch():
+        assert proxy.fetch().verdict == (200, 1, None)
+        return len(names.asked()) >= count
+
+    wait_until(fetch, f"{count} lookups")
+
+
+def test_a_busy_connection_is_left_when_its_name_moves():
+    old, _ = twins("127.0.0.2", "127.0.0.3")
+    names = NameServer({"app.test": ["127.0.0.2"]}, ttl=1)
+    proxy = start(names, url_of(old), timeouts=POOLED)
+    assert proxy.fetch().body == b"127.0.0.2"
+    names.zone["app.test"] = ["127.0.0.3"]
+    wait_until(lambda: proxy.fetch().body == b"127.0.0.3", "the new address")
+    old.wait_for_open_connections(0)
+
+
+def test_a_breakers_probes_follow_the_name_to_a_healthy_server():
+    old, _ = twins("127.0.0.2", "127.0.0.3")
+    old.play(BUSY)
+    names = NameServer({"app.test": ["127.0.0.2"]}, ttl=1)
+    breaker = {"enabled": True, "consecutive_failures": 1, "open": "100ms", "max_open": "100ms"}
+    proxy = start(names, url_of(old), timeouts=POOLED, breaker=breaker, retry=NO_RETRIES)
+    assert proxy.fetch().status == 503
+    names.zone["app.test"] = ["127.0.0.3"]
+    wait_until(lambda: proxy.fetch().status == 200, "the breaker to close")
+
+
+@pytest.mark.parametrize("entry", [["127.0.0.2", *HERE], ["::1"], NXDOMAIN, SERVFAIL], ids=str)
+def test_a_connection_outlasts_an_answer_that_does_not_move_it(entry):
+    upstream, names = Upstream(OK), NameServer({"app.test": HERE}, ttl=0)
+    proxy = start(names, url_of(upstream), timeouts=POOLED)
+    use_until_asked(proxy, names, 1)
+    names.zone["app.test"] = entry
+    use_until_asked(proxy, names, 3)
+    assert upstream.connections == 1
+
+
+def test_a_pooled_connection_never_waits_for_the_name_server():
+    upstream, names = Upstream(OK), NameServer({"app.test": HERE}, ttl=0)
+    proxy = start(names, url_of(upstream), timeouts=POOLED)
+    use_until_asked(proxy, names, 1)
+    names.ignores = lambda _: True
+    use_until_asked(proxy, names, 2)
+    assert (proxy.fetch().verdict, upstream.connections) == ((200, 1, None), 1)
+
+
+def test_a_connection_that_holds_a_login_stays_when_its_name_moves():
+    old, _ = twins("127.0.0.2", "127.0.0.3")
+    names = NameServer({"app.test": ["127.0.0.2"]}, ttl=0)
+    proxy = start(names, url_of(old), timeouts=POOLED)
+    client = proxy.connect()
+    assert client.fetch(headers={"Authorization": "NTLM abc"}).body == b"127.0.0.2"
+    names.zone["app.test"] = ["127.0.0.3"]
+    wait_until(lambda: proxy.fetch().body == b"127.0.0.3", "the new address")
+    assert client.fetch().body == b"127.0.0.2"
+
+
 # ---- Slow and partial answers ----
 
 
@@ -198,7 +262,7 @@ def test_a_silent_name_server_delays_only_those_who_need_it():
     assert proxy.fetch(target=upstream.url).status == 200
     names.ignores = lambda _: False
     assert {client.read_response().status for client in waiting} == {200}
-    assert len(names.asked()) < 10  # one question, sent again until it was heard
+    assert len(names.asked()) < 10  # they share one question
 
 
 def test_the_connect_timeout_covers_the_lookup():
@@ -209,11 +273,22 @@ def test_the_connect_timeout_covers_the_lookup():
     assert response.status == 504 and "name did not resolve" in response.json()["detail"]
 
 
-def test_a_name_server_that_drops_ipv6_questions_still_serves():
-    names = NameServer({"app.test": HERE})
+@pytest.mark.parametrize("host", ["app.two.test", "app"])
+def test_a_name_server_that_drops_ipv6_questions_costs_no_attempt(host):
+    names = NameServer({"app.two.test": HERE})
     names.ignores = lambda question: question.kind == AAAA
-    proxy = start(names, url_of(Upstream(OK)), timeouts={"connect": "2s"})
-    assert proxy.fetch().status == 200
+    url = url_of(Upstream(OK), host)
+    proxy = start(names, url, search="one.test two.test", timeouts={"connect": "3s"})
+    assert proxy.fetch().verdict == (200, 1, None)
+
+
+def test_an_answer_that_lacks_its_ipv6_half_is_soon_forgotten():
+    names = NameServer({"app.test": ["127.0.0.2", "::1"]}, ttl=600)
+    names.ignores = lambda question: question.kind == AAAA
+    proxy = start(names, url_of(Upstream(OK, host="::1")), retry=NO_RETRIES)
+    assert proxy.fetch().status == 502
+    names.ignores = lambda _: False
+    wait_until(lambda: proxy.fetch().status == 200, "the IPv6 address")
 
 
 # ---- Which address is used ----

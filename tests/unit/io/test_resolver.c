@@ -12,7 +12,7 @@ struct resolver_channel {
     bool silent; /* otherwise it answers at once, with `status` */
     int status;
     size_t open_count;
-    ares_addrinfo_callback on_answer;
+    answer_callback *on_answer;
     void *open[RESOLVER_MAX_QUESTIONS];
 };
 
@@ -33,7 +33,7 @@ struct resolver_channel *resolver_channel_new(const struct address_list *servers
 static void answer_all(int status)
 {
     while (stand_in.open_count > 0) {
-        stand_in.on_answer(stand_in.open[--stand_in.open_count], status, 0, NULL);
+        stand_in.on_answer(stand_in.open[--stand_in.open_count], status, NULL);
     }
 }
 
@@ -45,7 +45,7 @@ void resolver_channel_free(struct resolver_channel *channel)
 }
 
 void resolver_channel_ask(struct resolver_channel *channel, const char *host,
-                          ares_addrinfo_callback on_answer, void *argument)
+                          answer_callback *on_answer, void *argument)
 {
     (void)host;
     channel->asked++;
