@@ -17,7 +17,8 @@ static bool wins(const struct retry *retry, const struct slot *slot)
 
 static bool may_resend(const struct retry *retry, const struct result *result, int64_t now_us)
 {
-    return result->stale && !retry->resent && !retry->body_lost && result->advice != ADVICE_STOP &&
+    bool welcome = result->advice != ADVICE_STOP && result->retry_after_us <= 0;
+    return result->stale && !retry->resent && !retry->body_lost && welcome &&
            now_us < time_min(machine_deadline_us(retry), retry->cutoff_us) &&
            verdict_is_safe(retry, result);
 }

@@ -86,6 +86,16 @@ START_TEST(a_wait_asked_of_either_attempt_is_kept)
 }
 END_TEST
 
+START_TEST(a_stale_connection_does_not_cut_that_wait_short)
+{
+    struct call *call = hedged(GET);
+    call_finish(call, 1, (struct result){.status = 429, .retry_after_us = 5 * SECOND_US});
+    call_finish(call, 0, STALE);
+    ck_assert_int_eq(call->sends, 2);
+    ck_assert_int_ge(call->backoff_us, 5 * SECOND_US);
+}
+END_TEST
+
 START_TEST(only_what_is_always_safe_is_hedged)
 {
     struct request_facts upgrade = GET;
@@ -188,6 +198,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_write_that_is_refused_beside_its_twin_is_in_doubt, 0, 2);
     tcase_add_loop_test(tests, a_refusal_to_either_attempt_stops_retries, 0, RETRY_SLOTS);
     tcase_add_loop_test(tests, a_wait_asked_of_either_attempt_is_kept, 0, RETRY_SLOTS);
+    tcase_add_test(tests, a_stale_connection_does_not_cut_that_wait_short);
     tcase_add_test(tests, only_what_is_always_safe_is_hedged);
     tcase_add_loop_test(tests, a_hedge_needs_a_token_a_place_and_a_closed_breaker, 0, 4);
     tcase_add_test(tests, the_delay_runs_from_the_end_of_the_upload);
