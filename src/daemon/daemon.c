@@ -127,6 +127,7 @@ bool daemon_reload(struct daemon *daemon, struct error *error)
     if (!plan || !apply(daemon, plan, error)) {
         return false;
     }
+    fleet_set_name_servers(daemon->fleet, &plan->config->dns_servers);
     struct error keys;
     if (config_needs_restart(daemon->first, plan->config, &keys)) {
         LOG(LEVEL_WARN, "restart needed", LOG_TEXT("keys", keys.text));

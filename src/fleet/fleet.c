@@ -2,6 +2,7 @@
 #include "fleet/fleet.h"
 
 #include "fleet/order.h"
+#include "observe/log.h"
 
 #include <semaphore.h>
 #include <stdlib.h>
@@ -16,6 +17,7 @@ struct inbox {
     struct upstream *upstreams[INBOX_SIZE]; /* pinned */
     size_t count;
     bool overflowed;
+    struct address_list name_servers; /* owned; `items` is NULL unless there has been a reload */
     bool stop;
 };
 
@@ -44,6 +46,11 @@ struct launch {
     bool running;
 };
 
+static void log_servers_unchanged(const char *cause)
+{
+    LOG(LEVEL_ERROR, "name servers unchanged", LOG_TEXT("cause", cause));
+}
+
 static void read_inbox(struct task *task)
 {
     struct fleet *fleet = CONTAINER_OF(task, struct fleet, task);
@@ -59,6 +66,12 @@ static void read_inbox(struct task *task)
     if (inbox.overflowed) {
         order_place_all(&fleet->member);
     }
+    struct error error;
+    if (inbox.name_servers.items != NULL &&
+        !resolver_configure(fleet->member.link.resolver, &inbox.name_servers, &error)) {
+        log_servers_unchanged(error.text);
+    }
+    free(inbox.name_servers.items);
     fleet->stopping |= inbox.stop;
 }
 
@@ -166,6 +179,27 @@ struct fleet *fleet_start(const struct fleet_settings *settings,
         return NULL;
     }
     return fleet;
+}
+
+void fleet_set_name_servers(struct fleet *fleet, const struct address_list *servers)
+{
+    if (fleet == NULL) {
+        return;
+    }
+    /* Never NULL for an empty list, which has resolv.conf read again. */
+    struct address *items = calloc(servers->count + 1, sizeof *items);
+    if (items == NULL) {
+        log_servers_unchanged("out of memory");
+        return;
+    }
+    for (size_t i = 0; i < servers->count; i++) {
+        items[i] = servers->items[i];
+    }
+    pthread_mutex_lock(&fleet->lock);
+    free(fleet->inbox.name_servers.items);
+    fleet->inbox.name_servers = (struct address_list){items, servers->count};
+    doorbell_ring(&fleet->bell);
+    pthread_mutex_unlock(&fleet->lock);
 }
 
 static void inbox_add(struct inbox *inbox, struct upstream *upstream)

@@ -16,6 +16,12 @@ static void break_link(struct link *link, const char *cause)
     }
 }
 
+static void take_refusal(struct link *link, const char *cause)
+{
+    link->refused |= link->state != LINK_BROKEN;
+    break_link(link, cause);
+}
+
 /* Inside a callback, hiredis puts the freeing off until that returns. */
 static void hang_up(struct link *link)
 {
@@ -64,7 +70,7 @@ static void on_logged_in(redisAsyncContext *redis, void *reply, void *context)
     struct link *link = note_reply(redis);
     /* The server's own words may quote the command, and so the password. */
     if (is_error(reply)) {
-        break_link(link, "authentication failed; check the user and password in fleet.redis");
+        take_refusal(link, "authentication failed; check the user and password in fleet.redis");
     }
 }
 
@@ -74,7 +80,7 @@ static void on_selected(redisAsyncContext *redis, void *answer, void *context)
     const redisReply *reply = answer;
     struct link *link = note_reply(redis);
     if (is_error(reply)) {
-        break_link(link, reply->str);
+        take_refusal(link, reply->str);
     }
 }
 
@@ -87,7 +93,7 @@ static void on_loaded(redisAsyncContext *redis, void *answer, void *context)
         return;
     }
     if (reply->type != REDIS_REPLY_STRING || (size_t)reply->len != sizeof link->digest - 1) {
-        break_link(link, is_error(reply) ? reply->str : "unexpected reply");
+        take_refusal(link, is_error(reply) ? reply->str : "unexpected reply");
         /* This may be no Redis at all, and hiredis aborts on a reply that nothing asked for. */
         hang_up(link);
         return;
@@ -168,6 +174,7 @@ static void dial_next_address(struct link *link)
 void link_open(struct link *link)
 {
     link->state = LINK_RESOLVING;
+    link->refused = false;
     link->next_address = 0;
     link->silent_since_us = loop_now_us();
     lookup_start(&link->lookup, link->resolver, &link->settings->server, link->owner);
@@ -217,7 +224,7 @@ static void on_called(redisAsyncContext *redis, void *answer, void *context)
         return;
     }
     if (is_error(reply)) {
-        break_link(link, reply->str);
+        take_refusal(link, reply->str);
     }
     if (!call->on_reply(call, link->state == LINK_READY ? reply : NULL)) {
         break_link(link, "unexpected reply");

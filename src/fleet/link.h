@@ -9,7 +9,8 @@
 #include <hiredis/async.h>
 
 enum {
-    CALL_MAX_ARGUMENTS = 9
+    CALL_MAX_ARGUMENTS = 9,
+    LINK_CAUSE_SIZE = 160,
 };
 
 /* One run of the script. It and its strings must last until `on_reply`, which may free them. */
@@ -37,8 +38,9 @@ struct link {
     struct task *owner; /* woken when link_poll has something to do */
 
     enum link_state state;
-    char cause[160]; /* why it broke; never holds the password */
-    int pending;     /* commands that await a reply */
+    char cause[LINK_CAUSE_SIZE]; /* why it broke; never holds the password */
+    bool refused;                /* the cause is an error that the server sent */
+    int pending;                 /* commands that await a reply */
 
     redisAsyncContext *redis;
     int64_t silent_since_us;

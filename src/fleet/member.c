@@ -84,6 +84,20 @@ static void beat(struct member *member)
     }
 }
 
+/* Once for an outage, and again if Redis answers with an error that someone may have to mend. */
+static void log_cause(struct member *member, bool began)
+{
+    const struct fleet_settings *settings = member->settings;
+    const struct link *link = &member->link;
+    if (began || (link->refused && strcmp(link->cause, member->logged_cause) != 0)) {
+        memcpy(member->logged_cause, link->cause, sizeof link->cause);
+        LOG(LEVEL_WARN, began ? "fleet fallback" : "fleet still away",
+            LOG_TEXT("name", settings->name), LOG_TEXT("redis", settings->server.host),
+            LOG_NUMBER("port", settings->server.port), LOG_TEXT("cause", link->cause),
+            LOG_NUMBER("size", member->size));
+    }
+}
+
 static void fall_back(struct member *member)
 {
     link_close(&member->link);
@@ -92,15 +106,13 @@ static void fall_back(struct member *member)
     if (member->failures < INT_MAX) {
         member->failures++;
     }
-    if (member->standing != STANDING_AWAY) {
+    bool began = member->standing != STANDING_AWAY;
+    if (began) {
         member->standing = STANDING_AWAY;
         metric_add(METRIC_FLEET_FALLBACKS, 1);
         publish(member);
-        LOG(LEVEL_WARN, "fleet fallback", LOG_TEXT("name", member->settings->name),
-            LOG_TEXT("redis", member->settings->server.host),
-            LOG_NUMBER("port", member->settings->server.port),
-            LOG_TEXT("cause", member->link.cause), LOG_NUMBER("size", member->size));
     }
+    log_cause(member, began);
 }
 
 static void run(struct task *task)

@@ -21,6 +21,7 @@ struct member {
     enum standing standing;
     int size; /* of the fleet, as last known */
     int failures;
+    char logged_cause[LINK_CAUSE_SIZE];
     int64_t joined_us;
     int64_t next_us;        /* of the next heartbeat or, while the link is closed, the next dial */
     int64_t quiet_until_us; /* no warning of differing settings before then */

@@ -7,6 +7,7 @@ import threading
 import pytest
 from harness import Redis, defer, fetch, reserve_port, run, wait_until
 from harness.fleet import SLACK, Sidecar, assert_shared, joined
+from harness.name_server import NameServer
 
 PASSWORD = "hunter2-secret"
 
@@ -130,6 +131,25 @@ def test_a_refused_password_is_never_shown(options, user):
         result = run(words[0], "-c", sidecar.config_path, *words[1:])
         shown += [result.stdout, result.stderr]
     assert not [text for text in shown if PASSWORD in text]
+
+
+def test_a_refusal_is_reported_though_the_outage_began_otherwise():
+    redis = Redis("--requirepass", "another", running=False)
+    sidecar = Sidecar(f"redis://:{PASSWORD}@127.0.0.1:{redis.port}")
+    assert "refused" in sidecar.wait_for_log("fleet fallback")[0]
+    redis.start()
+    assert "authentication failed" in sidecar.wait_for_log("fleet still away")[0]
+    errors = ["--no-auth-warning", "-a", "another", "INFO", "errorstats"]
+    wait_until(lambda: "errorstat_WRONGPASS:count=3" in redis.command(*errors), "3 dials")
+    assert len(sidecar.log_lines("fleet (fallback|still away)")) == 2
+
+
+def test_a_reload_gives_the_fleet_its_new_name_servers():
+    redis, ignorant = Redis(), NameServer()
+    sidecar = Sidecar(f"redis://redis.test.:{redis.port}", dns=ignorant.settings)
+    sidecar.wait_for_log("fleet fallback")
+    assert sidecar.reload(dns=NameServer({"redis.test": ["127.0.0.1"]}).settings)
+    sidecar.wait_for_fleet(True, 1)
 
 
 def test_a_sidecar_keeps_dialing_until_its_password_is_taken():
