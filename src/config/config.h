@@ -65,6 +65,8 @@ struct address_list {
     size_t count;
 };
 
+#define DEFAULT_FLEET_NAME "default"
+
 struct fleet_settings {
     bool enabled;
     const char *url; /* as configured, password and all: never to be shown */

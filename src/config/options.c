@@ -242,7 +242,7 @@ static const struct option_spec dns_options[] = {
 static const struct option_spec fleet_options[] = {
     {"redis", AT(fleet_settings, url), .type = &type_redis_url, .needs_restart = true,
      .help = "Redis or Valkey server through which budgets are shared. Unset, they are local."},
-    {"name", AT(fleet_settings, name), .type = &type_name, .initial = "default", .needs_restart = true,
+    {"name", AT(fleet_settings, name), .type = &type_name, .initial = DEFAULT_FLEET_NAME, .needs_restart = true,
      .help = "Sidecars that have the same name share budgets."},
     {0},
 };

@@ -3,6 +3,10 @@
 
 #include "config/suggest.h"
 
+enum {
+    SLIP_DISTANCE = 2
+};
+
 /* Adds to `paths` each place at or below `options`, named by `prefix`, that takes `key`. */
 static void find_homes(const struct option_spec *options, const char *prefix, const char *key,
                        bool enter_lists, struct error *paths)
@@ -51,8 +55,10 @@ static void advise(const struct option_spec *options, const char *key, struct er
     } else if (strchr(key, '.')) {
         error_set(advice, "nest keys in place of joining them with dots");
     } else if (advise_move(options, key, advice)) {
-        if (!suggestion_is_likely(&suggestion)) {
+        /* The key is spelled right for somewhere else, so only a near miss is worth a guess. */
+        if (!suggestion_is_likely(&suggestion) || suggestion.distance > SLIP_DISTANCE) {
             error_set(advice, "%s; the keys here are %s", advice->text, names.text);
+            return;
         }
     } else if (suggestion_is_likely(&suggestion)) {
         error_set(advice, "did you mean \"%s\"?", suggestion.nearest);

@@ -274,6 +274,25 @@ static void review_listener(const struct review *review, const struct listener_c
     }
 }
 
+static bool has_a_budget(const struct config *config)
+{
+    bool any = config->defaults.guard.budget.enabled;
+    for (size_t i = 0; i < config->upstream_count; i++) {
+        any |= config->upstreams[i].policy.guard.budget.enabled;
+    }
+    return any;
+}
+
+static void review_fleet(const struct review *review, const struct fleet_settings *fleet)
+{
+    if (!fleet->enabled && strcmp(fleet->name, DEFAULT_FLEET_NAME) != 0) {
+        warn(review, "name has no effect without redis, so budgets are not shared");
+    }
+    if (fleet->enabled && !has_a_budget(review->config)) {
+        warn(review, "budget.enabled is false everywhere, so there is no budget to share");
+    }
+}
+
 void config_warn(const struct config *config, void (*report)(const char *line, void *context),
                  void *context)
 {
@@ -295,6 +314,8 @@ void config_warn(const struct config *config, void (*report)(const char *line, v
     }
     error_set(&review.scope, "admin");
     review_listener(&review, &config->admin);
+    error_set(&review.scope, "fleet");
+    review_fleet(&review, &config->fleet);
     if (!config->forward.allow_unlisted && config->upstream_count == 0) {
         error_set(&review.scope, "forward");
         warn(&review, "unlisted is deny and there are no upstreams, so every request is refused");

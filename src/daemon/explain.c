@@ -247,6 +247,10 @@ static bool parse_request(struct request *request, const char *method, const cha
     if (method[0] == '\0' || !type_method.parse(&input, &request->method)) {
         return error_set(error, "bad METHOD: expected one such as GET, and then the URL");
     }
+    if (url[0] == '/') {
+        return error_set(error, "bad URL: put http:// and the upstream's host, or its listener's "
+                                "address, before the path");
+    }
     struct str text = {url, strcspn(url, "#")};
     const char *problem = is_connect(request) && !strchr(url, '/')
                               ? origin_parse(&request->url.origin, SCHEME_HTTPS, text)

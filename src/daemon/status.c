@@ -47,7 +47,8 @@ static bool find_admin(const struct config_source *source, struct address *addre
     if (source->admin == NULL && source->file != NULL) {
         return address_from_file(source, address, error);
     }
-    return address_parse(address, source->admin != NULL ? source->admin : USUAL_ADMIN, error);
+    return address_parse(address, source->admin != NULL ? source->admin : USUAL_ADMIN, error) ||
+           error_set(error, "--admin: expected IP:PORT or unix:/PATH, as in %s", USUAL_ADMIN);
 }
 
 /* False with errno set. The daemon ends its reply by closing. */

@@ -29,6 +29,7 @@ def test_help_and_version_work_everywhere(command):
         (["check", "retryd.yaml"], "after -c"),
         (["check", "-c", "/dev/null", "surplus"], "surplus"),
         (["explain", "-c", "/dev/null", "GET"], "URL"),
+        (["explain", "-c", "/dev/null", "GET", "/charges"], "listener's address"),
         (["-c", "/nonexistent/retryd.yaml"], "/nonexistent/retryd.yaml"),
     ],
 )

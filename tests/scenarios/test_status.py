@@ -95,7 +95,9 @@ def test_bad_usage():
     proxy = Retryd(admin=None, running=False)
     result = run("status", "-c", proxy.config_path)
     assert (result.returncode, "--admin" in result.stderr) == (2, True)
-    assert run("status", "--admin", "nonsense").returncode == 2
+    for address in "9902", "http://127.0.0.1:9902":
+        result = run("status", "--admin", address)
+        assert (result.returncode, "--admin: expected IP:PORT" in result.stderr) == (2, True)
 
 
 @pytest.mark.parametrize(

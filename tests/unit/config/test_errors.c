@@ -17,6 +17,7 @@ static const struct {
     {"retry: {}", "it belongs at defaults.retry"},
     {"defaults: {max_retries: 1}", "it belongs at retry.max_retries"},
     {RETRY("jitter: full"), "it belongs at defaults.backoff.jitter"},
+    {"workers: 4", "it belongs at process.workers; the keys here are "},
     {"ca_file: x", "it belongs at upstreams.NAME.tls.ca_file"},
     {UPSTREAM("routes: [{budget: {}}]"), "upstreams.a.routes[0]: unknown key \"budget\"; a route cannot"},
     {"log: {zzzzzz: 1}", "the keys here are level, format, access"},

@@ -38,6 +38,9 @@ static const struct {
     {"upstreams: {a: {url: ['http://a', 'https://b']}}", "unencrypted"},
     {"listeners: {upstream: a}\nupstreams: {a: {url: 'http://localhost:3128'}}", "loops"},
     {"listeners: {allow_clients: []}", "every client is refused"},
+    {"fleet: {name: a}", "fleet: name has no effect"},
+    {"fleet: {redis: 'redis://a'}\ndefaults: {budget: {enabled: false}}", "no budget to share"},
+    {"fleet: {redis: 'redis://a'}\ndefaults: {budget: {enabled: false}}\n" UPSTREAM("budget: {enabled: true}"), NULL},
     {"forward: {unlisted: deny}", "every request is refused"},
 };
 /* clang-format on */
