@@ -6,6 +6,8 @@
 #include <stdlib.h>
 
 #define MAX_SKIP_US SECOND_US
+/* Where answers rotate and have no TTL, each dial's answer would retire the other connections. */
+#define MIN_STAY_US SECOND_US
 
 enum {
     MAX_IDLE = 4096
@@ -111,7 +113,7 @@ void pool_fini(struct pool *pool)
 static bool has_moved(struct pool *pool, const struct endpoint *endpoint,
                       const struct connection *connection)
 {
-    return connection->resolved.length > 0 &&
+    return connection->resolved.length > 0 && loop_now_us() >= connection->stays_until_us &&
            resolver_has_moved(pool->resolver, endpoint->origin, &connection->resolved);
 }
 
@@ -157,6 +159,7 @@ struct connection *pool_adopt(struct pool *pool, const struct endpoint *endpoint
     /* One client's own holds its login, which a new connection would lack. */
     if (dialed->resolved && client_id == 0) {
         connection->resolved = *dialed->resolved;
+        connection->stays_until_us = loop_now_us() + MIN_STAY_US;
     }
     connection->rack = rack;
     rack->connection_count++;

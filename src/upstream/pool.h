@@ -23,6 +23,7 @@ struct connection {
     int64_t skip_until_us;
     int64_t idle_until_us;
     struct address resolved; /* empty unless the connection is to be left when its name moves */
+    int64_t stays_until_us;
 };
 
 void pool_init(struct pool *pool, struct resolver *resolver);

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 
 import pytest
 from harness import BUSY, OK, PATIENCE, Retryd, Upstream, reply, request, reserve_port
@@ -238,12 +239,26 @@ def test_a_pooled_connection_never_waits_for_the_name_server():
     assert (proxy.fetch().verdict, upstream.connections) == ((200, 1, None), 1)
 
 
+def test_answers_that_rotate_do_not_empty_the_pool():
+    upstreams = twins("127.0.0.2", "127.0.0.3")
+    names = NameServer(ttl=0)
+    proxy = start(names, url_of(upstreams[0]), timeouts=POOLED, retry=NO_RETRIES)
+    closed = f"http://app.test:{reserve_port()}"  # a dial to it brings a fresh answer
+    started = time.monotonic()
+    for address in ["127.0.0.2", "127.0.0.3"] * 15:
+        names.zone["app.test"] = [address]
+        assert proxy.fetch(target=closed).status == 502
+        assert proxy.fetch().status == 200
+    assert sum(each.connections for each in upstreams) <= 1 + time.monotonic() - started
+
+
 def test_a_connection_that_holds_a_login_stays_when_its_name_moves():
     old, _ = twins("127.0.0.2", "127.0.0.3")
     names = NameServer({"app.test": ["127.0.0.2"]}, ttl=0)
     proxy = start(names, url_of(old), timeouts=POOLED)
     client = proxy.connect()
     assert client.fetch(headers={"Authorization": "NTLM abc"}).body == b"127.0.0.2"
+    assert proxy.fetch().body == b"127.0.0.2"  # younger, so the login's is as old when this moves
     names.zone["app.test"] = ["127.0.0.3"]
     wait_until(lambda: proxy.fetch().body == b"127.0.0.3", "the new address")
     assert client.fetch().body == b"127.0.0.2"
