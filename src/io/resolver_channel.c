@@ -20,6 +20,7 @@ struct resolver_channel {
     ares_channel ares;
     struct task timeouts;
     struct list watches;
+    size_t race_count; /* questions that have had both queries sent */
 };
 
 struct watch {
@@ -35,6 +36,7 @@ struct question {
     void *argument;
     struct task fallback;
     int open_queries;
+    bool raced;
     bool settled;
 };
 
@@ -196,6 +198,7 @@ static void end_query(struct question *question, bool settles, int status,
         ares_freeaddrinfo(answer);
     }
     if (--question->open_queries == 0) {
+        question->channel->race_count -= question->raced;
         task_fini(&question->fallback);
         free(question);
     }
@@ -224,7 +227,11 @@ static void on_ipv4_alone(void *argument, int status, int timeouts, struct ares_
 static void run_fallback(struct task *task)
 {
     struct question *question = CONTAINER_OF(task, struct question, fallback);
-    send_query(question, AF_INET, on_ipv4_alone);
+    if (question->channel->race_count < RESOLVER_MAX_RACES) {
+        question->channel->race_count++;
+        question->raced = true;
+        send_query(question, AF_INET, on_ipv4_alone);
+    }
 }
 
 void resolver_channel_ask(struct resolver_channel *channel, const char *host,

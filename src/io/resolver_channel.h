@@ -5,6 +5,11 @@
 
 #include <ares.h>
 
+enum {
+    /* The loser of a race lingers until it times out, and c-ares has only 65,536 query ids. */
+    RESOLVER_MAX_RACES = 1024
+};
+
 struct resolver_channel;
 
 /* `answer` may be NULL, and lasts only for the call. */
