@@ -1,6 +1,7 @@
 """Whatever goes wrong with Redis, a sidecar serves on with its share, says so, and rejoins."""
 
 import contextlib
+import re
 import socket
 import threading
 
@@ -133,14 +134,21 @@ def test_a_refused_password_is_never_shown(options, user):
     assert not [text for text in shown if PASSWORD in text]
 
 
+def wait_for_three_refusals(redis, error, *login):
+    def count():
+        found = re.search(rf"errorstat_{error}:count=(\d+)", redis.command(*login, "INFO", "ALL"))
+        return int(found[1]) if found else 0
+
+    wait_until(lambda: count() >= 3, "3 dials")
+
+
 def test_a_refusal_is_reported_though_the_outage_began_otherwise():
     redis = Redis("--requirepass", "another", running=False)
     sidecar = Sidecar(f"redis://:{PASSWORD}@127.0.0.1:{redis.port}")
     assert "refused" in sidecar.wait_for_log("fleet fallback")[0]
     redis.start()
     assert "authentication failed" in sidecar.wait_for_log("fleet still away")[0]
-    errors = ["--no-auth-warning", "-a", "another", "INFO", "errorstats"]
-    wait_until(lambda: "errorstat_WRONGPASS:count=3" in redis.command(*errors), "3 dials")
+    wait_for_three_refusals(redis, "WRONGPASS", "--no-auth-warning", "-a", "another")
     assert len(sidecar.log_lines("fleet (fallback|still away)")) == 2
 
 
@@ -155,7 +163,7 @@ def test_a_reload_gives_the_fleet_its_new_name_servers():
 def test_a_sidecar_keeps_dialing_until_its_password_is_taken():
     redis = Redis()
     sidecar = Sidecar(f"redis://:{PASSWORD}@127.0.0.1:{redis.port}")
-    wait_until(lambda: "errorstat_ERR:count=3" in redis.command("INFO", "errorstats"), "3 dials")
+    wait_for_three_refusals(redis, "ERR")
     redis.command("CONFIG", "SET", "requirepass", PASSWORD)
     sidecar.wait_for_fleet(True, 1)
     assert len(sidecar.log_lines("fleet fallback")) == 1
