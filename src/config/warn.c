@@ -276,7 +276,7 @@ static void review_listener(const struct review *review, const struct listener_c
 
 static bool has_a_budget(const struct config *config)
 {
-    bool any = config->defaults.guard.budget.enabled;
+    bool any = config->forward.allow_unlisted && config->defaults.guard.budget.enabled;
     for (size_t i = 0; i < config->upstream_count; i++) {
         any |= config->upstreams[i].policy.guard.budget.enabled;
     }

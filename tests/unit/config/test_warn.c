@@ -41,6 +41,7 @@ static const struct {
     {"fleet: {name: a}", "fleet: name has no effect"},
     {"fleet: {redis: 'redis://a'}\ndefaults: {budget: {enabled: false}}", "no budget to share"},
     {"fleet: {redis: 'redis://a'}\ndefaults: {budget: {enabled: false}}\n" UPSTREAM("budget: {enabled: true}"), NULL},
+    {"fleet: {redis: 'redis://a'}\nforward: {unlisted: deny}\n" UPSTREAM("budget: {enabled: false}"), "no budget to share"},
     {"forward: {unlisted: deny}", "every request is refused"},
 };
 /* clang-format on */
