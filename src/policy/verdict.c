@@ -17,11 +17,18 @@ static bool met_own_attempt(const struct retry *retry, const struct slot *slot)
            (retry->in_doubt || slot->hedge || both);
 }
 
+/* It would have been resent at once, whatever the conditions, but the server asked for a wait. */
+static bool is_put_off(const struct result *result)
+{
+    return result->stale && result->retry_after_us > 0;
+}
+
 bool verdict_wants_retry(const struct retry *retry, const struct slot *slot)
 {
     int outcome = result_outcome(&slot->result);
     return outcome != 0 && (outcome_set_has(&retry->policy->retry.conditions, outcome) ||
-                            is_unprocessed(retry, &slot->result) || met_own_attempt(retry, slot));
+                            is_unprocessed(retry, &slot->result) || met_own_attempt(retry, slot) ||
+                            is_put_off(&slot->result));
 }
 
 bool verdict_is_safe(const struct retry *retry, const struct result *result)
