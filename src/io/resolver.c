@@ -1,4 +1,4 @@
-/* One record for each name: first the lookups that share its question, then its cached answer. */
+/* One record for each name: its latest answer, and the lookups that wait for the next. */
 #include "io/resolver.h"
 
 #include "base/table.h"
@@ -16,6 +16,8 @@
 #define SERVER_FAILURE_TTL_US (250 * MILLISECOND_US)
 /* With a TTL of 0, every use of a pooled connection would otherwise send a question. */
 #define MIN_RECHECK_US SECOND_US
+/* The half that an answer may have lost could be the only one that this host can reach. */
+#define DOUBTFUL_RECHECK_US (5 * SECOND_US)
 
 union ip {
     struct sockaddr any;
@@ -28,12 +30,13 @@ struct record {
     struct list link; /* in resolver.answered, unless its question is open */
     struct list waiters;
     struct resolver *resolver;
-    bool asking; /* an answer that comes this early did not come from the network */
+    bool asking;  /* an answer that comes this soon did not come from the network */
+    bool interim; /* an early answer serves until the question closes, whatever its TTL */
     int64_t expires_us;
     int64_t recheck_us;
     enum failure failure;
     const char *cause;
-    size_t count;
+    size_t count; /* a failure keeps these, to judge pooled connections by */
     union ip addresses[LOOKUP_MAX_ADDRESSES];
     char host[];
 };
@@ -72,7 +75,7 @@ static struct record *record_new(struct resolver *resolver, struct str host)
         return NULL;
     }
     record->resolver = resolver;
-    list_init(&record->link);
+    list_append(&resolver->answered, &record->link);
     list_init(&record->waiters);
     return record;
 }
@@ -95,6 +98,7 @@ static void take_addresses(struct record *record, const struct ares_addrinfo *an
 {
     const struct ares_addrinfo_node *v4 = answer->nodes;
     const struct ares_addrinfo_node *v6 = answer->nodes;
+    record->count = 0;
     while (v4 || v6) {
         v4 = take_address(record, v4, AF_INET);
         v6 = take_address(record, v6, AF_INET6);
@@ -149,17 +153,28 @@ static int64_t take_failure(struct record *record, int status)
     }
 }
 
-static void take_answer(struct record *record, int status, const struct ares_addrinfo *answer)
+static bool record_is_fresh(const struct record *record)
 {
-    int64_t ttl_us = 0;
-    if (status == ARES_SUCCESS && answer && answer->nodes) {
-        take_addresses(record, answer);
-        ttl_us = record->asking ? HOSTS_FILE_TTL_US : shortest_ttl_us(answer);
-    } else {
-        ttl_us = take_failure(record, status);
+    return record->interim || loop_now_us() < record->expires_us;
+}
+
+static void take_answer(struct record *record, const struct answer *answer)
+{
+    int64_t now_us = loop_now_us();
+    if (answer->found) {
+        take_addresses(record, answer->found);
+        record->failure = FAILURE_NONE;
+        record->cause = NULL;
+        record->expires_us =
+            now_us + (record->asking ? HOSTS_FILE_TTL_US : shortest_ttl_us(answer->found));
+    } else if (!record_is_fresh(record)) {
+        record->expires_us = now_us + take_failure(record, answer->status);
     }
-    record->expires_us = loop_now_us() + ttl_us;
-    record->recheck_us = loop_now_us() + time_max(ttl_us, MIN_RECHECK_US);
+    record->interim = answer->early;
+    record->recheck_us = time_max(record->expires_us, now_us + MIN_RECHECK_US);
+    if (answer->doubtful || !answer->found) {
+        record->recheck_us = time_min(record->recheck_us, now_us + DOUBTFUL_RECHECK_US);
+    }
 }
 
 static void set_address(struct address *address, const union ip *ip, uint16_t port)
@@ -182,17 +197,15 @@ static void lookup_end(struct lookup *lookup, enum failure failure, const char *
 
 static void lookup_answer(struct lookup *lookup, const struct record *record)
 {
-    lookup->count = record->count;
-    for (size_t i = 0; i < record->count; i++) {
+    lookup->count = record->failure == FAILURE_NONE ? record->count : 0;
+    for (size_t i = 0; i < lookup->count; i++) {
         set_address(&lookup->addresses[i], &record->addresses[i], lookup->port);
     }
     lookup_end(lookup, record->failure, record->cause);
 }
 
-static void close_question(struct record *record)
+static void answer_waiters(struct record *record)
 {
-    record->resolver->open_count--;
-    list_append(&record->resolver->answered, &record->link);
     LIST_EACH (node, &record->waiters) {
         struct lookup *lookup = CONTAINER_OF(node, struct lookup, link);
         list_remove(node);
@@ -203,14 +216,18 @@ static void close_question(struct record *record)
 
 static void ask(struct record *record);
 
-static void on_answer(void *argument, int status, const struct ares_addrinfo *answer)
+static void on_answer(void *argument, const struct answer *answer)
 {
     struct record *record = argument;
-    if (status == ARES_EDESTRUCTION && !list_is_empty(&record->waiters)) {
+    if (answer->status == ARES_EDESTRUCTION && !list_is_empty(&record->waiters)) {
         ask(record); /* on the channel that takes this one's place */
-    } else {
-        take_answer(record, status, answer);
-        close_question(record);
+        return;
+    }
+    take_answer(record, answer);
+    answer_waiters(record);
+    if (!answer->early) {
+        record->resolver->open_count--;
+        list_append(&record->resolver->answered, &record->link);
     }
 }
 
@@ -221,52 +238,53 @@ static void ask(struct record *record)
     record->asking = false;
 }
 
-/* NULL when memory is short. */
-static struct record *open_question(struct resolver *resolver, struct str host)
+static void open_question(struct record *record)
 {
-    struct record *record = record_new(resolver, host);
-    if (record) {
-        resolver->open_count++;
-        ask(record);
-    }
-    return record;
+    list_remove(&record->link);
+    record->resolver->open_count++;
+    ask(record);
 }
 
-static struct record *latest_record(struct resolver *resolver, struct str host)
+/* Asks on behalf of later callers. Half of the room is kept for those who cannot go on without. */
+static void recheck(struct record *record)
+{
+    if (!record_is_open(record) && loop_now_us() >= record->recheck_us &&
+        record->resolver->open_count < RESOLVER_MAX_QUESTIONS / 2) {
+        open_question(record);
+    }
+}
+
+/* A new record is one whose answer has expired. NULL when memory is short. */
+static struct record *use_record(struct resolver *resolver, struct str host)
 {
     struct table_entry *entry = table_find(&resolver->records, host);
-    return entry ? CONTAINER_OF(entry, struct record, entry) : NULL;
-}
-
-/* An open question or a fresh answer. */
-static struct record *find_record(struct resolver *resolver, struct str host)
-{
-    struct record *record = latest_record(resolver, host);
-    if (!record || record_is_open(record)) {
-        return record;
+    struct record *record =
+        entry ? CONTAINER_OF(entry, struct record, entry) : record_new(resolver, host);
+    if (record && !record_is_open(record)) {
+        list_remove(&record->link);
+        list_append(&resolver->answered, &record->link);
     }
-    if (loop_now_us() >= record->expires_us) {
-        record_free(record);
-        return NULL;
-    }
-    list_remove(&record->link);
-    list_append(&resolver->answered, &record->link);
     return record;
 }
 
 static void lookup_name(struct lookup *lookup, struct resolver *resolver, struct str host)
 {
-    struct record *record = find_record(resolver, host);
+    struct record *record = use_record(resolver, host);
     if (!record) {
+        lookup_end(lookup, FAILURE_SHORTAGE, "out of memory");
+        return;
+    }
+    if (record_is_fresh(record)) {
+        lookup_answer(lookup, record);
+        recheck(record);
+        return;
+    }
+    if (!record_is_open(record)) {
         if (resolver->open_count == RESOLVER_MAX_QUESTIONS) {
             lookup_end(lookup, FAILURE_SHORTAGE, "too many names are being looked up");
             return;
         }
-        record = open_question(resolver, host);
-        if (!record) {
-            lookup_end(lookup, FAILURE_SHORTAGE, "out of memory");
-            return;
-        }
+        open_question(record);
     }
     if (record_is_open(record)) {
         list_append(&record->waiters, &lookup->link);
@@ -322,20 +340,12 @@ static bool replaces(const struct record *record, const struct address *address,
 bool resolver_has_moved(struct resolver *resolver, const struct origin *origin,
                         const struct address *address)
 {
-    struct str host = str_from(origin->host);
-    struct record *record = latest_record(resolver, host);
-    if (record && replaces(record, address, origin->port)) {
-        return true;
+    struct record *record = use_record(resolver, str_from(origin->host));
+    if (!record) {
+        return false;
     }
-    bool due = !record || (!record_is_open(record) && loop_now_us() >= record->recheck_us);
-    /* Half of the room is kept for the dials, which cannot do without an answer. */
-    if (due && resolver->open_count < RESOLVER_MAX_QUESTIONS / 2) {
-        if (record) {
-            record_free(record);
-        }
-        open_question(resolver, host);
-    }
-    return false;
+    recheck(record);
+    return replaces(record, address, origin->port);
 }
 
 static void replace_channel(struct resolver *resolver, struct resolver_channel *channel)

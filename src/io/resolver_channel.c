@@ -6,14 +6,13 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#define IPV4_ALONE_AFTER_US (250 * MILLISECOND_US)
+/* After the first resend, so that one lost packet is mended with both families. */
+#define IPV4_ALONE_AFTER_US (750 * MILLISECOND_US)
 
 enum {
     /* It doubles each round, so two lost packets still fit in the default connect timeout. */
     QUERY_TIMEOUT_MS = 500,
     QUERY_TRIES = 3,
-    /* The missing half may be the only one that this host can reach. */
-    IPV4_ALONE_TTL_SECONDS = 1,
 };
 
 struct resolver_channel {
@@ -28,7 +27,7 @@ struct watch {
     struct event event;
 };
 
-/* c-ares cannot cancel one query, so this lasts until the loser has ended too. */
+/* c-ares cannot cancel one query, so this lasts until both have ended. */
 struct question {
     struct resolver_channel *channel;
     const char *host; /* until it is settled */
@@ -187,15 +186,16 @@ static void send_query(struct question *question, int family, ares_addrinfo_call
     await_timeout(channel);
 }
 
-static void end_query(struct question *question, bool settles, int status,
-                      struct ares_addrinfo *answer)
+static struct answer answer_from(int status, int timeouts, const struct ares_addrinfo *reply)
 {
-    if (settles && !question->settled) {
-        question->settled = true;
-        question->on_answer(question->argument, status, answer);
-    }
-    if (answer) {
-        ares_freeaddrinfo(answer);
+    bool found = status == ARES_SUCCESS && reply && reply->nodes;
+    return (struct answer){status, found ? reply : NULL, .doubtful = timeouts > 0};
+}
+
+static void end_query(struct question *question, struct ares_addrinfo *reply)
+{
+    if (reply) {
+        ares_freeaddrinfo(reply);
     }
     if (--question->open_queries == 0) {
         question->channel->race_count -= question->raced;
@@ -204,25 +204,29 @@ static void end_query(struct question *question, bool settles, int status,
     }
 }
 
-static void on_both_families(void *argument, int status, int timeouts, struct ares_addrinfo *answer)
+static void on_both_families(void *argument, int status, int timeouts, struct ares_addrinfo *reply)
 {
-    (void)timeouts;
-    end_query(argument, true, status, answer);
+    struct question *question = argument;
+    struct answer answer = answer_from(status, timeouts, reply);
+    question->settled = true;
+    question->on_answer(question->argument, &answer);
+    end_query(question, reply);
 }
 
-static void on_ipv4_alone(void *argument, int status, int timeouts, struct ares_addrinfo *answer)
+static void on_ipv4_alone(void *argument, int status, int timeouts, struct ares_addrinfo *reply)
 {
-    (void)timeouts;
-    bool found = status == ARES_SUCCESS && answer && answer->nodes;
-    if (found) {
-        answer->nodes->ai_ttl = MIN(answer->nodes->ai_ttl, IPV4_ALONE_TTL_SECONDS);
+    struct question *question = argument;
+    struct answer answer = answer_from(status, timeouts, reply);
+    if (answer.found && !question->settled) {
+        answer.early = answer.doubtful = true;
+        question->on_answer(question->argument, &answer);
     }
-    end_query(argument, found, status, answer);
+    end_query(question, reply);
 }
 
 /*
  * Some networks drop AAAA questions, and c-ares tells nothing until both families have ended.
- * Asking for each apart from the start could mix two hosts, from different search domains.
+ * This is a last resort: its search passes over a domain in which the name has only IPv6.
  */
 static void run_fallback(struct task *task)
 {
@@ -239,7 +243,7 @@ void resolver_channel_ask(struct resolver_channel *channel, const char *host,
 {
     struct question *question = malloc(sizeof *question);
     if (!question) {
-        on_answer(argument, ARES_ENOMEM, NULL);
+        on_answer(argument, &(struct answer){.status = ARES_ENOMEM});
         return;
     }
     *question = (struct question){

@@ -12,8 +12,15 @@ enum {
 
 struct resolver_channel;
 
-/* `answer` may be NULL, and lasts only for the call. */
-typedef void answer_callback(void *argument, int status, const struct ares_addrinfo *answer);
+struct answer {
+    int status;
+    const struct ares_addrinfo *found; /* NULL unless it has an address */
+    bool early;                        /* IPv4 alone, and the last answer is yet to come */
+    bool doubtful;                     /* a query timed out, so one family may be missing */
+};
+
+/* `answer` lasts only for the call. */
+typedef void answer_callback(void *argument, const struct answer *answer);
 
 /* No servers means resolv.conf. */
 struct resolver_channel *resolver_channel_new(const struct address_list *servers,
@@ -23,8 +30,8 @@ struct resolver_channel *resolver_channel_new(const struct address_list *servers
 void resolver_channel_free(struct resolver_channel *channel);
 
 /*
- * Asks /etc/hosts, then DNS for A and AAAA, and settles for A if the pair is slow to come. Calls
- * back once, perhaps before it returns. `host` lasts until then.
+ * Asks /etc/hosts, then DNS for A and AAAA. Calls back with the last answer, perhaps before it
+ * returns, and `host` lasts until then. If that is slow to come, an early answer may precede it.
  */
 void resolver_channel_ask(struct resolver_channel *channel, const char *host,
                           answer_callback *on_answer, void *argument);

@@ -5,8 +5,8 @@ import subprocess
 import time
 
 import pytest
-from harness import BUSY, OK, PATIENCE, Retryd, Upstream, reply, request, reserve_port
-from harness import temporary_directory, wait_until
+from harness import BUSY, OK, PATIENCE, Gate, Retryd, Upstream, reply, request, reserve_port
+from harness import temporary_directory, then, wait_until
 from harness.name_server import AAAA, NXDOMAIN, SERVFAIL, A, Alias, NameServer
 from harness.servers import silence
 
@@ -230,6 +230,23 @@ def test_a_connection_outlasts_an_answer_that_does_not_move_it(entry):
     assert upstream.connections == 1
 
 
+def test_a_failed_lookup_does_not_bring_back_an_address_given_up():
+    old, _ = twins("127.0.0.2", "127.0.0.3")
+    gate = Gate()
+    old.play(then(gate, OK), reply(body=b"127.0.0.2"))
+    names = NameServer({"app.test": ["127.0.0.2"]}, ttl=0)
+    proxy = start(names, url_of(old), timeouts=POOLED)
+    slow = proxy.connect().send(request())
+    wait_until(lambda: old.requests, "the slow request")
+    names.zone["app.test"] = ["127.0.0.3"]
+    assert proxy.fetch().body == b"127.0.0.3"
+    names.zone["app.test"] = SERVFAIL
+    use_until_asked(proxy, names, 3)
+    gate.open()
+    assert slow.read_response().status == 200
+    assert proxy.fetch().body == b"127.0.0.3"
+
+
 def test_a_pooled_connection_never_waits_for_the_name_server():
     upstream, names = Upstream(OK), NameServer({"app.test": HERE}, ttl=0)
     proxy = start(names, url_of(upstream), timeouts=POOLED)
@@ -297,13 +314,28 @@ def test_a_name_server_that_drops_ipv6_questions_costs_no_attempt(host):
     assert proxy.fetch().verdict == (200, 1, None)
 
 
-def test_an_answer_that_lacks_its_ipv6_half_is_soon_forgotten():
+def lose_ipv6_questions(names, count):
+    def ignores(question):
+        return question.kind == AAAA and sum(each.kind == AAAA for each in names.questions) < count
+
+    names.ignores = ignores
+
+
+@pytest.mark.parametrize("lost", [2, 3], ids=["its last try", "a later lookup"])
+def test_an_answer_that_lacks_its_ipv6_half_gets_it_from(lost):
     names = NameServer({"app.test": ["127.0.0.2", "::1"]}, ttl=600)
-    names.ignores = lambda question: question.kind == AAAA
+    lose_ipv6_questions(names, lost)
     proxy = start(names, url_of(Upstream(OK, host="::1")), retry=NO_RETRIES)
-    assert proxy.fetch().status == 502
-    names.ignores = lambda _: False
     wait_until(lambda: proxy.fetch().status == 200, "the IPv6 address")
+    assert len(names.asked()) == lost - 1
+
+
+def test_one_lost_question_does_not_lead_to_a_host_in_another_search_domain():
+    upstream, _ = twins("::1", "127.0.0.3")
+    names = NameServer({"app.one.test": ["::1"], "app.two.test": ["127.0.0.3"]})
+    lose_ipv6_questions(names, 1)
+    proxy = start(names, url_of(upstream, "app"), search="one.test two.test")
+    assert proxy.fetch().body == b"::1"
 
 
 # ---- Which address is used ----

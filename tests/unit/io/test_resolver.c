@@ -33,7 +33,8 @@ struct resolver_channel *resolver_channel_new(const struct address_list *servers
 static void answer_all(int status)
 {
     while (stand_in.open_count > 0) {
-        stand_in.on_answer(stand_in.open[--stand_in.open_count], status, NULL);
+        stand_in.on_answer(stand_in.open[--stand_in.open_count],
+                           &(struct answer){.status = status});
     }
 }
 

@@ -4,7 +4,7 @@
 #include "io/loop.h"
 #include "io/resolver_channel.h"
 
-#define PAST_THE_FALLBACK_US (300 * MILLISECOND_US)
+#define PAST_THE_FALLBACK_US (800 * MILLISECOND_US)
 
 enum {
     MANY = RESOLVER_MAX_RACES + 1
@@ -51,10 +51,9 @@ static void time_out(struct queries *queries)
     }
 }
 
-static void on_answer(void *argument, int status, const struct ares_addrinfo *answer)
+static void on_answer(void *argument, const struct answer *answer)
 {
     (void)argument;
-    (void)status;
     (void)answer;
     answer_count++;
 }
