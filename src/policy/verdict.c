@@ -18,9 +18,9 @@ static bool met_own_attempt(const struct retry *retry, const struct slot *slot)
 }
 
 /* It would have been resent at once, whatever the conditions, but the server asked for a wait. */
-static bool is_put_off(const struct result *result)
+static bool is_put_off(const struct retry *retry, const struct result *result)
 {
-    return result->stale && result->retry_after_us > 0;
+    return result->stale && !retry->resent && result->retry_after_us > 0;
 }
 
 bool verdict_wants_retry(const struct retry *retry, const struct slot *slot)
@@ -28,7 +28,7 @@ bool verdict_wants_retry(const struct retry *retry, const struct slot *slot)
     int outcome = result_outcome(&slot->result);
     return outcome != 0 && (outcome_set_has(&retry->policy->retry.conditions, outcome) ||
                             is_unprocessed(retry, &slot->result) || met_own_attempt(retry, slot) ||
-                            is_put_off(&slot->result));
+                            is_put_off(retry, &slot->result));
 }
 
 bool verdict_is_safe(const struct retry *retry, const struct result *result)
@@ -112,6 +112,7 @@ bool state_paying(struct retry *retry, struct turn *turn)
         machine_settle(retry, STOP_BUDGET);
     } else if (answer == ANSWER_GRANTED) {
         slot_drop(retry, &retry->slots[retry->current]);
+        retry->resent |= is_put_off(retry, &retry->last);
         retry->retries++;
         retry->number = retry->retries + retry->hedged;
         retry->state = RETRY_STATE_GRANTED;

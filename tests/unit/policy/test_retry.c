@@ -124,10 +124,14 @@ START_TEST(a_stale_connection_is_resent_once_for_free)
 }
 END_TEST
 
-START_TEST(a_stale_408_that_asks_for_a_wait_is_retried_after_it)
+START_TEST(a_stale_408_that_asks_for_a_wait_is_retried_once_after_it)
 {
     struct result put_off = {.status = 408, .stale = true, .retry_after_us = SECOND_US};
-    ck_assert_int_ge(call_with(GET, put_off)->backoff_us, SECOND_US);
+    struct call *call = call_with(GET, put_off);
+    ck_assert_int_ge(call->backoff_us, SECOND_US);
+    pass(call->backoff_us);
+    call_finish(call, 0, put_off);
+    ASSERT_END(call, RETRY_COMMIT, 2, STOP_NONE);
     ASSERT_END(call_with(POST, put_off), RETRY_COMMIT, 1, STOP_NOT_IDEMPOTENT);
 }
 END_TEST
@@ -273,7 +277,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_409_is_retried_only_while_an_attempt_is_in_doubt);
     tcase_add_test(tests, the_upstream_sets_the_wait);
     tcase_add_test(tests, a_stale_connection_is_resent_once_for_free);
-    tcase_add_test(tests, a_stale_408_that_asks_for_a_wait_is_retried_after_it);
+    tcase_add_test(tests, a_stale_408_that_asks_for_a_wait_is_retried_once_after_it);
     tcase_add_test(tests, the_attempt_timeout_runs_from_the_last_byte_to_the_head);
     tcase_add_test(tests, the_deadline_ends_an_attempt_without_blaming_the_upstream);
     tcase_add_test(tests, the_deadline_stands_still_while_the_client_is_slow);
