@@ -20,6 +20,7 @@ struct resolver_channel {
     struct task timeouts;
     struct list watches;
     size_t race_count; /* questions that have had both queries sent */
+    bool closing;
 };
 
 struct watch {
@@ -166,6 +167,7 @@ void resolver_channel_free(struct resolver_channel *channel)
         return;
     }
     if (channel->ares) {
+        channel->closing = true;
         ares_destroy(channel->ares);
     }
     task_fini(&channel->timeouts);
@@ -186,8 +188,13 @@ static void send_query(struct question *question, int family, ares_addrinfo_call
     await_timeout(channel);
 }
 
-static struct answer answer_from(int status, int timeouts, const struct ares_addrinfo *reply)
+static struct answer answer_from(const struct question *question, int status, int timeouts,
+                                 const struct ares_addrinfo *reply)
 {
+    /* c-ares calls a query that it cuts short a success, if one family has been answered. */
+    if (question->channel->closing) {
+        return (struct answer){.status = ARES_EDESTRUCTION};
+    }
     bool found = status == ARES_SUCCESS && reply && reply->nodes;
     return (struct answer){status, found ? reply : NULL, .doubtful = timeouts > 0};
 }
@@ -207,7 +214,7 @@ static void end_query(struct question *question, struct ares_addrinfo *reply)
 static void on_both_families(void *argument, int status, int timeouts, struct ares_addrinfo *reply)
 {
     struct question *question = argument;
-    struct answer answer = answer_from(status, timeouts, reply);
+    struct answer answer = answer_from(question, status, timeouts, reply);
     question->settled = true;
     question->on_answer(question->argument, &answer);
     end_query(question, reply);
@@ -216,7 +223,7 @@ static void on_both_families(void *argument, int status, int timeouts, struct ar
 static void on_ipv4_alone(void *argument, int status, int timeouts, struct ares_addrinfo *reply)
 {
     struct question *question = argument;
-    struct answer answer = answer_from(status, timeouts, reply);
+    struct answer answer = answer_from(question, status, timeouts, reply);
     if (answer.found && !question->settled) {
         answer.early = answer.doubtful = true;
         question->on_answer(question->argument, &answer);

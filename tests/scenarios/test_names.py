@@ -115,14 +115,21 @@ def test_the_next_name_server_takes_over(fault):
     assert proxy.fetch().verdict == (200, 1, None)
 
 
-def test_a_reload_moves_a_waiting_lookup_to_the_new_server():
-    silent = NameServer()
-    silent.ignores = lambda _: True
-    proxy = start(silent, url_of(Upstream(OK)))
+@pytest.mark.parametrize("answered", [None, A], ids=["unanswered", "half answered"])
+def test_a_reload_moves_a_waiting_lookup_to_the_new_server(answered):
+    upstream, _ = twins("127.0.0.2", "127.0.0.3")
+    old = NameServer({"app.test": ["127.0.0.2"]})
+
+    def ignores(question):
+        seen = any(each.kind == question.kind for each in old.questions)
+        return question.kind != answered or seen  # IPv4 alone gets no answer
+
+    old.ignores = ignores
+    proxy = start(old, url_of(upstream), timeouts={"connect": "1m"})
     client = proxy.connect().send(request())
-    wait_until(silent.asked, "a question")
-    assert proxy.reload(dns=NameServer({"app.test": HERE}).settings)
-    assert client.read_response().status == 200
+    wait_until(lambda: len(old.questions) > 2, "a question to be sent again")
+    assert proxy.reload(dns=NameServer({"app.test": ["127.0.0.3"]}).settings)
+    assert client.read_response().body == b"127.0.0.3"
 
 
 # ---- How long they last ----
