@@ -31,7 +31,7 @@ struct record {
     struct list waiters;
     struct resolver *resolver;
     bool asking;  /* an answer that comes this soon did not come from the network */
-    bool interim; /* an early answer serves until the question closes, whatever its TTL */
+    bool interim; /* after an early answer, the addresses serve until the question closes */
     int64_t expires_us;
     int64_t recheck_us;
     enum failure failure;
@@ -158,10 +158,41 @@ static bool record_is_fresh(const struct record *record)
     return record->interim || loop_now_us() < record->expires_us;
 }
 
+static bool record_has_family(const struct record *record, int family)
+{
+    for (size_t i = 0; i < record->count; i++) {
+        if (record->addresses[i].any.sa_family == family) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool adds_a_family(const struct record *record, const struct ares_addrinfo *answer)
+{
+    const struct ares_addrinfo_node *node = answer->nodes;
+    while (node && record_has_family(record, node->ai_family)) {
+        node = node->ai_next;
+    }
+    return node != NULL;
+}
+
+/*
+ * A doubtful answer may have lost a family or waited for seconds, and an early one may be from the
+ * wrong search domain. So they must not spoil addresses that are still good.
+ */
+static bool is_worth_taking(const struct record *record, const struct answer *answer)
+{
+    if (!answer->doubtful || !record_is_fresh(record) || record->failure != FAILURE_NONE) {
+        return true;
+    }
+    return !answer->early && adds_a_family(record, answer->found);
+}
+
 static void take_answer(struct record *record, const struct answer *answer)
 {
     int64_t now_us = loop_now_us();
-    if (answer->found) {
+    if (answer->found && is_worth_taking(record, answer)) {
         take_addresses(record, answer->found);
         record->failure = FAILURE_NONE;
         record->cause = NULL;
@@ -325,16 +356,14 @@ void lookup_fini(struct lookup *lookup)
 /* An answer with nothing in the address's family may have lost that half, and proves nothing. */
 static bool replaces(const struct record *record, const struct address *address, uint16_t port)
 {
-    bool has_family = false;
     for (size_t i = 0; i < record->count; i++) {
         struct address listed;
         set_address(&listed, &record->addresses[i], port);
         if (memcmp(&listed.any, &address->any, address->length) == 0) {
             return false;
         }
-        has_family |= listed.any.sa_family == address->any.sa_family;
     }
-    return has_family;
+    return record_has_family(record, address->any.sa_family);
 }
 
 bool resolver_has_moved(struct resolver *resolver, const struct origin *origin,
