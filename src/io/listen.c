@@ -1,9 +1,10 @@
 /* Binds and listens. */
 #include "io/listen.h"
 
+#include "io/socket.h"
+
 #include <errno.h>
 #include <fcntl.h>
-#include <netinet/tcp.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -72,7 +73,9 @@ bool listen_adopt(int fd)
 {
     int listening = 0;
     getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listening, &(socklen_t){sizeof listening});
-    /* Accepted sockets inherit it, which saves a call on each. */
-    turn_on(fd, IPPROTO_TCP, TCP_NODELAY);
+    struct address own = {.length = sizeof own.local};
+    getsockname(fd, &own.any, &own.length);
+    /* Accepted sockets inherit the options, which saves calls on each. */
+    socket_tune(fd, &own);
     return listening && fcntl(fd, F_SETFL, O_NONBLOCK) == 0;
 }

@@ -53,15 +53,28 @@ bool socket_init(struct socket *socket, int fd, struct task *owner)
     return watch(socket);
 }
 
+void socket_tune(int fd, const struct address *address)
+{
+    if (address->any.sa_family == AF_UNIX) {
+        return;
+    }
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    /*
+     * Loopback has no queue to spare, yet BBR would pace it with a timer for each segment, which
+     * nearly doubles the CPU for a large body. Every kernel has Reno, and lets any user choose it.
+     */
+    if (address_is_loopback(address)) {
+        setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof "reno");
+    }
+}
+
 static int start_connect(const struct address *address)
 {
     int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0) {
         return -errno;
     }
-    if (address->any.sa_family != AF_UNIX) {
-        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    }
+    socket_tune(fd, address);
     if (connect(fd, &address->any, address->length) != 0 && errno != EINPROGRESS) {
         int code = errno;
         close(fd);

@@ -24,6 +24,9 @@ struct socket {
 /* Takes over `fd`, and closes it on failure. */
 bool socket_init(struct socket *socket, int fd, struct task *owner);
 
+/* Sets the TCP options for a socket that will connect to `address`, or listens on it. */
+void socket_tune(int fd, const struct address *address);
+
 /* Starts to connect, and returns 0 or an errno. The socket turns writable when that has ended. */
 int socket_connect(struct socket *socket, const struct address *address, struct task *owner);
 
