@@ -99,9 +99,18 @@ def split(origin: Origin, rounds: int) -> Row:
     return race(with_floor(origin), Load("/file"), rounds, 0.85)
 
 
-def large(origin: Origin, rounds: int) -> Row:
+def download(origin: Origin, rounds: int, path: str) -> Row:
     streaming = "proxy_buffering off; proxy_buffer_size 64k; proxy_buffers 8 64k;"
-    return race(plain(origin, "option splice-response", streaming), Load("/large", 16), rounds)
+    return race(plain(origin, "option splice-response", streaming), Load(path, 16), rounds)
+
+
+def large(origin: Origin, rounds: int) -> Row:
+    return download(origin, rounds, "/large")
+
+
+def burst(origin: Origin, rounds: int) -> Row:
+    """The body arrives all at once, which is when a congestion control that paces costs most."""
+    return download(origin, rounds, "/large-file")
 
 
 def connect(origin: Origin, rounds: int) -> Row:
@@ -250,8 +259,8 @@ def tenfold(
 
 
 MEASURES: dict[str, Callable[[Origin, int], Row]] = {
-    **{each.__name__: each for each in (small, split, large, connect, tls, post, latency)},
-    **{each.__name__: each for each in (idle, waiting)},
+    **{each.__name__: each for each in (small, split, large, burst, connect, tls, post)},
+    **{each.__name__: each for each in (latency, idle, waiting)},
     "open": tenfold(with_open, CROWD // 10),
     "busy": busy,
     "waiters": tenfold(with_waiters, CROWD // 10),

@@ -39,6 +39,7 @@ http {{
     location = /busy {{ return 503; }}
     location = /file {{ sendfile on; }}
     location = /large {{ }}
+    location = /large-file {{ sendfile on; alias {directory}/large; }}
     location / {{ return 200 "{small}"; }}
   }}
 }}
@@ -67,9 +68,9 @@ def resident_bytes(pid: int) -> int:
 
 
 class Origin:
-    """An nginx that answers /large with 1 MiB, /busy with 503, and all else with 100 B.
+    """An nginx that answers /large and /large-file with 1 MiB, /busy with 503, all else with 100 B.
 
-    For /file it writes the head and the body separately, and otherwise in one piece.
+    /file and /large-file go by sendfile, so the head leaves apart from the body.
     """
 
     def __init__(self) -> None:
