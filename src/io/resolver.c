@@ -158,7 +158,7 @@ static bool record_is_fresh(const struct record *record)
     return record->interim || loop_now_us() < record->expires_us;
 }
 
-static bool record_has_family(const struct record *record, int family)
+static bool record_has(const struct record *record, int family)
 {
     for (size_t i = 0; i < record->count; i++) {
         if (record->addresses[i].any.sa_family == family) {
@@ -168,25 +168,33 @@ static bool record_has_family(const struct record *record, int family)
     return false;
 }
 
-static bool adds_a_family(const struct record *record, const struct ares_addrinfo *answer)
+/* 1 if only the answer has the family, -1 if only the record has it, and otherwise 0. */
+static int gain(const struct record *record, const struct answer *answer, int family)
 {
-    const struct ares_addrinfo_node *node = answer->nodes;
-    while (node && record_has_family(record, node->ai_family)) {
+    const struct ares_addrinfo_node *node = answer->found->nodes;
+    while (node && node->ai_family != family) {
         node = node->ai_next;
     }
-    return node != NULL;
+    return (node != NULL) - record_has(record, family);
 }
 
-/*
- * A doubtful answer may have lost a family or waited for seconds, and an early one may be from the
- * wrong search domain. So they must not spoil addresses that are still good.
- */
+/* A doubtful answer must not spoil addresses that are still good. */
 static bool is_worth_taking(const struct record *record, const struct answer *answer)
 {
-    if (!answer->doubtful || !record_is_fresh(record) || record->failure != FAILURE_NONE) {
+    if (!answer->doubtful || record->failure != FAILURE_NONE) {
         return true;
     }
-    return !answer->early && adds_a_family(record, answer->found);
+    int ipv4 = gain(record, answer, AF_INET);
+    int ipv6 = gain(record, answer, AF_INET6);
+    /* What an early answer gains may be from the wrong search domain. */
+    if (!answer->early && (ipv4 > 0 || ipv6 > 0)) {
+        return true;
+    }
+    if (ipv4 < 0 || ipv6 < 0) {
+        return loop_now_us() >= record->expires_us;
+    }
+    /* IPv4 that waited in vain for IPv6 is older than the early answer. */
+    return !record->interim || record_has(record, AF_INET6);
 }
 
 static void take_answer(struct record *record, const struct answer *answer)
@@ -363,7 +371,7 @@ static bool replaces(const struct record *record, const struct address *address,
             return false;
         }
     }
-    return record_has_family(record, address->any.sa_family);
+    return record_has(record, address->any.sa_family);
 }
 
 bool resolver_has_moved(struct resolver *resolver, const struct origin *origin,

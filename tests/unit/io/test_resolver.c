@@ -12,9 +12,8 @@ enum {
     TTL_SECONDS = 60
 };
 
-enum quality {
-    SURE,
-    DOUBTFUL,
+enum turn {
+    LAST,
     EARLY
 };
 
@@ -152,8 +151,8 @@ START_TEST(a_shortage_is_no_miss_and_is_not_cached)
     ck_assert_int_eq(look_up(0), FAILURE_DNS);
 }
 
-/* Gives the one open question these addresses. Either may be NULL. */
-static void answer_with(enum quality quality, const char *ipv4, const char *ipv6)
+/* Gives the one open question a doubtful answer. Either address may be NULL. */
+static void answer_with(enum turn turn, const char *ipv4, const char *ipv6)
 {
     const char *texts[] = {ipv4, ipv6};
     struct address addresses[2];
@@ -170,9 +169,8 @@ static void answer_with(enum quality quality, const char *ipv4, const char *ipv6
         }
     }
     ck_assert_uint_eq(stand_in.open_count, 1);
-    stand_in.open_count = quality == EARLY;
-    struct answer answer = {
-        .found = &found, .early = quality == EARLY, .doubtful = quality != SURE};
+    stand_in.open_count = turn == EARLY;
+    struct answer answer = {.found = &found, .early = turn == EARLY, .doubtful = true};
     stand_in.on_answer(stand_in.open[0], &answer);
 }
 
@@ -202,7 +200,7 @@ static const char *served(void)
 static void start_recheck(const char *ipv4, const char *ipv6)
 {
     served();
-    answer_with(DOUBTFUL, ipv4, ipv6);
+    answer_with(LAST, ipv4, ipv6);
     clock_us += 5 * SECOND_US;
     served();
 }
@@ -214,18 +212,37 @@ START_TEST(an_early_answer_leaves_good_addresses_alone)
     ck_assert_str_eq(served(), "- ::1");
     clock_us += TTL_SECONDS * SECOND_US;
     ck_assert_str_eq(served(), "- ::1");
-    answer_with(SURE, "127.0.0.3", NULL);
+    answer_with(LAST, "127.0.0.3", NULL);
     ck_assert_str_eq(served(), "127.0.0.3 -");
+}
+
+START_TEST(rechecks_keep_a_name_fresh_where_ipv6_is_never_answered)
+{
+    served();
+    for (int64_t end_us = clock_us + SECOND_US * 3 * TTL_SECONDS; clock_us < end_us;) {
+        answer_with(EARLY, "127.0.0.2", NULL);
+        answer_with(LAST, "127.0.0.2", NULL);
+        clock_us += 5 * SECOND_US;
+        ck_assert_str_eq(served(), "127.0.0.2 -");
+    }
+}
+
+START_TEST(a_late_answer_with_both_families_follows_a_move)
+{
+    start_recheck("127.0.0.2", "::2");
+    answer_with(EARLY, "127.0.0.3", NULL);
+    answer_with(LAST, "127.0.0.3", "::3");
+    ck_assert_str_eq(served(), "127.0.0.3 ::3");
 }
 
 START_TEST(an_answer_that_lost_a_family_takes_nothing_away_within_the_ttl)
 {
     start_recheck("127.0.0.2", "::1");
-    answer_with(DOUBTFUL, NULL, "::1");
+    answer_with(LAST, NULL, "::1");
     ck_assert_str_eq(served(), "127.0.0.2 ::1");
     clock_us += TTL_SECONDS * SECOND_US;
     ck_assert_str_eq(served(), "- -");
-    answer_with(DOUBTFUL, NULL, "::1");
+    answer_with(LAST, NULL, "::1");
     ck_assert_str_eq(served(), "- ::1");
 }
 
@@ -234,7 +251,7 @@ START_TEST(an_answer_that_waited_in_vain_for_ipv6_does_not_undo_the_early_one)
     served();
     answer_with(EARLY, "127.0.0.3", NULL);
     clock_us += 3 * SECOND_US;
-    answer_with(DOUBTFUL, "127.0.0.2", NULL);
+    answer_with(LAST, "127.0.0.2", NULL);
     ck_assert_str_eq(served(), "127.0.0.3 -");
     clock_us += (TTL_SECONDS - 3) * SECOND_US;
     ck_assert_str_eq(served(), "- -");
@@ -243,7 +260,7 @@ START_TEST(an_answer_that_waited_in_vain_for_ipv6_does_not_undo_the_early_one)
 START_TEST(a_doubtful_answer_that_brings_a_family_is_taken)
 {
     start_recheck("127.0.0.2", NULL);
-    answer_with(DOUBTFUL, "127.0.0.3", "::1");
+    answer_with(LAST, "127.0.0.3", "::1");
     ck_assert_str_eq(served(), "127.0.0.3 ::1");
 }
 
@@ -254,6 +271,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, open_questions_are_shared_and_bounded);
     tcase_add_test(tests, a_shortage_is_no_miss_and_is_not_cached);
     tcase_add_test(tests, an_early_answer_leaves_good_addresses_alone);
+    tcase_add_test(tests, rechecks_keep_a_name_fresh_where_ipv6_is_never_answered);
+    tcase_add_test(tests, a_late_answer_with_both_families_follows_a_move);
     tcase_add_test(tests, an_answer_that_lost_a_family_takes_nothing_away_within_the_ttl);
     tcase_add_test(tests, an_answer_that_waited_in_vain_for_ipv6_does_not_undo_the_early_one);
     tcase_add_test(tests, a_doubtful_answer_that_brings_a_family_is_taken);

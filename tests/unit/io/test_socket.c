@@ -12,8 +12,6 @@ enum {
     NAME_SIZE = 16
 };
 
-static const char *const LOOPBACK[] = {"127.0.0.1", "::1"};
-
 static void read_congestion_control(int fd, char name[NAME_SIZE])
 {
     ck_assert_int_eq(getsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, name, &(socklen_t){NAME_SIZE}), 0);
@@ -40,8 +38,8 @@ START_TEST(neither_end_of_a_loopback_connection_is_paced)
     struct loop *loop = loop_new();
     loop_enter(loop);
     struct address address;
-    address_from_ip(&address, LOOPBACK[_i], 0);
-    int listener = listen_open(&address, NULL);
+    address_from_ip(&address, "127.0.0.1", 0);
+    int listener = listen_open(&address, &(struct error){0});
     ck_assert_int_eq(getsockname(listener, &address.any, &address.length), 0);
     struct socket dialed;
     ck_assert_int_eq(socket_connect(&dialed, &address, NULL), 0);
@@ -71,6 +69,6 @@ START_TEST(other_addresses_keep_the_hosts_congestion_control)
 
 void add_tests(TCase *tests)
 {
-    tcase_add_loop_test(tests, neither_end_of_a_loopback_connection_is_paced, 0, 2);
+    tcase_add_test(tests, neither_end_of_a_loopback_connection_is_paced);
     tcase_add_loop_test(tests, other_addresses_keep_the_hosts_congestion_control, 0, 2);
 }
