@@ -35,6 +35,10 @@ is_installed() {
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed* ]]
 }
 
+systemd_runs() {
+    [[ -d /run/systemd/system ]]
+}
+
 # for_servers VERB...: applies a systemctl verb to the caller's $servers.
 for_servers() {
     if ((${#servers[@]} > 0)) && command -v systemctl >/dev/null; then
@@ -44,6 +48,8 @@ for_servers() {
 
 # Debian starts and enables a server as it installs it, but the tests run their own copies on
 # free ports. So a server that we bring in is masked while it installs, and left disabled.
+# The mask needs a running systemd: elsewhere it would create /run/systemd/system, which makes
+# systemctl and every package script believe that one runs.
 apt_install() {
     local package servers=() status=0
     for package; do
@@ -53,10 +59,10 @@ apt_install() {
         esac
     done
     ((${#servers[@]} == 0)) || say "keeping ${servers[*]} off; dpkg may say that they are masked"
-    for_servers mask --runtime
+    ! systemd_runs || for_servers mask --runtime
     as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "$@" || status=$?
-    for_servers unmask --runtime
+    ! systemd_runs || for_servers unmask --runtime
     for_servers disable
     return "$status"
 }
