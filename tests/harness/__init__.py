@@ -8,6 +8,7 @@
 
 from .lifetime import defer, scope, spawn, temporary_directory
 from .ports import Address, accepts, reserve_port
+from .procfs import open_files
 from .redis_server import Redis
 from .retryd import BUILD, ROOT, Retryd, program, run
 from .upstream import BUSY, OK, Gate, Upstream, close, early, reset, stall, then
@@ -36,6 +37,7 @@ __all__ = [
     "fetch",
     "head",
     "in_parallel",
+    "open_files",
     "program",
     "reply",
     "request",

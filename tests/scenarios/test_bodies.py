@@ -1,13 +1,11 @@
 """Request bodies kept for replay: in memory, on disk, and when neither has room."""
 
-import os
 import random
 import resource
-from pathlib import Path
 
 import pytest
 from harness import BUSY, OK, Gate, Retryd, Upstream, chunk, early, in_parallel, reply, request
-from harness import reset, stall, temporary_directory, then, wait_until
+from harness import open_files, reset, stall, temporary_directory, then, wait_until
 
 MIB = 1 << 20
 BODY = random.Random(1).randbytes(3 * MIB + 17)
@@ -48,15 +46,10 @@ def kept(proxy):
     return tuple(proxy.metric(f"retryd_replay_{place}_bytes") for place in ("memory", "disk"))
 
 
-def open_files(proxy, directory):
-    links = map(os.path.realpath, Path(f"/proc/{proxy.process.pid}/fd").iterdir())
-    return [link for link in links if link.startswith(str(directory))]
-
-
 def assert_released(proxy, spill):
     proxy.wait_for_metric("retryd_replay_disk_bytes", 0)
     proxy.wait_for_metric("retryd_replay_memory_bytes", 0)
-    wait_until(lambda: not open_files(proxy, spill), "the file to be closed")
+    wait_until(lambda: not open_files(proxy.process.pid, spill), "the file to be closed")
 
 
 @pytest.mark.parametrize(
@@ -75,7 +68,8 @@ def test_where_a_body_is_kept(start, spill, size, limits, memory, disk):
     client = proxy.connect().send(put(body))
     upstream.wait_for_requests(1)
     assert kept(proxy) == (memory, disk)
-    assert (len(open_files(proxy, spill)), list(spill.iterdir())) == (int(disk > 0), [])
+    assert len(open_files(proxy.process.pid, spill)) == int(disk > 0)
+    assert list(spill.iterdir()) == []
     gate.open()
     assert client.read_response().verdict == REPLAYED
     assert_whole(upstream, 2, body)

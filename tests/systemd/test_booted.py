@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUSY, OK, ROOT, Gate, Redis, Retryd, Upstream, accepts, defer, fetch
-from harness import in_parallel, reply, spawn, then, wait_until
+from harness import in_parallel, open_files, reply, spawn, then, wait_until
 
 pytestmark = pytest.mark.skipif(
     "RETRYD_THROWAWAY_SYSTEM" not in os.environ, reason="run it with scripts/check-install deb"
@@ -110,9 +110,9 @@ def test_a_large_body_spills_to_disk_and_is_replayed():
 
     def spill_files():
         upstream.wait_for_requests(1)
-        links = [os.readlink(fd) for fd in Path(f"/proc/{show('MainPID')}/fd").iterdir()]
+        files = open_files(show("MainPID"), "/var/tmp")
         gate.open()
-        return [link for link in links if link.startswith("/var/tmp/")]
+        return files
 
     steps = [lambda: fetch(PORT, "PUT", body=body), spill_files]
     response, spilled = in_parallel(2, lambda index: steps[index]())
