@@ -20,14 +20,22 @@ EXTRA_DIST = README.md .ci/run .clang-format .clang-tidy .dockerignore .eslintrc
 
 # Everything below the event loop, in link order.
 PURE_LIBS = libconfig.a libpolicy.a libhttp.a libbase.a $(YAML_LIBS) $(JANSSON_LIBS) -lm
+# The same, up to the event loop and the resolver, and then up to the proxy.
+IO_LIBS = libdns.a libio.a libtls.a libobserve.a $(PURE_LIBS) $(CARES_LIBS) $(OPENSSL_LIBS) \
+	$(EVENT_LIBS)
+PROXY_LIBS = libproxy.a libfleet.a libupstream.a libh1.a libh1wire.a libbody.a $(IO_LIBS) \
+	$(HIREDIS_LIBS)
 
 include src/base/module.am
 include src/http/module.am
 include src/policy/module.am
 include src/config/module.am
 include src/observe/module.am
+include src/tls/module.am
 include src/io/module.am
+include src/dns/module.am
 include src/stream/module.am
+include src/body/module.am
 include src/h1/wire.am
 include src/h1/module.am
 include src/upstream/module.am
@@ -35,6 +43,7 @@ include src/fleet/module.am
 include src/proxy/module.am
 include src/admin/module.am
 include src/daemon/module.am
+include src/cli/module.am
 include src/sim/module.am
 include src/demo/module.am
 include tests/unit/module.am

@@ -1,7 +1,7 @@
 /* Every metric, with its type and help, in the Prometheus text format. */
 #pragma once
 
-#include "admin/ledger.h"
+#include "admin/history.h"
 
 #include <event2/buffer.h>
 

@@ -149,7 +149,7 @@ static json_t *upstream_json(const struct ledger *ledger, const struct account *
                              const struct tally *recent, bool with_history)
 {
     struct verdict verdict = judge(account, recent);
-    const struct guard_view *view = &account->view;
+    const struct protection_view *view = &account->view;
     bool budgeted = account->budget.enabled;
     with_history =
         with_history && account->steps != NULL && ledger->step - account->busy_step < LEDGER_STEPS;

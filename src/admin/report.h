@@ -1,7 +1,7 @@
 /* The JSON of /status, from which the page and `retryd status` draw all that they show. */
 #pragma once
 
-#include "admin/ledger.h"
+#include "admin/history.h"
 
 #include <event2/buffer.h>
 

@@ -161,13 +161,13 @@ static const struct option_spec limit_options[] = {
     {"backoff", POLICY_AT(start, backoff), SECTION(backoff_options), .help = "The delay before each retry."}, \
     {"timeouts", POLICY_AT(start, timeouts), SECTION(timeout_options), .help = "Time limits."}, \
     {"hedge", POLICY_AT(start, hedge), SECTION(hedge_options), .help = "A second attempt for slow requests."}
-#define GUARD_SECTIONS(start) \
-    {"budget", POLICY_AT(start, guard.budget), SECTION(budget_options), .help = "The token bucket that caps retries."}, \
-    {"breaker", POLICY_AT(start, guard.breaker), SECTION(breaker_options), .help = "The circuit breaker."}, \
-    {"throttle", POLICY_AT(start, guard.throttle), SECTION(throttle_options), .help = "Adaptive refusal of new requests."}, \
-    {"limits", POLICY_AT(start, guard.limits), SECTION(limit_options), .help = "The bulkhead."}
+#define PROTECTION_SECTIONS(start) \
+    {"budget", POLICY_AT(start, protection.budget), SECTION(budget_options), .help = "The token bucket that caps retries."}, \
+    {"breaker", POLICY_AT(start, protection.breaker), SECTION(breaker_options), .help = "The circuit breaker."}, \
+    {"throttle", POLICY_AT(start, protection.throttle), SECTION(throttle_options), .help = "Adaptive refusal of new requests."}, \
+    {"limits", POLICY_AT(start, protection.limits), SECTION(limit_options), .help = "The bulkhead."}
 
-const struct option_spec policy_options[] = {REQUEST_SECTIONS(0), GUARD_SECTIONS(0), {0}};
+const struct option_spec policy_options[] = {REQUEST_SECTIONS(0), PROTECTION_SECTIONS(0), {0}};
 
 const struct option_spec route_options[] = {
     {"path_prefix", AT(route_config, path_prefix), .type = &type_path_prefix,
@@ -201,7 +201,7 @@ const struct option_spec upstream_options[] = {
     {"routes", .shape = SHAPE_SECTION_LIST, .children = route_options,
      .help = "Settings for some of this upstream's requests. The first route that matches applies."},
     REQUEST_SECTIONS(offsetof(struct upstream_config, policy)),
-    GUARD_SECTIONS(offsetof(struct upstream_config, policy)),
+    PROTECTION_SECTIONS(offsetof(struct upstream_config, policy)),
     {0},
 };
 
@@ -228,7 +228,7 @@ const struct option_spec admin_options[] = {
 static const struct option_spec forward_options[] = {
     {"unlisted", AT(forward_settings, allow_unlisted), .type = &type_switch, .initial = "allow", .choices = verdicts,
      .help = "Whether to forward requests for hosts that belong to no upstream."},
-    {"deny", AT(forward_settings, deny), LIST(type_cidr, "169.254.0.0/16, fe80::/10, fd00:ec2::254/128"),
+    {"deny", AT(forward_settings, deny), LIST(type_cidr, "169.254.0.0/16, fe80::/10, fd00:ec2::254/128, fd00:ec2::23/128"),
      .help = "Addresses that an unlisted host may not resolve to. The default covers cloud metadata services."},
     {0},
 };

@@ -101,7 +101,7 @@ static bool check_backoff(const struct policy *policy, struct error *cause)
 
 static bool check_breaker(const struct policy *policy, struct error *cause)
 {
-    const struct breaker_settings *breaker = &policy->guard.breaker;
+    const struct breaker_settings *breaker = &policy->protection.breaker;
     return !breaker->enabled || breaker->open_us <= breaker->max_open_us ||
            error_set(cause, "breaker.open (%s) is above breaker.max_open (%s)",
                      DURATION(breaker->open_us), DURATION(breaker->max_open_us));
@@ -119,7 +119,7 @@ static bool check_hedge(const struct policy *policy, struct error *cause)
 
 static bool check_budget(const struct policy *policy, struct error *cause)
 {
-    const struct budget_settings *budget = &policy->guard.budget;
+    const struct budget_settings *budget = &policy->protection.budget;
     if (!budget->enabled || policy->retry.max_retries == 0) {
         return true;
     }
@@ -167,7 +167,7 @@ static bool check_successes(const struct policy *policy, struct error *cause)
 
 static bool check_waiting(const struct policy *policy, struct error *cause)
 {
-    return policy->guard.limits.max_waiting > 0 || policy->retry.max_retries == 0 ||
+    return policy->protection.limits.max_waiting > 0 || policy->retry.max_retries == 0 ||
            error_set(cause, "limits.max_waiting is 0, so no request can wait for a retry");
 }
 
@@ -276,9 +276,9 @@ static void review_listener(const struct review *review, const struct listener_c
 
 static bool has_a_budget(const struct config *config)
 {
-    bool any = config->forward.allow_unlisted && config->defaults.guard.budget.enabled;
+    bool any = config->forward.allow_unlisted && config->defaults.protection.budget.enabled;
     for (size_t i = 0; i < config->upstream_count; i++) {
-        any |= config->upstreams[i].policy.guard.budget.enabled;
+        any |= config->upstreams[i].policy.protection.budget.enabled;
     }
     return any;
 }

@@ -28,7 +28,7 @@ static void log_ports(struct daemon *daemon)
     LIST_EACH (node, &daemon->ports) {
         struct port *port = port_at(node);
         if (port->listener && !port->logged) {
-            log_listener(port->listener, daemon->plan->config);
+            log_listener(port->listener, daemon->snapshot->config);
         } else if (!port->listener) {
             LOG(LEVEL_WARN, "unused socket", LOG_TEXT("name", port->systemd_name),
                 LOG_TEXT("cause", "systemd passed it, and no listener has its name or address"));
@@ -82,54 +82,54 @@ static bool prepare(struct daemon *daemon, const struct config *config, struct e
     return switch_admin(daemon, config, error);
 }
 
-/* Also undoes a preparation that failed, by serving the plan that was there before. */
+/* Also undoes a preparation that failed, by serving the snapshot that was there before. */
 static void serve(struct daemon *daemon)
 {
-    ports_assign(&daemon->ports, daemon->plan ? daemon->plan->config : NULL);
+    ports_assign(&daemon->ports, daemon->snapshot ? daemon->snapshot->config : NULL);
     for (size_t i = 0; i < daemon->worker_count; i++) {
-        worker_serve(daemon->workers[i], daemon->plan);
+        worker_serve(daemon->workers[i], daemon->snapshot);
     }
     ports_close_unused(&daemon->ports, false);
 }
 
-/* Takes over `plan`. */
-static bool apply(struct daemon *daemon, struct plan *plan, struct error *error)
+/* Takes over `snapshot`. */
+static bool apply(struct daemon *daemon, struct snapshot *snapshot, struct error *error)
 {
-    if (!prepare(daemon, plan->config, error)) {
+    if (!prepare(daemon, snapshot->config, error)) {
         serve(daemon);
-        plan_release(plan);
+        snapshot_release(snapshot);
         return false;
     }
-    struct plan *old = daemon->plan;
-    daemon->plan = plan;
-    log_configure(&plan->config->log);
-    plan_activate(plan);
+    struct snapshot *old = daemon->snapshot;
+    daemon->snapshot = snapshot;
+    log_configure(&snapshot->config->log);
+    snapshot_activate(snapshot);
     serve(daemon);
-    plan_release(old);
+    snapshot_release(old);
     if (daemon->admin) {
         admin_set_ready(daemon->admin, true);
     }
-    config_warn(plan->config, on_warning, NULL);
+    config_warn(snapshot->config, on_warning, NULL);
     log_ports(daemon);
     return true;
 }
 
-static struct plan *load_plan(const struct daemon *daemon, struct error *error)
+static struct snapshot *load_snapshot(const struct daemon *daemon, struct error *error)
 {
     struct config *config = config_load(daemon->source, error);
     tls_forget_system_trust();
-    return config ? plan_new(config, daemon->source->file, daemon->registry, error) : NULL;
+    return config ? snapshot_new(config, daemon->source->file, daemon->registry, error) : NULL;
 }
 
 bool daemon_reload(struct daemon *daemon, struct error *error)
 {
-    struct plan *plan = load_plan(daemon, error);
-    if (!plan || !apply(daemon, plan, error)) {
+    struct snapshot *snapshot = load_snapshot(daemon, error);
+    if (!snapshot || !apply(daemon, snapshot, error)) {
         return false;
     }
-    fleet_set_name_servers(daemon->fleet, &plan->config->dns_servers);
+    fleet_set_name_servers(daemon->fleet, &snapshot->config->dns_servers);
     struct error keys;
-    if (config_needs_restart(daemon->first, plan->config, &keys)) {
+    if (config_needs_restart(daemon->first, snapshot->config, &keys)) {
         LOG(LEVEL_WARN, "restart needed", LOG_TEXT("keys", keys.text));
     }
     return true;
@@ -184,17 +184,18 @@ int daemon_start(struct daemon *daemon, const struct config_source *source, stru
         error_set(error, "out of memory");
         return EXIT_RUNTIME;
     }
-    struct plan *plan = load_plan(daemon, error);
-    if (!plan) {
+    struct snapshot *snapshot = load_snapshot(daemon, error);
+    if (!snapshot) {
         return EXIT_USAGE;
     }
-    daemon->first = plan_disown_config(plan);
+    daemon->first = snapshot_disown_config(snapshot);
     /* Ports come first, so that a port in use is all that a failed start says. */
-    if (!ports_open(&daemon->ports, plan->config, error) || !start_threads(daemon, idle, error)) {
-        plan_release(plan);
+    if (!ports_open(&daemon->ports, snapshot->config, error) ||
+        !start_threads(daemon, idle, error)) {
+        snapshot_release(snapshot);
         return EXIT_RUNTIME;
     }
-    return apply(daemon, plan, error) ? EXIT_OK : EXIT_RUNTIME;
+    return apply(daemon, snapshot, error) ? EXIT_OK : EXIT_RUNTIME;
 }
 
 void daemon_drain(struct daemon *daemon)
@@ -241,7 +242,7 @@ void daemon_fini(struct daemon *daemon)
         admin_free(daemon->admin);
     }
     ports_fini(&daemon->ports);
-    plan_release(daemon->plan);
+    snapshot_release(daemon->snapshot);
     config_free(daemon->first);
     registry_free(daemon->registry);
     tls_forget_system_trust();

@@ -9,7 +9,7 @@ struct daemon {
     struct config *first; /* has the settings that only a restart changes */
     struct registry *registry;
     struct fleet *fleet;
-    struct plan *plan;
+    struct snapshot *snapshot;
     struct list ports;
     struct admin *admin;
     const struct port *admin_port;

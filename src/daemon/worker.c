@@ -1,7 +1,7 @@
 /* A worker's thread, and the jobs that the main thread has it do. */
 #include "daemon/worker.h"
 
-#include "daemon/entrance.h"
+#include "daemon/listener.h"
 #include "io/buffer.h"
 
 #include <semaphore.h>
@@ -12,7 +12,7 @@ struct worker {
     pthread_t thread;
     struct loop *loop;
     struct proxy proxy;
-    struct list entrances;
+    struct list listeners;
     struct task sweep;
     atomic_bool idle;
     bool running;
@@ -22,36 +22,36 @@ struct worker {
     struct doorbell asked;
     sem_t answered;
     bool (*job)(struct worker *worker);
-    struct plan *plan;
+    struct snapshot *snapshot;
     struct error *error;
     bool succeeded;
 };
 
-static struct entrance *entrance_at(struct list *node)
+static struct listener *listener_at(struct list *node)
 {
-    return CONTAINER_OF(node, struct entrance, link);
+    return CONTAINER_OF(node, struct listener, link);
 }
 
-/* Frees the entrances that have drained. */
+/* Frees the listeners that have drained. */
 static void sweep(struct task *task)
 {
     struct worker *worker = CONTAINER_OF(task, struct worker, sweep);
-    LIST_EACH (node, &worker->entrances) {
-        struct entrance *entrance = entrance_at(node);
-        if (!entrance->port && h1_server_is_empty(&entrance->server)) {
-            entrance_free(entrance);
+    LIST_EACH (node, &worker->listeners) {
+        struct listener *listener = listener_at(node);
+        if (!listener->port && h1_server_is_empty(&listener->server)) {
+            listener_free(listener);
         }
     }
-    if (list_is_empty(&worker->entrances)) {
+    if (list_is_empty(&worker->listeners)) {
         atomic_store(&worker->idle, true);
         doorbell_ring(worker->setup.idle);
     }
 }
 
-static bool has_entrance(struct worker *worker, const struct port *port)
+static bool has_listener(struct worker *worker, const struct port *port)
 {
-    LIST_EACH (node, &worker->entrances) {
-        if (entrance_at(node)->port == port) {
+    LIST_EACH (node, &worker->listeners) {
+        if (listener_at(node)->port == port) {
             return true;
         }
     }
@@ -61,32 +61,32 @@ static bool has_entrance(struct worker *worker, const struct port *port)
 static bool job_prepare(struct worker *worker)
 {
     LIST_EACH (node, worker->setup.ports) {
-        if (has_entrance(worker, port_at(node))) {
+        if (has_listener(worker, port_at(node))) {
             continue;
         }
-        struct entrance *entrance = entrance_new(port_at(node), &worker->proxy);
-        if (!entrance) {
+        struct listener *listener = listener_new(port_at(node), &worker->proxy);
+        if (!listener) {
             return error_set(worker->error, "out of memory");
         }
-        list_append(&worker->entrances, &entrance->link);
+        list_append(&worker->listeners, &listener->link);
     }
     return true;
 }
 
 static bool job_serve(struct worker *worker)
 {
-    struct plan *plan = worker->plan;
-    LIST_EACH (node, &worker->entrances) {
-        struct entrance *entrance = entrance_at(node);
-        const struct port *port = entrance->port;
-        if (port && plan && port->listener && port->listener != &plan->config->admin) {
-            entrance_open(entrance, plan, worker->setup.shared);
+    struct snapshot *snapshot = worker->snapshot;
+    LIST_EACH (node, &worker->listeners) {
+        struct listener *listener = listener_at(node);
+        const struct port *port = listener->port;
+        if (port && snapshot && port->listener && port->listener != &snapshot->config->admin) {
+            listener_open(listener, snapshot, worker->setup.shared);
         } else if (port) {
-            entrance_drain(entrance, &worker->sweep);
+            listener_drain(listener, &worker->sweep);
         }
     }
-    if (plan) {
-        proxy_configure(&worker->proxy, plan->config);
+    if (snapshot) {
+        proxy_configure(&worker->proxy, snapshot->config);
     }
     return true;
 }
@@ -139,8 +139,8 @@ static void *run(void *context)
         loop_turn();
     }
     proxy_fini(&worker->proxy);
-    LIST_EACH (node, &worker->entrances) {
-        entrance_free(entrance_at(node));
+    LIST_EACH (node, &worker->listeners) {
+        listener_free(listener_at(node));
     }
     buffer_free_spares();
     return NULL;
@@ -163,7 +163,7 @@ struct worker *worker_start(const struct worker_setup *setup, struct error *erro
     worker->setup = *setup;
     worker->error = error;
     worker->loop = loop_new();
-    list_init(&worker->entrances);
+    list_init(&worker->listeners);
     sem_init(&worker->answered, 0, 0);
     if (!worker->loop || pthread_create(&worker->thread, NULL, run, worker) != 0) {
         error_set(error, "cannot start a worker: out of threads, descriptors or memory");
@@ -189,9 +189,9 @@ bool worker_prepare(struct worker *worker, struct error *error)
     return call(worker, job_prepare);
 }
 
-void worker_serve(struct worker *worker, struct plan *plan)
+void worker_serve(struct worker *worker, struct snapshot *snapshot)
 {
-    worker->plan = plan;
+    worker->snapshot = snapshot;
     call(worker, job_serve);
 }
 

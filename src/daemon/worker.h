@@ -4,7 +4,7 @@
 #include "daemon/ports.h"
 #include "fleet/fleet.h"
 #include "io/loop.h"
-#include "proxy/plan.h"
+#include "proxy/snapshot.h"
 
 struct worker;
 
@@ -25,8 +25,9 @@ void worker_stop(struct worker *worker);
 /* Gets ready to accept on every port, so that worker_serve cannot fail. */
 bool worker_prepare(struct worker *worker, struct error *error);
 
-/* Accepts on the ports that have one of `plan`'s listeners, and drains the rest: with NULL, all. */
-void worker_serve(struct worker *worker, struct plan *plan);
+/* Accepts on the ports that have one of `snapshot`'s listeners, and drains the rest: with NULL,
+ * all. */
+void worker_serve(struct worker *worker, struct snapshot *snapshot);
 
 /* Returns once the worker's loop has turned. */
 void worker_ping(struct worker *worker);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "io/resolver.h"
+#include "dns/resolver.h"
 
 #include <hiredis/async.h>
 

@@ -1,4 +1,4 @@
-/* Carries orders between the upstreams' guards and the script. */
+/* Carries orders between the upstreams' protections and the script. */
 #include "fleet/order.h"
 
 #include "fleet/script.h"
@@ -70,9 +70,9 @@ static void fill(const struct order *order, const redisReply *reply)
     struct upstream *upstream = order->upstream;
     double tokens = (double)reply->element[REPLY_MILLITOKENS]->integer / 1000;
     upstream_lock(upstream);
-    guard_note_fleet_tokens(&upstream->guard, tokens, loop_now_us());
-    guard_fill_order(&upstream->guard, order->wanted, (int)reply->element[REPLY_GRANTED]->integer,
-                     loop_now_us());
+    protection_note_fleet_tokens(&upstream->protection, tokens, loop_now_us());
+    protection_fill_order(&upstream->protection, order->wanted,
+                          (int)reply->element[REPLY_GRANTED]->integer, loop_now_us());
     upstream_unlock(upstream);
     if (reply->element[REPLY_DIFFERS]->integer != 0) {
         warn_of_settings(order->member, upstream);
@@ -134,7 +134,7 @@ static struct order *order_new(struct member *member, const char *upstream,
 static void refuse(struct upstream *upstream, int wanted)
 {
     upstream_lock(upstream);
-    guard_fill_order(&upstream->guard, wanted, 0, loop_now_us());
+    protection_fill_order(&upstream->protection, wanted, 0, loop_now_us());
     upstream_unlock(upstream);
 }
 
@@ -144,8 +144,8 @@ void order_place(struct member *member, struct upstream *upstream)
         return;
     }
     upstream_lock(upstream);
-    struct fleet_order asked = guard_take_order(&upstream->guard);
-    struct budget_settings settings = upstream->guard.settings.budget;
+    struct fleet_order asked = protection_take_order(&upstream->protection);
+    struct budget_settings settings = upstream->protection.settings.budget;
     upstream_unlock(upstream);
     if (asked.wanted == 0 && asked.earned == 0) {
         return;

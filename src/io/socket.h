@@ -5,10 +5,10 @@
 #pragma once
 
 #include "base/address.h"
+#include "base/io_result.h"
 #include "io/loop.h"
 #include "io/pipe.h"
-#include "io/result.h"
-#include "io/tls.h"
+#include "tls/tls.h"
 
 struct socket {
     struct event event;

@@ -36,7 +36,7 @@ static bool wait_until(const struct retry *retry, struct turn *turn, int64_t unt
 /* Fails the request if the breaker would not let its next attempt through. */
 static bool pass_breaker(struct retry *retry, int64_t now_us)
 {
-    if (breaker_allows(&retry->guard->breaker, is_first(retry), now_us)) {
+    if (breaker_allows(&retry->protection->breaker, is_first(retry), now_us)) {
         return true;
     }
     machine_fail(retry, STOP_BREAKER_OPEN);
@@ -45,7 +45,7 @@ static bool pass_breaker(struct retry *retry, int64_t now_us)
 
 static void enter_bulkhead(struct retry *retry)
 {
-    struct bulkhead *bulkhead = &retry->guard->bulkhead;
+    struct bulkhead *bulkhead = &retry->protection->bulkhead;
     if (!bulkhead_has_place(bulkhead) && !machine_start_waiting(retry)) {
         machine_fail(retry, STOP_OVERLOADED);
         return;
@@ -60,14 +60,14 @@ static void enter_grace(struct retry *retry)
         machine_fail(retry, STOP_OVERLOADED);
         return;
     }
-    grace_join(&retry->guard->grace, &retry->waiter, grace_length_us(retry));
+    grace_join(&retry->protection->grace, &retry->waiter, grace_length_us(retry));
     retry->deferred = true;
     retry->state = RETRY_STATE_GRACE;
 }
 
 bool admission_is_deferred(const struct retry *retry, int64_t now_us)
 {
-    return grace_holds(&retry->guard->grace, grace_length_us(retry), now_us);
+    return grace_holds(&retry->protection->grace, grace_length_us(retry), now_us);
 }
 
 void admission_begin(struct retry *retry, int64_t now_us)
@@ -85,7 +85,7 @@ bool state_new(struct retry *retry, struct turn *turn)
     if (!pass_breaker(retry, turn->now_us)) {
         return false;
     }
-    if (throttle_refuses(&retry->guard->throttle, turn->now_us, turn->rng)) {
+    if (throttle_refuses(&retry->protection->throttle, turn->now_us, turn->rng)) {
         machine_fail(retry, STOP_THROTTLED);
     } else {
         admission_begin(retry, turn->now_us);
@@ -113,13 +113,13 @@ bool state_grace(struct retry *retry, struct turn *turn)
         return false;
     }
     int64_t until_us = NEVER_US;
-    enum grace_turn verdict = grace_poll(&retry->guard->grace, &retry->waiter,
+    enum grace_turn verdict = grace_poll(&retry->protection->grace, &retry->waiter,
                                          grace_length_us(retry), turn->now_us, &until_us);
     if (verdict == GRACE_STAY) {
         return wait_until(retry, turn, until_us);
     }
     retry->probing = verdict == GRACE_PROBE;
-    bulkhead_ask(&retry->guard->bulkhead, &retry->waiter);
+    bulkhead_ask(&retry->protection->bulkhead, &retry->waiter);
     retry->state = RETRY_STATE_QUEUED;
     return false;
 }

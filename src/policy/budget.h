@@ -57,7 +57,7 @@ void budget_withdraw(struct budget *budget, struct waiter *waiter);
 /* While shared, an estimate of the fleet's bucket. */
 double budget_tokens(struct budget *budget, int64_t now_us);
 
-/* guard.h describes these. */
+/* protection.h describes these. */
 void budget_set_fleet(struct budget *budget, bool shared, int fleet_size, int64_t now_us);
 struct fleet_order budget_take_order(struct budget *budget);
 void budget_fill_order(struct budget *budget, int wanted, int granted, int64_t now_us);

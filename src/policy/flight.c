@@ -83,7 +83,7 @@ static void judge(struct retry *retry, struct slot *slot, struct turn *turn)
         return;
     }
     if (result->failure == FAILURE_REFUSED) {
-        grace_on_refused(&retry->guard->grace, turn->now_us);
+        grace_on_refused(&retry->protection->grace, turn->now_us);
         if (admission_is_deferred(retry, turn->now_us)) {
             on_refused_in_grace(retry, slot, turn->now_us);
             return;
@@ -121,7 +121,7 @@ static void catch_up(struct retry *retry, struct slot *slot, int64_t now_us)
 {
     if (slot->connected) {
         slot->connected = false;
-        grace_on_connected(&retry->guard->grace, now_us);
+        grace_on_connected(&retry->protection->grace, now_us);
     }
     if (slot->phase != PHASE_DIALING) {
         machine_stop_waiting(retry);
@@ -166,7 +166,7 @@ static int64_t tend_probe(struct retry *retry, int64_t now_us)
     if (now_us < limit_us) {
         return limit_us;
     }
-    breaker_make_way(&retry->guard->breaker, ticket);
+    breaker_make_way(&retry->protection->breaker, ticket);
     return NEVER_US;
 }
 

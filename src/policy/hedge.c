@@ -8,7 +8,7 @@ int64_t hedge_delay_us(const struct retry *retry)
         return NEVER_US;
     }
     if (settings->percentile > 0) {
-        return latency_percentile_us(&retry->guard->latency, settings->percentile);
+        return latency_percentile_us(&retry->protection->latency, settings->percentile);
     }
     return settings->after_us;
 }
@@ -17,21 +17,22 @@ int64_t hedge_delay_us(const struct retry *retry)
 void hedge_measure(struct retry *retry, const struct slot *slot, int64_t now_us)
 {
     if (retry->policy->hedge.percentile > 0 && !slot->hedge && !retry->resumed) {
-        latency_record(&retry->guard->latency, now_us - slot->started_us);
+        latency_record(&retry->protection->latency, now_us - slot->started_us);
     }
 }
 
 static bool is_worth_starting(struct retry *retry, int64_t now_us)
 {
-    struct guard *guard = retry->guard;
+    struct protection *protection = retry->protection;
     return !retry->body_lost && !machine_client_left(retry) &&
            retry->slots[0].phase != PHASE_RECEIVING && !admission_is_deferred(retry, now_us) &&
-           breaker_allows(&guard->breaker, false, now_us) && bulkhead_has_place(&guard->bulkhead);
+           breaker_allows(&protection->breaker, false, now_us) &&
+           bulkhead_has_place(&protection->bulkhead);
 }
 
 static void launch(struct retry *retry, struct turn *turn)
 {
-    bulkhead_ask(&retry->guard->bulkhead, &retry->waiter);
+    bulkhead_ask(&retry->protection->bulkhead, &retry->waiter);
     retry->hedged = true;
     retry->number = retry->retries + 1;
     slot_launch(retry, 1, SEND_HEDGE, turn);

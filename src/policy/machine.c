@@ -10,7 +10,7 @@ bool machine_wait(struct turn *turn, int64_t until_us)
 
 bool machine_start_waiting(struct retry *retry)
 {
-    struct bulkhead *bulkhead = &retry->guard->bulkhead;
+    struct bulkhead *bulkhead = &retry->protection->bulkhead;
     if (!retry->waiting && bulkhead->waiting < bulkhead->settings->max_waiting) {
         bulkhead->waiting++;
         retry->waiting = true;
@@ -21,14 +21,14 @@ bool machine_start_waiting(struct retry *retry)
 void machine_stop_waiting(struct retry *retry)
 {
     if (retry->waiting) {
-        retry->guard->bulkhead.waiting--;
+        retry->protection->bulkhead.waiting--;
         retry->waiting = false;
     }
 }
 
 enum answer machine_buy_token(struct retry *retry, struct turn *turn)
 {
-    struct budget *budget = &retry->guard->budget;
+    struct budget *budget = &retry->protection->budget;
     if (!retry->asking) {
         enum answer answer = budget_ask(budget, &retry->waiter, turn->now_us);
         if (answer == ANSWER_PENDING) {
@@ -50,7 +50,7 @@ enum answer machine_buy_token(struct retry *retry, struct turn *turn)
 void machine_stop_asking(struct retry *retry)
 {
     if (retry->asking) {
-        budget_withdraw(&retry->guard->budget, &retry->waiter);
+        budget_withdraw(&retry->protection->budget, &retry->waiter);
         retry->asking = false;
     }
 }
@@ -58,9 +58,9 @@ void machine_stop_asking(struct retry *retry)
 void machine_abandon(struct retry *retry)
 {
     if (retry->state == RETRY_STATE_GRACE) {
-        grace_leave(&retry->guard->grace, &retry->waiter);
+        grace_leave(&retry->protection->grace, &retry->waiter);
     } else if (retry->state == RETRY_STATE_QUEUED) {
-        bulkhead_withdraw(&retry->guard->bulkhead, &retry->waiter);
+        bulkhead_withdraw(&retry->protection->bulkhead, &retry->waiter);
     }
     machine_stop_asking(retry);
     machine_stop_waiting(retry);

@@ -74,7 +74,7 @@ void admission_begin(struct retry *retry, int64_t now_us);
 void slot_launch(struct retry *retry, int index, enum send_kind kind, struct turn *turn);
 void slot_resend(struct retry *retry, int index, struct turn *turn);
 
-/* Tells the guard what an attempt's result says of the upstream. */
+/* Tells the protection what an attempt's result says of the upstream. */
 void slot_account(struct retry *retry, struct slot *slot, bool wins, struct turn *turn);
 void slot_tell_throttle(struct retry *retry, bool success, int64_t now_us);
 void slot_note_doubt(struct retry *retry, const struct result *result);

@@ -4,7 +4,7 @@
 /* A FIN may be only a half-close, so the attempt in hand gets this long to produce a head. */
 #define AFTER_FIN_US SECOND_US
 
-void retry_init(struct retry *retry, const struct policy *policy, struct guard *guard,
+void retry_init(struct retry *retry, const struct policy *policy, struct protection *protection,
                 struct request_facts facts, void (*wake)(struct waiter *), int64_t now_us)
 {
     int64_t total_us = time_min(policy->timeouts.total_us, facts.timeout_us);
@@ -12,7 +12,7 @@ void retry_init(struct retry *retry, const struct policy *policy, struct guard *
         .waiter = {.wake = wake, .arrived_us = now_us},
         .policy = policy,
         .facts = facts,
-        .guard = guard,
+        .protection = protection,
         .deadline_us = time_min(now_us + total_us, NEVER_US),
         .cutoff_us = NEVER_US,
     };
@@ -39,7 +39,7 @@ static bool state_failed(struct retry *retry, struct turn *turn)
     if (retry->stop == STOP_BREAKER_OPEN || retry->stop == STOP_THROTTLED ||
         retry->stop == STOP_OVERLOADED) {
         turn->action.delay_us =
-            time_max(breaker_wait_us(&retry->guard->breaker, turn->now_us), SECOND_US);
+            time_max(breaker_wait_us(&retry->protection->breaker, turn->now_us), SECOND_US);
     }
     retry->state = RETRY_STATE_DONE;
     return true;

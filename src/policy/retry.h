@@ -3,13 +3,13 @@
  *
  * The driver reports facts with the retry_on_* functions, which touch only the request. It then
  * calls retry_next and carries out each action, until that says RETRY_WAIT. Only retry_next and
- * retry_fini touch the guard.
+ * retry_fini touch the protection.
  */
 #pragma once
 
 #include "base/rng.h"
 #include "policy/classify.h"
-#include "policy/guard.h"
+#include "policy/protection.h"
 #include "policy/stop.h"
 
 /* An attempt and its hedge. */
@@ -36,7 +36,7 @@ enum retry_verb {
     RETRY_SEND,    /* start an attempt in `slot` */
     RETRY_DROP,    /* cancel or discard the attempt in `slot` */
     RETRY_BACKOFF, /* for the record: a retry was granted, and starts in `delay_us` */
-    RETRY_ASK,     /* tell the fleet that guard_take_order has something for it */
+    RETRY_ASK,     /* tell the fleet that protection_take_order has something for it */
     RETRY_COMMIT,  /* relay the response in `slot`; the other slot is empty */
     RETRY_FAIL,    /* there is no response to relay; both slots are empty */
 };
@@ -96,7 +96,7 @@ struct slot {
     bool hedge : 1;
     bool paid : 1;      /* with a token, which a refund gives back */
     bool placed : 1;    /* holds a place in the bulkhead */
-    bool connected : 1; /* made a new connection, and the guard has yet to hear of it */
+    bool connected : 1; /* made a new connection, and the protection has yet to hear of it */
     bool dropped : 1;   /* the driver has yet to hear RETRY_DROP */
 };
 
@@ -126,7 +126,7 @@ struct retry {
     enum upload_state upload : 8;
     uint8_t current; /* the slot that `last` came from */
     int number;      /* of the latest attempt, or of the next once a retry is granted */
-    struct guard *guard;
+    struct protection *protection;
     int64_t deadline_us; /* while the upload is starved, the time left instead */
     int64_t cutoff_us;   /* NEVER_US until the client's FIN */
     int64_t delay_us;    /* before the next attempt: the backoff, or in flight the hedge's delay */
@@ -136,8 +136,8 @@ struct retry {
     struct slot slots[RETRY_SLOTS];
 };
 
-/* `policy` and `guard` outlive the request. */
-void retry_init(struct retry *retry, const struct policy *policy, struct guard *guard,
+/* `policy` and `protection` outlive the request. */
+void retry_init(struct retry *retry, const struct policy *policy, struct protection *protection,
                 struct request_facts facts, void (*wake)(struct waiter *), int64_t now_us);
 
 /* Leaves every queue and frees every slot, in any state. What is in flight counts as cancelled. */

@@ -119,7 +119,7 @@ struct limit_settings {
 };
 
 /* The part that belongs to an upstream as a whole, which a route cannot change. */
-struct guard_settings {
+struct protection_settings {
     struct budget_settings budget;
     struct breaker_settings breaker;
     struct throttle_settings throttle;
@@ -131,5 +131,5 @@ struct policy {
     struct backoff_settings backoff;
     struct timeout_settings timeouts;
     struct hedge_settings hedge;
-    struct guard_settings guard;
+    struct protection_settings protection;
 };

@@ -1,4 +1,5 @@
-/* One attempt's dealings with the guard: what it takes, what it reports, and what it gives back. */
+/* One attempt's dealings with the protection: what it takes, what it reports, and what it gives
+ * back. */
 #include "policy/machine.h"
 
 static void start(struct slot *slot, int index, enum send_kind kind, struct turn *turn)
@@ -17,7 +18,7 @@ static void start(struct slot *slot, int index, enum send_kind kind, struct turn
 void slot_launch(struct retry *retry, int index, enum send_kind kind, struct turn *turn)
 {
     struct slot *slot = &retry->slots[index];
-    slot->ticket = breaker_admit(&retry->guard->breaker, retry->number == 0);
+    slot->ticket = breaker_admit(&retry->protection->breaker, retry->number == 0);
     slot->number = retry->number;
     slot->hedge = kind == SEND_HEDGE;
     slot->paid = retry->number > 0;
@@ -43,26 +44,26 @@ void slot_note_doubt(struct retry *retry, const struct result *result)
 
 void slot_tell_throttle(struct retry *retry, bool success, int64_t now_us)
 {
-    throttle_record(&retry->guard->throttle, !retry->counted, success, now_us);
+    throttle_record(&retry->protection->throttle, !retry->counted, success, now_us);
     retry->counted = true;
 }
 
 void slot_account(struct retry *retry, struct slot *slot, bool wins, struct turn *turn)
 {
-    struct guard *guard = retry->guard;
+    struct protection *protection = retry->protection;
     const struct result *result = &slot->result;
     bool success = wins || result_is_success(result, &retry->policy->retry);
     if (!success && result_outcome(result) == 0) {
-        breaker_cancel(&guard->breaker, &slot->ticket);
+        breaker_cancel(&protection->breaker, &slot->ticket);
         return;
     }
     /* A 429 shows that the upstream is alive, and the limit may be one caller's alone. */
-    breaker_record(&guard->breaker, &slot->ticket, success || result->status == 429, turn->now_us,
-                   turn->rng);
+    breaker_record(&protection->breaker, &slot->ticket, success || result->status == 429,
+                   turn->now_us, turn->rng);
     slot_tell_throttle(retry, success, turn->now_us);
     if (success) {
-        budget_refill(&guard->budget, turn->now_us);
-        budget_on_success(&guard->budget, slot->paid && wins);
+        budget_refill(&protection->budget, turn->now_us);
+        budget_on_success(&protection->budget, slot->paid && wins);
     }
     if (success || result->failure == FAILURE_TIMEOUT) {
         hedge_measure(retry, slot, turn->now_us);
@@ -71,10 +72,10 @@ void slot_account(struct retry *retry, struct slot *slot, bool wins, struct turn
 
 void slot_drop(struct retry *retry, struct slot *slot)
 {
-    breaker_cancel(&retry->guard->breaker, &slot->ticket);
+    breaker_cancel(&retry->protection->breaker, &slot->ticket);
     if (slot->placed) {
         slot->placed = false;
-        bulkhead_release(&retry->guard->bulkhead);
+        bulkhead_release(&retry->protection->bulkhead);
     }
     /* A stale attempt was dropped already, and its resend has not started. */
     slot->dropped |= slot->state != SLOT_STALE;

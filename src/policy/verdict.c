@@ -70,7 +70,7 @@ static enum stop test_moment(struct retry *retry, int64_t now_us)
     if (time_max(retry->retry_at_us - now_us, 0) >= retry_time_left_us(retry, now_us)) {
         return STOP_DEADLINE;
     }
-    if (!breaker_allows(&retry->guard->breaker, false, now_us)) {
+    if (!breaker_allows(&retry->protection->breaker, false, now_us)) {
         return STOP_BREAKER_OPEN;
     }
     return machine_start_waiting(retry) ? STOP_NONE : STOP_OVERLOADED;

@@ -1,4 +1,4 @@
-/* A request's place in one of the guard's queues. It is in at most one at a time. */
+/* A request's place in one of the protection's queues. It is in at most one at a time. */
 #pragma once
 
 #include "base/list.h"
@@ -12,7 +12,8 @@ enum answer {
 
 struct waiter {
     struct list link;
-    /* Asks the owner to call retry_next soon. Runs inside calls on the guard; never re-enters. */
+    /* Asks the owner to call retry_next soon. Runs inside calls on the protection; never re-enters.
+     */
     void (*wake)(struct waiter *waiter);
     int64_t arrived_us; /* the request's age */
     enum answer answer;

@@ -106,7 +106,7 @@ static void on_dialed(struct attempt *attempt, const struct dial_result *result)
     struct exchange *exchange = attempt->exchange;
     attempt->connection =
         pool_adopt(&exchange->intake->proxy->pool, attempt->endpoint, pinned_id(exchange), result,
-                   (size_t)exchange->plan->config->process.max_head);
+                   (size_t)exchange->snapshot->config->process.max_head);
     if (!attempt->connection) {
         fail(attempt, FAILURE_SHORTAGE, "out of memory");
         return;

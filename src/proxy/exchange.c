@@ -27,7 +27,7 @@ static void exchange_free(struct exchange *exchange)
     upload_fini(&exchange->upload);
     exchange->stream->ops->close(exchange->stream);
     target_fini(&exchange->target);
-    plan_release(exchange->plan);
+    snapshot_release(exchange->snapshot);
     free(exchange->resumable);
     free(exchange->request);
     doorbell_fini(&exchange->doorbell);
@@ -107,13 +107,14 @@ bool exchange_start(const struct intake *intake, const struct target *target, st
     if (client->pinned) {
         exchange->target.first_replica = (uint8_t)(client->id % target->replica_count);
     }
-    exchange->plan = plan_hold(intake->plan);
+    exchange->snapshot = snapshot_hold(intake->snapshot);
     list_append(&intake->proxy->exchanges, &exchange->link);
     task_init(&exchange->task, run);
     doorbell_init(&exchange->doorbell, &exchange->task);
     upload_init(&exchange->upload, stream, request, policy->retry.max_body,
-                &exchange->plan->config->process);
-    retry_init(&exchange->retry, policy, &target->upstream->guard, facts, on_turn, loop_now_us());
+                &exchange->snapshot->config->process);
+    retry_init(&exchange->retry, policy, &target->upstream->protection, facts, on_turn,
+               loop_now_us());
     stream->ops->attach(stream, &exchange->task);
     task_wake(&exchange->task);
     return true;

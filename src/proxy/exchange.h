@@ -4,10 +4,10 @@
  */
 #pragma once
 
+#include "body/relay.h"
+#include "body/upload.h"
 #include "proxy/intake.h"
-#include "proxy/relay.h"
 #include "proxy/target.h"
-#include "proxy/upload.h"
 
 enum stage {
     STAGE_TRIAL,    /* attempts and waits, for the response or for the rest of a cut one */
@@ -27,7 +27,7 @@ struct exchange {
     enum stage stage;
 
     const struct intake *intake;
-    struct plan *plan;
+    struct snapshot *snapshot;
     struct client *client;
     struct stream *stream; /* to the client */
     struct head *request;

@@ -58,7 +58,7 @@ static struct problem admit(struct intake *intake, struct target *target, struct
                                 "this request has passed through this listener before",
                                 "See the upstream's url."};
     }
-    struct problem problem = target_init(target, intake->plan, intake->listener, request);
+    struct problem problem = target_init(target, intake->snapshot, intake->listener, request);
     if (problem.status == 0 && !exchange_start(intake, target, stream, client, request)) {
         target_fini(target);
         return problem_of_refusal(REFUSAL_SHORTAGE, NULL);
@@ -78,7 +78,7 @@ static void on_request(struct service *service, struct stream *stream, struct cl
     struct target target;
     struct problem problem = admit(intake, &target, stream, client, request);
     if (problem.status != 0) {
-        record_refusal(intake->plan->config, request, target.path, &problem);
+        record_refusal(intake->snapshot->config, request, target.path, &problem);
         answer(stream, request, &problem);
         free(request);
     }
@@ -89,7 +89,7 @@ static void on_refusal(struct service *service, struct stream *stream, enum refu
 {
     const struct intake *intake = CONTAINER_OF(service, struct intake, service);
     struct problem problem = problem_of_refusal(refusal, cause);
-    record_refusal(intake->plan->config, NULL, STR(""), &problem);
+    record_refusal(intake->snapshot->config, NULL, STR(""), &problem);
     answer(stream, NULL, &problem);
 }
 
@@ -107,16 +107,16 @@ void intake_init(struct intake *intake, struct proxy *proxy, uint32_t mark)
     snprintf(intake->via[1], VIA_SIZE, "1.1 retryd-%08" PRIx32, mark);
 }
 
-void intake_configure(struct intake *intake, struct plan *plan,
+void intake_configure(struct intake *intake, struct snapshot *snapshot,
                       const struct listener_config *listener)
 {
-    plan_hold(plan);
-    plan_release(intake->plan);
-    intake->plan = plan;
+    snapshot_hold(snapshot);
+    snapshot_release(intake->snapshot);
+    intake->snapshot = snapshot;
     intake->listener = listener;
 }
 
 void intake_fini(struct intake *intake)
 {
-    plan_release(intake->plan);
+    snapshot_release(intake->snapshot);
 }

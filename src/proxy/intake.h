@@ -1,8 +1,8 @@
 /* Takes in one listener's requests on one worker: answers some itself, and starts the rest. */
 #pragma once
 
-#include "proxy/plan.h"
 #include "proxy/proxy.h"
+#include "proxy/snapshot.h"
 #include "stream/service.h"
 
 enum {
@@ -13,7 +13,7 @@ enum {
 struct intake {
     struct service service;
     struct proxy *proxy;
-    struct plan *plan;
+    struct snapshot *snapshot;
     const struct listener_config *listener;
     char via[2][VIA_SIZE]; /* for a message that came as HTTP/1.0, and as HTTP/1.1 */
 };
@@ -22,8 +22,8 @@ struct intake {
 void intake_init(struct intake *intake, struct proxy *proxy, uint32_t mark);
 void intake_fini(struct intake *intake);
 
-/* `listener` belongs to `plan`. */
-void intake_configure(struct intake *intake, struct plan *plan,
+/* `listener` belongs to `snapshot`. */
+void intake_configure(struct intake *intake, struct snapshot *snapshot,
                       const struct listener_config *listener);
 
 static inline struct str intake_via(const struct intake *intake, const struct head *received)

@@ -1,8 +1,8 @@
 /* What all the requests of one worker share. */
 #pragma once
 
+#include "dns/resolver.h"
 #include "fleet/fleet.h"
-#include "io/resolver.h"
 #include "upstream/pool.h"
 
 struct proxy {

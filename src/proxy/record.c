@@ -96,7 +96,7 @@ void record_end(struct exchange *exchange)
     count_attempts(exchange);
     tally_request(&upstream->tally, exchange->outcome, end_us - exchange->retry.waiter.arrived_us);
     upstream_unlock(upstream);
-    if (exchange->plan->config->log.access) {
+    if (exchange->snapshot->config->log.access) {
         log_access(exchange);
     }
 }

@@ -8,10 +8,10 @@
 
 static const struct problem no_problem;
 
-static void use_listed(struct target *target, const struct plan *plan,
+static void use_listed(struct target *target, const struct snapshot *snapshot,
                        const struct upstream_config *config, const struct head *request)
 {
-    const struct listed_upstream *listed = &plan->listed[config->index];
+    const struct listed_upstream *listed = &snapshot->listed[config->index];
     const struct route_config *route = route_path(config, request->method, target->path);
     target->upstream = listed->state;
     target->policy = route ? &route->policy : &config->policy;
@@ -26,11 +26,12 @@ static void use_listed(struct target *target, const struct plan *plan,
     }
 }
 
-static struct problem use_unlisted(struct target *target, const struct plan *plan,
+static struct problem use_unlisted(struct target *target, const struct snapshot *snapshot,
                                    const struct origin *origin, const struct policy *policy)
 {
-    const struct config *config = plan->config;
-    target->upstream = registry_pin_unlisted(plan->registry, origin, &config->defaults.guard);
+    const struct config *config = snapshot->config;
+    target->upstream =
+        registry_pin_unlisted(snapshot->registry, origin, &config->defaults.protection);
     if (!target->upstream) {
         return problem_overloaded("there is no room for one more unlisted host",
                                   "List the busiest under upstreams.");
@@ -39,9 +40,9 @@ static struct problem use_unlisted(struct target *target, const struct plan *pla
     target->unlisted = (struct endpoint){
         .origin = &target->upstream->origin,
         .name = target->upstream->entry.key,
-        .tls = origin->scheme == SCHEME_HTTPS ? plan->unlisted_tls : NULL,
+        .tls = origin->scheme == SCHEME_HTTPS ? snapshot->unlisted_tls : NULL,
         .deny = &config->forward.deny,
-        .variant = plan->unlisted_variant,
+        .variant = snapshot->unlisted_variant,
     };
     return no_problem;
 }
@@ -53,20 +54,21 @@ static struct problem deny_unlisted(void)
 }
 
 /* The replica whose url has this host and port, or NULL. */
-static struct endpoint *find_replica(const struct plan *plan, const struct upstream_config *config,
+static struct endpoint *find_replica(const struct snapshot *snapshot,
+                                     const struct upstream_config *config,
                                      const struct origin *origin)
 {
     for (size_t i = 0; i < config->url_count; i++) {
         const struct origin *own = &config->urls[i].origin;
         if (own->port == origin->port && strcmp(own->host, origin->host) == 0) {
-            return &plan->listed[config->index].replicas[i];
+            return &snapshot->listed[config->index].replicas[i];
         }
     }
     return NULL;
 }
 
 /* Only an upstream's own address shares its state; a match through `hosts` lends the policy. */
-static struct problem aim_tunnel(struct target *target, const struct plan *plan,
+static struct problem aim_tunnel(struct target *target, const struct snapshot *snapshot,
                                  const struct head *request)
 {
     struct origin origin;
@@ -75,44 +77,44 @@ static struct problem aim_tunnel(struct target *target, const struct plan *plan,
         return problem_bad_request(cause ? cause : "a CONNECT needs a host and a port");
     }
     target->path = request->target;
-    const struct upstream_config *config = route_tunnel(plan->config, &origin);
-    if (!config && !plan->config->forward.allow_unlisted) {
+    const struct upstream_config *config = route_tunnel(snapshot->config, &origin);
+    if (!config && !snapshot->config->forward.allow_unlisted) {
         return deny_unlisted();
     }
-    const struct policy *policy = config ? &config->policy : &plan->config->defaults;
-    target->replicas = config ? find_replica(plan, config, &origin) : NULL;
+    const struct policy *policy = config ? &config->policy : &snapshot->config->defaults;
+    target->replicas = config ? find_replica(snapshot, config, &origin) : NULL;
     if (!target->replicas) {
-        return use_unlisted(target, plan, &origin, policy);
+        return use_unlisted(target, snapshot, &origin, policy);
     }
-    target->upstream = plan->listed[config->index].state;
+    target->upstream = snapshot->listed[config->index].state;
     target->policy = policy;
     return no_problem;
 }
 
-static struct problem aim_forward(struct target *target, const struct plan *plan,
+static struct problem aim_forward(struct target *target, const struct snapshot *snapshot,
                                   const struct origin *origin, const struct head *request)
 {
-    struct host_match match = route_host(plan->config, origin);
+    struct host_match match = route_host(snapshot->config, origin);
     if (match.upstream) {
         target->prefixed = match.prefixed;
-        use_listed(target, plan, match.upstream, request);
+        use_listed(target, snapshot, match.upstream, request);
         return no_problem;
     }
-    if (!plan->config->forward.allow_unlisted) {
+    if (!snapshot->config->forward.allow_unlisted) {
         return deny_unlisted();
     }
-    return use_unlisted(target, plan, origin, &plan->config->defaults);
+    return use_unlisted(target, snapshot, origin, &snapshot->config->defaults);
 }
 
-static struct problem aim_mapped(struct target *target, const struct plan *plan,
+static struct problem aim_mapped(struct target *target, const struct snapshot *snapshot,
                                  const struct listener_config *listener, const struct head *request)
 {
     target->mapped = target->prefixed = true;
-    use_listed(target, plan, listener->upstream, request);
+    use_listed(target, snapshot, listener->upstream, request);
     return no_problem;
 }
 
-static struct problem aim_by_url(struct target *target, const struct plan *plan,
+static struct problem aim_by_url(struct target *target, const struct snapshot *snapshot,
                                  const struct listener_config *listener, const struct head *request)
 {
     struct url url;
@@ -122,8 +124,8 @@ static struct problem aim_by_url(struct target *target, const struct plan *plan,
     }
     target->path = url.path;
     target->authority = url.authority;
-    return listener->upstream ? aim_mapped(target, plan, listener, request)
-                              : aim_forward(target, plan, &url.origin, request);
+    return listener->upstream ? aim_mapped(target, snapshot, listener, request)
+                              : aim_forward(target, snapshot, &url.origin, request);
 }
 
 static bool is_path(const struct head *request)
@@ -132,7 +134,7 @@ static bool is_path(const struct head *request)
            (str_equal(request->target, STR("*")) && str_equal(request->method, STR("OPTIONS")));
 }
 
-struct problem target_init(struct target *target, const struct plan *plan,
+struct problem target_init(struct target *target, const struct snapshot *snapshot,
                            const struct listener_config *listener, const struct head *request)
 {
     *target = (struct target){
@@ -144,10 +146,10 @@ struct problem target_init(struct target *target, const struct plan *plan,
                               "Use a listener that has no upstream.");
     }
     if (target->connect) {
-        return aim_tunnel(target, plan, request);
+        return aim_tunnel(target, snapshot, request);
     }
     if (!is_path(request)) {
-        return aim_by_url(target, plan, listener, request);
+        return aim_by_url(target, snapshot, listener, request);
     }
     target->path = request->target;
     if (!listener->upstream) {
@@ -156,7 +158,7 @@ struct problem target_init(struct target *target, const struct plan *plan,
         return problem;
     }
     target->authority = head_value(request, FIELD_HOST);
-    return aim_mapped(target, plan, listener, request);
+    return aim_mapped(target, snapshot, listener, request);
 }
 
 void target_fini(struct target *target)

@@ -1,8 +1,8 @@
 /* Where a request goes, and under which policy. */
 #pragma once
 
-#include "proxy/plan.h"
 #include "proxy/problem.h"
+#include "proxy/snapshot.h"
 
 struct target {
     struct upstream *upstream; /* an unlisted one is pinned until target_fini */
@@ -19,8 +19,8 @@ struct target {
     bool connect;
 };
 
-/* The target borrows from `plan` and `request`. After a problem it needs no target_fini. */
-struct problem target_init(struct target *target, const struct plan *plan,
+/* The target borrows from `snapshot` and `request`. After a problem it needs no target_fini. */
+struct problem target_init(struct target *target, const struct snapshot *snapshot,
                            const struct listener_config *listener, const struct head *request);
 void target_fini(struct target *target);
 

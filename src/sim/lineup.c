@@ -36,7 +36,7 @@ static struct contender *add_bare(struct lineup *lineup, const char *name, int m
     *contender = (struct contender){
         .policy.retry.max_retries = max_retries,
         .policy.timeouts = {NEVER_US, NEVER_US, NEVER_US, NEVER_US, NEVER_US, false},
-        .policy.guard.limits = {INT_MAX, INT_MAX},
+        .policy.protection.limits = {INT_MAX, INT_MAX},
         .facts = {.timeout_us = NEVER_US, .listed_method = true},
     };
     snprintf(contender->name, sizeof(contender->name), "%s", name);
@@ -167,7 +167,7 @@ static double most_attempts(const struct policy *policy, const struct world *wor
     double requests = (double)world_requests(world);
     double in_time = (double)world->client_timeout_us / (double)world->latency_us;
     double retries = requests * fmin(policy->retry.max_retries, in_time);
-    const struct budget_settings *budget = &policy->guard.budget;
+    const struct budget_settings *budget = &policy->protection.budget;
     if (budget->enabled) {
         double seconds = seconds_from_us(world->duration_us + world->client_timeout_us);
         double unearned = budget->burst + budget->min_per_second * seconds;

@@ -7,7 +7,7 @@ enum {
     REPORT_EVERY_US = SECOND_US
 };
 
-bool sidecars_init(struct sidecars *sidecars, int count, const struct guard_settings *settings,
+bool sidecars_init(struct sidecars *sidecars, int count, const struct protection_settings *settings,
                    bool fleet)
 {
     *sidecars = (struct sidecars){.fleet = fleet, .bucket_settings = settings->budget};
@@ -18,9 +18,9 @@ bool sidecars_init(struct sidecars *sidecars, int count, const struct guard_sett
     }
     for (int i = 0; i < count; i++) {
         struct sidecar *sidecar = &sidecars->items[i];
-        guard_init(&sidecar->guard, settings, 0);
+        protection_init(&sidecar->protection, settings, 0);
         if (fleet) {
-            guard_join_fleet(&sidecar->guard, count, 0);
+            protection_join_fleet(&sidecar->protection, count, 0);
             sidecar->report_at_us = (int64_t)REPORT_EVERY_US * i / count;
         }
     }
@@ -34,7 +34,7 @@ void sidecars_fini(struct sidecars *sidecars)
 
 void sidecars_trade(struct sidecars *sidecars, struct sidecar *sidecar, int64_t now_us)
 {
-    struct fleet_order order = guard_take_order(&sidecar->guard);
+    struct fleet_order order = protection_take_order(&sidecar->protection);
     /* To the bucket, a batch is one success that is worth all of its earnings. */
     sidecars->bucket_settings.ratio = order.earned;
     budget_on_success(&sidecars->bucket, false);
@@ -43,7 +43,7 @@ void sidecars_trade(struct sidecars *sidecars, struct sidecar *sidecar, int64_t 
            budget_ask(&sidecars->bucket, NULL, now_us) == ANSWER_GRANTED) {
         granted++;
     }
-    guard_fill_order(&sidecar->guard, order.wanted, granted, now_us);
+    protection_fill_order(&sidecar->protection, order.wanted, granted, now_us);
 }
 
 void sidecars_report_if_due(struct sidecars *sidecars, struct sidecar *sidecar, int64_t now_us)

@@ -1,14 +1,14 @@
 /* What outlives a request in each simulated sidecar, and the bucket that a fleet of them shares. */
 #pragma once
 
-#include "policy/guard.h"
+#include "policy/protection.h"
 #include "sim/server.h"
 
 struct sidecar {
     int idle_connections;
     int64_t idle_since_us;
     int64_t report_at_us;
-    struct guard guard;
+    struct protection protection;
 };
 
 /* Must not be moved. */
@@ -20,7 +20,7 @@ struct sidecars {
 };
 
 /* False when memory is short. */
-bool sidecars_init(struct sidecars *sidecars, int count, const struct guard_settings *settings,
+bool sidecars_init(struct sidecars *sidecars, int count, const struct protection_settings *settings,
                    bool fleet);
 void sidecars_fini(struct sidecars *sidecars);
 

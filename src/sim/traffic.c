@@ -203,11 +203,11 @@ static void on_due(struct run *run, struct request *request)
  */
 static void prefetch_sidecar(const struct sidecar *sidecar)
 {
-    prefetch(sidecar, offsetof(struct sidecar, guard.latency));
+    prefetch(sidecar, offsetof(struct sidecar, protection.latency));
 }
 
 /* A herd arrives at once, a request to each sidecar. Else arrivals are even, at random sidecars. */
-static void plan_arrival(struct run *run)
+static void schedule_arrival(struct run *run)
 {
     const struct world *world = run->world;
     bool herd = world->scenario == SCENARIO_HERD;
@@ -228,7 +228,7 @@ static bool on_arrival(struct run *run)
     request->run = run;
     request->sidecar = run->next_sidecar;
     if (++run->started < run->total) {
-        plan_arrival(run);
+        schedule_arrival(run);
     }
     request->start_us = now_us;
     request->period = tally_begin(run->tally, now_us);
@@ -236,7 +236,7 @@ static bool on_arrival(struct run *run)
     for (int slot = 0; slot < RETRY_SLOTS; slot++) {
         request->replies[slot].at_us = NEVER_US;
     }
-    retry_init(&request->retry, &run->contender->policy, &request->sidecar->guard,
+    retry_init(&request->retry, &run->contender->policy, &request->sidecar->protection,
                run->contender->facts, on_wake, now_us);
     drive(run, request);
     return true;
@@ -244,7 +244,7 @@ static bool on_arrival(struct run *run)
 
 static bool play(struct run *run, struct progress *progress)
 {
-    plan_arrival(run);
+    schedule_arrival(run);
     void *subject;
     for (int64_t events = 1; agenda_next(&run->agenda, &subject); events++) {
         struct request *request = subject;
@@ -283,7 +283,7 @@ bool traffic_run(const struct contender *contender, struct tally *tally, struct 
     run.server.rng.state = rng_next(&seeds);
     run.jitter.state = rng_next(&seeds);
     run.routing.state = rng_next(&seeds);
-    bool played = sidecars_init(&run.sidecars, (int)world->clients, &contender->policy.guard,
+    bool played = sidecars_init(&run.sidecars, (int)world->clients, &contender->policy.protection,
                                 contender->fleet) &&
                   play(&run, progress);
     while (run.blocks != NULL) {

@@ -1,7 +1,7 @@
 /* Makes one connection to an endpoint: lookup, a race between its addresses, and TLS. */
 #pragma once
 
-#include "io/resolver.h"
+#include "dns/resolver.h"
 #include "io/socket.h"
 #include "stream/stream.h"
 #include "upstream/endpoint.h"

@@ -1,7 +1,7 @@
 /* One server that can be dialed: a replica of a listed upstream, or an unlisted host. */
 #pragma once
 
-#include "io/tls.h"
+#include "tls/tls.h"
 
 #include <stdatomic.h>
 

@@ -74,9 +74,9 @@ static void apply_fleet(struct upstream *upstream, void *context)
     const struct registry *registry = context;
     upstream_lock(upstream);
     if (registry->fleet_connected) {
-        guard_join_fleet(&upstream->guard, registry->fleet_size, loop_now_us());
+        protection_join_fleet(&upstream->protection, registry->fleet_size, loop_now_us());
     } else {
-        guard_leave_fleet(&upstream->guard, registry->fleet_size, loop_now_us());
+        protection_leave_fleet(&upstream->protection, registry->fleet_size, loop_now_us());
     }
     upstream_unlock(upstream);
 }
@@ -89,7 +89,7 @@ static struct upstream *find(struct shelf *shelf, struct str name)
 
 /* `origin` is NULL for a listed one. */
 static struct upstream *add(struct registry *registry, struct str name, const struct origin *origin,
-                            const struct guard_settings *settings)
+                            const struct protection_settings *settings)
 {
     struct shelf *shelf = origin ? &registry->unlisted : &registry->listed;
     struct upstream *upstream = upstream_new(name, settings);
@@ -110,7 +110,7 @@ static struct upstream *add(struct registry *registry, struct str name, const st
 }
 
 struct upstream *registry_pin_listed(struct registry *registry, const char *name,
-                                     const struct guard_settings *settings)
+                                     const struct protection_settings *settings)
 {
     pthread_mutex_lock(&registry->lock);
     struct upstream *upstream = find(&registry->listed, str_from(name));
@@ -133,7 +133,7 @@ static bool make_room(struct shelf *shelf)
 }
 
 struct upstream *registry_pin_unlisted(struct registry *registry, const struct origin *origin,
-                                       const struct guard_settings *settings)
+                                       const struct protection_settings *settings)
 {
     char text[ORIGIN_TEXT_SIZE];
     struct str name = origin_format(origin, text);
@@ -162,7 +162,8 @@ void upstream_unpin(struct upstream *upstream)
     atomic_fetch_sub(&upstream->pins, 1);
 }
 
-void registry_configure_unlisted(struct registry *registry, const struct guard_settings *settings)
+void registry_configure_unlisted(struct registry *registry,
+                                 const struct protection_settings *settings)
 {
     pthread_mutex_lock(&registry->lock);
     LIST_EACH (node, &registry->unlisted.by_use) {

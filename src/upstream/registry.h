@@ -18,16 +18,17 @@ void registry_free(struct registry *registry);
  * memory is short, or when every unlisted upstream in a full table is pinned.
  */
 struct upstream *registry_pin_listed(struct registry *registry, const char *name,
-                                     const struct guard_settings *settings);
+                                     const struct protection_settings *settings);
 struct upstream *registry_pin_unlisted(struct registry *registry, const struct origin *origin,
-                                       const struct guard_settings *settings);
+                                       const struct protection_settings *settings);
 
 /* Adds a pin to an upstream that is pinned already, or is being visited. */
 void upstream_pin(struct upstream *upstream);
 void upstream_unpin(struct upstream *upstream);
 
 /* Gives every unlisted upstream these settings. */
-void registry_configure_unlisted(struct registry *registry, const struct guard_settings *settings);
+void registry_configure_unlisted(struct registry *registry,
+                                 const struct protection_settings *settings);
 
 /* Has every upstream, now and to come, share a fleet's budget or, when not connected, its share. */
 void registry_set_fleet_size(struct registry *registry, int size, bool connected);

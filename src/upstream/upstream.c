@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-struct upstream *upstream_new(struct str name, const struct guard_settings *settings)
+struct upstream *upstream_new(struct str name, const struct protection_settings *settings)
 {
     struct upstream *upstream = calloc(1, sizeof *upstream + name.len + 1);
     if (!upstream) {
@@ -14,7 +14,7 @@ struct upstream *upstream_new(struct str name, const struct guard_settings *sett
     }
     memcpy(upstream->name, name.ptr, name.len);
     pthread_mutex_init(&upstream->lock, NULL);
-    guard_init(&upstream->guard, settings, loop_now_us());
+    protection_init(&upstream->protection, settings, loop_now_us());
     list_init(&upstream->link);
     return upstream;
 }
@@ -25,10 +25,10 @@ void upstream_free(struct upstream *upstream)
     free(upstream);
 }
 
-void upstream_configure(struct upstream *upstream, const struct guard_settings *settings)
+void upstream_configure(struct upstream *upstream, const struct protection_settings *settings)
 {
     upstream_lock(upstream);
-    guard_configure(&upstream->guard, settings, loop_now_us());
+    protection_configure(&upstream->protection, settings, loop_now_us());
     upstream_unlock(upstream);
 }
 
@@ -39,7 +39,7 @@ void upstream_lock(struct upstream *upstream)
 
 void upstream_unlock(struct upstream *upstream)
 {
-    enum breaker_state state = guard_breaker_state(&upstream->guard);
+    enum breaker_state state = protection_breaker_state(&upstream->protection);
     if (state != upstream->logged_breaker) {
         /* Under the lock, so that the lines of two workers keep the order of the changes. */
         upstream->logged_breaker = state;

@@ -4,7 +4,7 @@
 #include "base/table.h"
 #include "http/url.h"
 #include "observe/metrics.h"
-#include "policy/guard.h"
+#include "policy/protection.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -14,7 +14,7 @@ struct upstream {
     struct origin origin; /* of an unlisted one */
 
     pthread_mutex_t lock;
-    struct guard guard;
+    struct protection protection;
     struct tally tally;
     enum breaker_state logged_breaker;
 
@@ -28,11 +28,11 @@ struct upstream {
     char name[]; /* the config's name, or "scheme://host:port" */
 };
 
-struct upstream *upstream_new(struct str name, const struct guard_settings *settings);
+struct upstream *upstream_new(struct str name, const struct protection_settings *settings);
 void upstream_free(struct upstream *upstream);
 
 /* Keeps its tokens, breaker state and waiters. */
-void upstream_configure(struct upstream *upstream, const struct guard_settings *settings);
+void upstream_configure(struct upstream *upstream, const struct protection_settings *settings);
 
 void upstream_lock(struct upstream *upstream);
 

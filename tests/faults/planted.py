@@ -43,7 +43,7 @@ BUGS = [
     Bug(
         ledger.LOOKED_WHOLE,
         "a body whose source failed gets its last chunk",
-        "src/proxy/relay.c",
+        "src/body/relay.c",
         "if (status == STREAM_END)",
         "if (status != STREAM_AGAIN)",
     ),

@@ -7,7 +7,10 @@ from harness import ROOT
 SRC = ROOT / "src"
 
 # The daemon's layers, lowest first. Each may include itself and those before it.
-LAYERS = "base http policy config observe io stream h1 upstream fleet proxy admin daemon".split()
+LAYERS = [
+    *"base http policy config observe tls io dns stream body h1".split(),
+    *"upstream fleet proxy admin daemon cli".split(),
+]
 PURE = LAYERS[: LAYERS.index("config") + 1]
 MAY_INCLUDE = {
     **{layer: LAYERS[: index + 1] for index, layer in enumerate(LAYERS)},

@@ -22,17 +22,17 @@ static const struct policy defaults = {
               .restart_grace_us = 3 * SECOND_US},
     .backoff = {.base_us = 100 * MS, .throttled_base_us = 500 * MS, .max_us = 30 * SECOND_US},
     .timeouts = {.attempt_us = 60 * SECOND_US, .total_us = 180 * SECOND_US},
-    .guard.budget = {.enabled = true, .ratio = 0.1, .min_per_second = 1, .burst = 100},
-    .guard.breaker = {.enabled = true,
-                      .consecutive_failures = 20,
-                      .failure_ratio = 0.8,
-                      .min_requests = 20,
-                      .window_us = 10 * SECOND_US,
-                      .open_us = SECOND_US,
-                      .max_open_us = 30 * SECOND_US,
-                      .probes = 1},
-    .guard.throttle = {.k = 2, .window_us = 30 * SECOND_US},
-    .guard.limits = {.max_concurrent = 1024, .max_waiting = 16384},
+    .protection.budget = {.enabled = true, .ratio = 0.1, .min_per_second = 1, .burst = 100},
+    .protection.breaker = {.enabled = true,
+                           .consecutive_failures = 20,
+                           .failure_ratio = 0.8,
+                           .min_requests = 20,
+                           .window_us = 10 * SECOND_US,
+                           .open_us = SECOND_US,
+                           .max_open_us = 30 * SECOND_US,
+                           .probes = 1},
+    .protection.throttle = {.k = 2, .window_us = 30 * SECOND_US},
+    .protection.limits = {.max_concurrent = 1024, .max_waiting = 16384},
 };
 
 static struct call *call_at(struct list *node)
@@ -53,17 +53,17 @@ void world_init(void)
     }
     world.rng.state = 1;
     world.now_us = 1000 * SECOND_US;
-    world_restart_guard();
+    world_restart_protection();
 }
 
-void world_restart_guard(void)
+void world_restart_protection(void)
 {
-    guard_init(&world.guard, &world.policy.guard, world.now_us);
+    protection_init(&world.protection, &world.policy.protection, world.now_us);
 }
 
-struct guard_view view(void)
+struct protection_view view(void)
 {
-    return guard_view(&world.guard, world.now_us);
+    return protection_view(&world.protection, world.now_us);
 }
 
 static void on_send(struct call *call, struct retry_action action)
@@ -156,7 +156,7 @@ struct call *call_start(struct request_facts facts)
         abort();
     }
     list_append(&world.calls, &call->link);
-    retry_init(&call->retry, &world.policy, &world.guard, facts, on_wake, world.now_us);
+    retry_init(&call->retry, &world.policy, &world.protection, facts, on_wake, world.now_us);
     call_run(call);
     return call;
 }

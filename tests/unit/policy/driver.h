@@ -9,7 +9,7 @@
 /* One upstream. world_init gives it the default settings, but for a fixed backoff of 100 ms. */
 struct world {
     struct policy policy;
-    struct guard guard;
+    struct protection protection;
     struct rng rng;
     int64_t now_us;
     struct list calls;
@@ -37,8 +37,8 @@ extern const struct result REFUSED, RESET, STALE;
 
 void world_init(void);
 
-/* Starts the guard afresh with the settings in world.policy. */
-void world_restart_guard(void);
+/* Starts the protection afresh with the settings in world.policy. */
+void world_restart_protection(void);
 
 /* Moves the clock, and runs every machine at each time that it asked for. */
 void pass(int64_t span_us);
@@ -46,7 +46,7 @@ void pass(int64_t span_us);
 /* Runs those that were woken or whose time has come. */
 void settle(void);
 
-struct guard_view view(void);
+struct protection_view view(void);
 
 /* world_init frees whatever calls are left. */
 struct call *call_start(struct request_facts facts);

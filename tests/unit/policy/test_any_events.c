@@ -1,7 +1,7 @@
 /*
  * Random settings and random events, for several requests at once. Whatever happens, nothing unsafe
- * is sent twice, limits and the budget's bound hold, every request ends, and the guard is left with
- * nothing held.
+ * is sent twice, limits and the budget's bound hold, every request ends, and the protection is left
+ * with nothing held.
  */
 #include "driver.h"
 
@@ -90,7 +90,7 @@ static void progress(struct record *record, int slot)
         record->may_have_run = result.advice != ADVICE_RETRY && !retry->facts.listed_method;
     }
     if (result_is_success(&result, &world.policy.retry)) {
-        const struct budget_settings *budget = &world.policy.guard.budget;
+        const struct budget_settings *budget = &world.policy.protection.budget;
         books.income += budget->ratio + (budget->refund && retry->slots[slot].number > 0);
     }
     record->live[slot] = false;
@@ -114,22 +114,22 @@ static void disturb_client(struct record *record)
     }
 }
 
-static void disturb_guard(void)
+static void disturb_protection(void)
 {
     int kind = roll(12);
     if (kind < 2) {
-        guard_join_fleet(&world.guard, 1 + roll(3), world.now_us);
+        protection_join_fleet(&world.protection, 1 + roll(3), world.now_us);
     } else if (kind == 2) {
-        guard_leave_fleet(&world.guard, roll(3), world.now_us);
+        protection_leave_fleet(&world.protection, roll(3), world.now_us);
     } else if (kind == 3) {
-        world.policy.guard.breaker.enabled = roll(4) > 0;
-        world.policy.guard.breaker.probes = 1 + roll(2);
-        guard_configure(&world.guard, &world.policy.guard, world.now_us);
+        world.policy.protection.breaker.enabled = roll(4) > 0;
+        world.policy.protection.breaker.probes = 1 + roll(2);
+        protection_configure(&world.protection, &world.policy.protection, world.now_us);
     } else {
-        int wanted = guard_take_order(&world.guard).wanted;
+        int wanted = protection_take_order(&world.protection).wanted;
         int granted = roll(wanted + 1);
         books.income += granted;
-        guard_fill_order(&world.guard, wanted, granted, world.now_us);
+        protection_fill_order(&world.protection, wanted, granted, world.now_us);
     }
 }
 
@@ -154,7 +154,7 @@ static void step(void)
     if (kind == 0) {
         pass(roll(150) * MS);
     } else if (kind == 1) {
-        disturb_guard();
+        disturb_protection();
     } else if (record->call->ended) {
         end_or_resume(record);
     } else if (kind == 2) {
@@ -177,15 +177,15 @@ static void choose_settings(void)
     policy->timeouts.attempt_us = (50 + roll(500)) * MS;
     policy->timeouts.total_us = (100 + roll(3000)) * MS;
     policy->hedge.after_us = roll(3) * (20 * MS);
-    policy->guard.budget.burst = roll(20);
-    policy->guard.budget.min_per_second = roll(3) * roll(10);
-    policy->guard.budget.refund = roll(2) == 0;
-    policy->guard.breaker.consecutive_failures = 2 + roll(10);
-    policy->guard.breaker.open_us = policy->guard.breaker.max_open_us = 100 * MS;
-    policy->guard.throttle.enabled = roll(4) == 0;
-    policy->guard.limits.max_concurrent = 1 + roll(12);
-    policy->guard.limits.max_waiting = roll(CALLS + 1);
-    world_restart_guard();
+    policy->protection.budget.burst = roll(20);
+    policy->protection.budget.min_per_second = roll(3) * roll(10);
+    policy->protection.budget.refund = roll(2) == 0;
+    policy->protection.breaker.consecutive_failures = 2 + roll(10);
+    policy->protection.breaker.open_us = policy->protection.breaker.max_open_us = 100 * MS;
+    policy->protection.throttle.enabled = roll(4) == 0;
+    policy->protection.limits.max_concurrent = 1 + roll(12);
+    policy->protection.limits.max_waiting = roll(CALLS + 1);
+    world_restart_protection();
 }
 
 /* Left alone, each must end by its own timers; only a resumed one has no deadline. */
@@ -203,13 +203,13 @@ static void let_all_end(void)
     }
 }
 
-static void require_nothing_held(const struct guard *guard)
+static void require_nothing_held(const struct protection *protection)
 {
-    REQUIRE(guard->bulkhead.active == 0 && guard->bulkhead.waiting == 0);
-    REQUIRE(list_is_empty(&guard->bulkhead.queue));
-    REQUIRE(guard->grace.count == 0 && list_is_empty(&guard->grace.queue));
-    REQUIRE(guard->budget.queued == 0 && list_is_empty(&guard->budget.queue));
-    REQUIRE(guard->breaker.probes_started == guard->breaker.probes_passed);
+    REQUIRE(protection->bulkhead.active == 0 && protection->bulkhead.waiting == 0);
+    REQUIRE(list_is_empty(&protection->bulkhead.queue));
+    REQUIRE(protection->grace.count == 0 && list_is_empty(&protection->grace.queue));
+    REQUIRE(protection->budget.queued == 0 && list_is_empty(&protection->budget.queue));
+    REQUIRE(protection->breaker.probes_started == protection->breaker.probes_passed);
 }
 
 START_TEST(no_sequence_of_events_breaks_a_promise)
@@ -217,7 +217,7 @@ START_TEST(no_sequence_of_events_breaks_a_promise)
     dice.state = _i;
     for (int round = 0; round < 100; round++) {
         choose_settings();
-        const struct budget_settings *budget = &world.policy.guard.budget;
+        const struct budget_settings *budget = &world.policy.protection.budget;
         int64_t began_us = world.now_us;
         books.income = budget->burst;
         books.spent = 0;
@@ -228,11 +228,11 @@ START_TEST(no_sequence_of_events_breaks_a_promise)
             step();
             double seconds = (double)(world.now_us - began_us) / SECOND_US;
             REQUIRE(books.spent <= books.income + budget->min_per_second * seconds + 1e-6);
-            REQUIRE(view().active <= world.policy.guard.limits.max_concurrent);
-            REQUIRE(view().waiting <= world.policy.guard.limits.max_waiting);
+            REQUIRE(view().active <= world.policy.protection.limits.max_concurrent);
+            REQUIRE(view().waiting <= world.policy.protection.limits.max_waiting);
         }
         let_all_end();
-        require_nothing_held(&world.guard);
+        require_nothing_held(&world.protection);
     }
 }
 END_TEST

@@ -4,8 +4,8 @@
 static void configure(int consecutive_failures, int max_retries)
 {
     world.policy.retry.max_retries = max_retries;
-    world.policy.guard.breaker.consecutive_failures = consecutive_failures;
-    world_restart_guard();
+    world.policy.protection.breaker.consecutive_failures = consecutive_failures;
+    world_restart_protection();
 }
 
 static void answer(int count, int code)
@@ -32,9 +32,9 @@ START_TEST(a_run_of_failures_opens_it_and_a_429_is_none)
     answer(2, 500);
     answer(5, 429);
     answer(2, 503);
-    ck_assert_int_eq(guard_breaker_state(&world.guard), BREAKER_CLOSED);
+    ck_assert_int_eq(protection_breaker_state(&world.protection), BREAKER_CLOSED);
     answer(1, 503);
-    ck_assert_int_eq(guard_breaker_state(&world.guard), BREAKER_OPEN);
+    ck_assert_int_eq(protection_breaker_state(&world.protection), BREAKER_OPEN);
     ck_assert_int_ge(call_start(GET)->end.delay_us, view().breaker_wait_us);
 }
 END_TEST
@@ -88,7 +88,7 @@ END_TEST
 
 START_TEST(every_probe_must_pass_and_a_cancelled_one_is_replaced)
 {
-    world.policy.guard.breaker.probes = 2;
+    world.policy.protection.breaker.probes = 2;
     configure(1, 0);
     struct call *earlier = call_start(GET);
     answer(1, 503);
@@ -106,15 +106,15 @@ END_TEST
 
 START_TEST(a_reload_keeps_it_open_unless_it_is_turned_off)
 {
-    world.policy.guard.breaker.open_us = 20 * SECOND_US;
+    world.policy.protection.breaker.open_us = 20 * SECOND_US;
     configure(1, 0);
     answer(1, 503);
-    struct guard_settings settings = world.policy.guard;
+    struct protection_settings settings = world.policy.protection;
     settings.breaker.open_us = settings.breaker.max_open_us = SECOND_US;
-    guard_configure(&world.guard, &settings, world.now_us);
+    protection_configure(&world.protection, &settings, world.now_us);
     ck_assert_int_eq(view().breaker_wait_us, SECOND_US);
     settings.breaker.enabled = false;
-    guard_configure(&world.guard, &settings, world.now_us);
+    protection_configure(&world.protection, &settings, world.now_us);
     answer(50, 503);
     ck_assert_int_eq(view().breaker, BREAKER_CLOSED);
 }

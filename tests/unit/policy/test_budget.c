@@ -5,10 +5,10 @@
 
 static void configure(int burst, double min_per_second)
 {
-    world.policy.guard.breaker.enabled = false;
-    world.policy.guard.budget.burst = burst;
-    world.policy.guard.budget.min_per_second = min_per_second;
-    world_restart_guard();
+    world.policy.protection.breaker.enabled = false;
+    world.policy.protection.budget.burst = burst;
+    world.policy.protection.budget.min_per_second = min_per_second;
+    world_restart_protection();
 }
 
 static bool gets_a_retry(void)
@@ -51,7 +51,7 @@ END_TEST
 
 START_TEST(a_refund_returns_the_token_of_a_retry_that_succeeds)
 {
-    world.policy.guard.budget.refund = _i;
+    world.policy.protection.budget.refund = _i;
     configure(10, 0);
     drain();
     succeed(10);
@@ -77,8 +77,8 @@ END_TEST
 START_TEST(the_bound_holds_over_every_period)
 {
     struct rng rng = {_i};
-    const struct budget_settings *settings = &world.policy.guard.budget;
-    world.policy.guard.budget.ratio = rng_unit(&rng) / 2;
+    const struct budget_settings *settings = &world.policy.protection.budget;
+    world.policy.protection.budget.ratio = rng_unit(&rng) / 2;
     int burst = (int)rng_between(&rng, 1, 30);
     configure(burst, _i % 2 == 0 ? 0 : 5 * rng_unit(&rng));
     double excess = 0;
@@ -106,7 +106,7 @@ END_TEST
 static void join(int burst, int fleet_size)
 {
     configure(burst, 0);
-    guard_join_fleet(&world.guard, fleet_size, world.now_us);
+    protection_join_fleet(&world.protection, fleet_size, world.now_us);
 }
 
 START_TEST(the_fleet_serves_the_oldest_and_its_refusal_is_remembered)
@@ -118,14 +118,14 @@ START_TEST(the_fleet_serves_the_oldest_and_its_refusal_is_remembered)
     struct call *older = call_with(GET, status(503));
     struct call *younger = call_with(GET, status(503));
     ck_assert(older->asks == 1 && older->busy[0]);
-    struct fleet_order order = guard_take_order(&world.guard);
+    struct fleet_order order = protection_take_order(&world.protection);
     ck_assert_int_eq(order.wanted, 2);
     ck_assert_double_eq_tol(order.earned, 0.5, 1e-9);
     ck_assert_int_eq(order.first_earned_us, world.now_us - 300 * MS);
     ck_assert_int_eq(order.last_earned_us, world.now_us);
-    ck_assert_int_eq(guard_take_order(&world.guard).wanted, 0);
-    guard_fill_order(&world.guard, 2, 1, world.now_us);
-    guard_note_fleet_tokens(&world.guard, 0.5, world.now_us);
+    ck_assert_int_eq(protection_take_order(&world.protection).wanted, 0);
+    protection_fill_order(&world.protection, 2, 1, world.now_us);
+    protection_note_fleet_tokens(&world.protection, 0.5, world.now_us);
     settle();
     ck_assert(older->retry.retries == 1 && view().tokens == 0.5);
     ASSERT_END(younger, RETRY_COMMIT, 1, STOP_BUDGET);
@@ -151,9 +151,9 @@ static int outwait_fleet(int count)
 START_TEST(a_slow_fleet_leaves_a_share_of_what_it_last_held)
 {
     join(12, 4);
-    guard_note_fleet_tokens(&world.guard, 4 * _i, world.now_us);
+    protection_note_fleet_tokens(&world.protection, 4 * _i, world.now_us);
     ck_assert_int_eq(outwait_fleet(5), _i);
-    guard_leave_fleet(&world.guard, 4, world.now_us);
+    protection_leave_fleet(&world.protection, 4, world.now_us);
     ck_assert_int_eq(drain(), 3 - _i);
 }
 END_TEST
@@ -162,7 +162,7 @@ START_TEST(late_tokens_repay_the_reserve_and_two_more_are_kept)
 {
     join(12, 4);
     ck_assert_int_eq(outwait_fleet(3), 3);
-    guard_fill_order(&world.guard, 3 + _i, 3 + _i, world.now_us);
+    protection_fill_order(&world.protection, 3 + _i, 3 + _i, world.now_us);
     ck_assert_int_eq(drain(), _i < 2 ? _i : 2);
     ck_assert_int_eq(outwait_fleet(5), 3);
 }
@@ -172,14 +172,14 @@ START_TEST(flapping_does_not_refill_the_share_but_a_quiet_minute_does)
 {
     join(40, 4);
     struct call *waiting = call_with(GET, status(503));
-    guard_leave_fleet(&world.guard, 4, world.now_us);
+    protection_leave_fleet(&world.protection, 4, world.now_us);
     settle();
     ck_assert_int_eq(waiting->retry.retries, 1);
     ck_assert_int_eq(drain(), 9);
     for (int seconds = 1; seconds < 70; seconds += 4) {
-        guard_join_fleet(&world.guard, 1, world.now_us);
+        protection_join_fleet(&world.protection, 1, world.now_us);
         pass(seconds * SECOND_US);
-        guard_leave_fleet(&world.guard, 4, world.now_us);
+        protection_leave_fleet(&world.protection, 4, world.now_us);
         ck_assert_int_eq(drain(), seconds < 60 ? 0 : 10);
     }
 }
@@ -188,7 +188,7 @@ END_TEST
 START_TEST(a_share_below_one_token_can_still_be_saved_up)
 {
     configure(100, 50);
-    guard_leave_fleet(&world.guard, 500, world.now_us);
+    protection_leave_fleet(&world.protection, 500, world.now_us);
     ck_assert_int_eq(drain(), 0);
     succeed(8);
     ck_assert_int_eq(drain(), 1);

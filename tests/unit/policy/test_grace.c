@@ -25,8 +25,8 @@ static void wait_out_restart(int count)
 {
     listening = false;
     dials = 0;
-    world.policy.guard.limits.max_concurrent = MOST_CALLS;
-    world_restart_guard();
+    world.policy.protection.limits.max_concurrent = MOST_CALLS;
+    world_restart_protection();
     for (int i = 0; i < count; i++) {
         calls[i] = i == 0 ? call_with(POST, REFUSED) : call_start(POST);
         REQUIRE(calls[i]->sends == (i == 0));
@@ -108,7 +108,7 @@ END_TEST
 START_TEST(the_deadline_and_max_waiting_apply)
 {
     world.policy.timeouts.total_us = 250 * MS;
-    world.policy.guard.limits.max_waiting = 2;
+    world.policy.protection.limits.max_waiting = 2;
     wait_out_restart(3);
     ASSERT_END(calls[2], RETRY_FAIL, 0, STOP_OVERLOADED);
     pass(250 * MS);

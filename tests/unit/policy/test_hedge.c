@@ -108,10 +108,10 @@ END_TEST
 
 START_TEST(a_hedge_needs_a_token_a_place_and_a_closed_breaker)
 {
-    world.policy.guard.budget.burst = _i == 0 ? 0 : 10;
-    world.policy.guard.limits.max_concurrent = _i == 1 ? 1 : 10;
-    world.policy.guard.breaker.consecutive_failures = _i == 2 ? 1 : 10;
-    world_restart_guard();
+    world.policy.protection.budget.burst = _i == 0 ? 0 : 10;
+    world.policy.protection.limits.max_concurrent = _i == 1 ? 1 : 10;
+    world.policy.protection.breaker.consecutive_failures = _i == 2 ? 1 : 10;
+    world_restart_protection();
     call_free(call_with(GET, status(500)));
     pass(SECOND_US);
     ck_assert_int_eq(hedged(GET)->sends, _i == 3 ? 2 : 1);
@@ -134,10 +134,11 @@ END_TEST
 
 START_TEST(a_hedge_can_be_paid_by_the_fleet)
 {
-    guard_join_fleet(&world.guard, 2, world.now_us);
+    protection_join_fleet(&world.protection, 2, world.now_us);
     struct call *call = hedged(GET);
     ck_assert(call->asks == 1 && call->sends == 1);
-    guard_fill_order(&world.guard, guard_take_order(&world.guard).wanted, 1, world.now_us);
+    protection_fill_order(&world.protection, protection_take_order(&world.protection).wanted, 1,
+                          world.now_us);
     settle();
     ck_assert_int_eq(call->sends, 2);
 }

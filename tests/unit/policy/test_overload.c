@@ -4,14 +4,14 @@
 static void enable_throttle(void)
 {
     world.policy.retry.max_retries = 0;
-    world.policy.guard.throttle.enabled = true;
-    world_restart_guard();
+    world.policy.protection.throttle.enabled = true;
+    world_restart_protection();
 }
 
 START_TEST(the_bulkhead_queues_in_order_then_refuses)
 {
-    world.policy.guard.limits = (struct limit_settings){.max_concurrent = 1, .max_waiting = 2};
-    world_restart_guard();
+    world.policy.protection.limits = (struct limit_settings){.max_concurrent = 1, .max_waiting = 2};
+    world_restart_protection();
     struct call *calls[] = {call_start(GET), NULL, NULL};
     calls[1] = call_start(GET);
     calls[2] = call_start(GET);
@@ -22,8 +22,8 @@ START_TEST(the_bulkhead_queues_in_order_then_refuses)
     retry_fini(&calls[0]->retry);
     settle();
     ck_assert(calls[1]->sends == 1 && calls[2]->sends == 0);
-    world.policy.guard.limits.max_concurrent = 2;
-    guard_configure(&world.guard, &world.policy.guard, world.now_us);
+    world.policy.protection.limits.max_concurrent = 2;
+    protection_configure(&world.protection, &world.policy.protection, world.now_us);
     settle();
     ck_assert(calls[2]->sends == 1 && view().waiting == 0);
 }
@@ -52,8 +52,8 @@ END_TEST
 
 START_TEST(a_place_granted_to_a_request_that_leaves_goes_to_the_next)
 {
-    world.policy.guard.limits.max_concurrent = 1;
-    world_restart_guard();
+    world.policy.protection.limits.max_concurrent = 1;
+    world_restart_protection();
     struct call *first = call_start(GET);
     struct call *second = call_start(GET);
     struct call *third = call_start(GET);
@@ -70,11 +70,11 @@ START_TEST(the_chance_of_refusal_follows_the_formula)
     const int successes = 10 * _i;
     enable_throttle();
     for (int i = 0; i < 99; i++) {
-        throttle_record(&world.guard.throttle, true, i < successes, world.now_us);
+        throttle_record(&world.protection.throttle, true, i < successes, world.now_us);
     }
     int refused = 0;
     for (int i = 0; i < trials; i++) {
-        struct throttle copy = world.guard.throttle;
+        struct throttle copy = world.protection.throttle;
         refused += throttle_refuses(&copy, world.now_us, &world.rng);
     }
     double chance = successes < 50 ? (99 - 2.0 * successes) / 100 : 0;

@@ -35,9 +35,9 @@ START_TEST(the_first_test_that_fails_is_the_stop_reason)
     world.policy.retry.max_retries = stop <= STOP_MAX_RETRIES ? 0 : 1;
     world.policy.retry.max_retry_after_us = stop <= STOP_RETRY_AFTER ? MS : SECOND_US;
     world.policy.timeouts.total_us = stop <= STOP_DEADLINE ? SECOND_US : NEVER_US;
-    world.policy.guard.breaker.consecutive_failures = stop <= STOP_BREAKER_OPEN ? 1 : 2;
-    world.policy.guard.budget.burst = 0;
-    world_restart_guard();
+    world.policy.protection.breaker.consecutive_failures = stop <= STOP_BREAKER_OPEN ? 1 : 2;
+    world.policy.protection.budget.burst = 0;
+    world_restart_protection();
     struct call *call = call_start(stop <= STOP_NOT_IDEMPOTENT ? POST : PUT);
     if (stop <= STOP_BODY_TOO_LARGE) {
         retry_on_body_lost(&call->retry);
@@ -157,8 +157,8 @@ END_TEST
 
 START_TEST(the_deadline_ends_an_attempt_without_blaming_the_upstream)
 {
-    world.policy.guard.breaker.consecutive_failures = 1;
-    world_restart_guard();
+    world.policy.protection.breaker.consecutive_failures = 1;
+    world_restart_protection();
     struct request_facts facts = PUT;
     facts.timeout_us = 800 * MS;
     struct call *call = call_start(facts);
@@ -232,8 +232,8 @@ END_TEST
 
 START_TEST(a_probe_that_waits_for_its_client_makes_way_and_still_counts)
 {
-    world.policy.guard.breaker.consecutive_failures = 1;
-    world_restart_guard();
+    world.policy.protection.breaker.consecutive_failures = 1;
+    world_restart_protection();
     call_free(call_with(POST, status(500)));
     pass(SECOND_US);
     struct call *slow = call_start(POST);

@@ -1,0 +1,143 @@
+/* The one loop that every body and every tunnel passes through: by splice where it can. */
+#include "body/relay.h"
+
+#include <sys/param.h>
+
+/* What one turn may move. A small piece counts for more, since it costs a call all the same. */
+enum {
+    TURN_BYTES = 1536 * 1024,
+    MIN_PIECE_BYTES = 2048,
+};
+
+void relay_init(struct relay *relay, struct stream *source, struct stream *sink,
+                struct pipe_pool *pipes)
+{
+    *relay = (struct relay){.sink = sink, .pipes = pipes};
+    relay_continue(relay, source);
+}
+
+void relay_continue(struct relay *relay, struct stream *source)
+{
+    relay->source = source;
+    relay->moved_us = loop_now_us();
+    relay->flow = FLOW_STARVED;
+}
+
+void relay_fini(struct relay *relay)
+{
+    if (relay->pipe) {
+        pipe_give_back(relay->pipes, relay->pipe);
+        relay->pipe = NULL;
+    }
+}
+
+static enum flow flow_after_sink(enum stream_status status, enum flow when_done)
+{
+    if (status == STREAM_OK) {
+        return when_done;
+    }
+    return status == STREAM_AGAIN ? FLOW_BLOCKED : FLOW_SINK_FAILED;
+}
+
+/* Each step returns true when it moved bytes, and otherwise sets `flow`. */
+
+static bool stop_at_source(struct relay *relay, enum stream_status status)
+{
+    struct stream *sink = relay->sink;
+    relay_fini(relay);
+    if (status == STREAM_END) {
+        status = sink->ops->write_end(sink, relay->source->trailers);
+        relay->flow = flow_after_sink(status, FLOW_ENDED);
+    } else if (status == STREAM_AGAIN) {
+        relay->flow = flow_after_sink(sink->ops->flush(sink), FLOW_STARVED);
+    } else {
+        relay->flow = FLOW_SOURCE_FAILED;
+    }
+    return false;
+}
+
+static bool stop_at_sink(struct relay *relay, enum stream_status status)
+{
+    relay->flow = flow_after_sink(status, FLOW_BLOCKED);
+    return false;
+}
+
+static bool empty_pipe(struct relay *relay)
+{
+    enum stream_status status = relay->sink->ops->splice_out(relay->sink, relay->pipe);
+    return status == STREAM_OK || stop_at_sink(relay, status);
+}
+
+static bool fill_pipe(struct relay *relay)
+{
+    enum stream_status status = relay->source->ops->splice_in(relay->source, relay->pipe);
+    relay->moved += (int64_t)relay->pipe->bytes;
+    return status == STREAM_OK || stop_at_source(relay, status);
+}
+
+static bool copy(struct relay *relay)
+{
+    struct str data;
+    enum stream_status status = relay->source->ops->peek(relay->source, &data);
+    if (status != STREAM_OK) {
+        return stop_at_source(relay, status);
+    }
+    size_t taken = 0;
+    status = relay->sink->ops->write(relay->sink, data, &taken);
+    if (status != STREAM_OK) {
+        return stop_at_sink(relay, status);
+    }
+    relay->source->ops->consume(relay->source, taken);
+    relay->moved += (int64_t)taken;
+    return true;
+}
+
+static bool ready_to_splice(struct relay *relay)
+{
+    if (!relay->source->ops->can_splice_in(relay->source) ||
+        !relay->sink->ops->can_splice_out(relay->sink)) {
+        return false;
+    }
+    if (!relay->pipe) {
+        relay->pipe = pipe_take(relay->pipes);
+    }
+    return relay->pipe != NULL;
+}
+
+static bool step(struct relay *relay)
+{
+    if (relay->pipe && relay->pipe->bytes > 0) {
+        return empty_pipe(relay);
+    }
+    return ready_to_splice(relay) ? fill_pipe(relay) : copy(relay);
+}
+
+enum flow relay_pump(struct relay *relay, struct task *owner)
+{
+    if (relay->flow != FLOW_STARVED && relay->flow != FLOW_BLOCKED) {
+        return relay->flow;
+    }
+    for (int64_t spent = 0; spent < TURN_BYTES;) {
+        int64_t before = relay->moved;
+        if (!step(relay)) {
+            return relay->flow;
+        }
+        relay->moved_us = loop_now_us();
+        spent += MAX(relay->moved - before, MIN_PIECE_BYTES);
+    }
+    task_yield(owner);
+    relay->flow = FLOW_BLOCKED;
+    return relay->flow;
+}
+
+enum flow relay_drain(struct relay *relay, struct task *owner)
+{
+    if (relay_pump(relay, owner) != FLOW_ENDED) {
+        return relay->flow;
+    }
+    enum flow flow = flow_after_sink(relay->sink->ops->flush(relay->sink), FLOW_ENDED);
+    if (flow == FLOW_SINK_FAILED) {
+        relay->flow = flow;
+    }
+    return flow;
+}

@@ -1,0 +1,38 @@
+/* A request's body as it comes from the client, kept so that each attempt can read all of it. */
+#pragma once
+
+#include "body/replay.h"
+#include "stream/stream.h"
+
+struct upload {
+    struct stream *client;
+    const struct process_settings *limits;
+    struct replay kept;
+    int64_t declared; /* the head's body_length */
+    int64_t room;     /* how much more may be kept */
+    bool expecting;   /* the client waits for a 100, and has sent none of the body */
+    bool ended;
+    bool failed; /* the client's stream says why */
+    bool lost;   /* a byte went out without being kept, so only that attempt can go on */
+};
+
+/* One attempt's place in the body. It is a stream that can only be read, as a relay's source. */
+struct cursor {
+    struct stream stream;
+    struct upload *upload;
+    int64_t offset;
+};
+
+void upload_init(struct upload *upload, struct stream *client, const struct head *request,
+                 int64_t max_body, const struct process_settings *limits);
+
+/* Frees what is kept. No cursor may read afterwards. */
+void upload_fini(struct upload *upload);
+
+/* Takes in as much as can be kept, while no attempt is reading. */
+void upload_gather(struct upload *upload, struct task *owner);
+
+/* No attempt will follow, so what comes from here on is not kept. */
+void upload_stop_keeping(struct upload *upload);
+
+void cursor_init(struct cursor *cursor, struct upload *upload);

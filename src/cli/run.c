@@ -1,0 +1,183 @@
+/* The main thread of a running retryd: signals, the drain's deadline and the watchdog. */
+#include "cli/commands.h"
+
+#include "daemon/daemon.h"
+#include "daemon/systemd.h"
+#include "observe/log.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+struct control {
+    struct task task;
+    struct doorbell idle;
+    struct event signals;
+    int signal_fd;
+    struct daemon daemon;
+    int64_t watchdog_at_us;
+    int64_t stop_at_us;
+    bool draining;
+    bool stopped;
+};
+
+static void reload(struct control *control)
+{
+    struct error error;
+    systemd_notify("RELOADING=1");
+    if (daemon_reload(&control->daemon, &error)) {
+        metric_add(METRIC_RELOADS, 1);
+        log_write(LEVEL_INFO, "reloaded", NULL, 0);
+    } else {
+        metric_add(METRIC_RELOAD_FAILURES, 1);
+        LOG(LEVEL_ERROR, "reload failed", LOG_TEXT("cause", error.text));
+    }
+    systemd_notify("READY=1");
+}
+
+static void drain(struct control *control)
+{
+    int64_t timeout_us = control->daemon.snapshot->config->process.drain_timeout_us;
+    systemd_notify("STOPPING=1");
+    control->draining = true;
+    control->stop_at_us = loop_now_us() + timeout_us;
+    daemon_drain(&control->daemon);
+    LOG(LEVEL_INFO, "draining", LOG_NUMBER("connections", metric_get(METRIC_CLIENT_CONNECTIONS)));
+}
+
+static void take_signals(struct control *control)
+{
+    struct signalfd_siginfo signal;
+    while (read(control->signal_fd, &signal, sizeof signal) == sizeof signal) {
+        if (!control->draining) {
+            (signal.ssi_signo == SIGHUP ? reload : drain)(control);
+        } else if (signal.ssi_signo == SIGINT) {
+            /* Someone at a terminal does not want to wait. Supervisors may repeat a SIGTERM. */
+            control->stop_at_us = 0;
+        }
+    }
+}
+
+/* A stuck worker holds this up, which is what the watchdog is there to see. */
+static void feed_watchdog(struct control *control)
+{
+    if (loop_now_us() >= control->watchdog_at_us) {
+        daemon_ping(&control->daemon);
+        systemd_notify("WATCHDOG=1");
+        control->watchdog_at_us = loop_now_us() + systemd_watchdog_period_us();
+    }
+    task_wake_at(&control->task, control->watchdog_at_us);
+}
+
+static void tend(struct task *task)
+{
+    struct control *control = CONTAINER_OF(task, struct control, task);
+    take_signals(control);
+    feed_watchdog(control);
+    if (control->draining) {
+        control->stopped = daemon_is_idle(&control->daemon) || loop_now_us() >= control->stop_at_us;
+        task_wake_at(task, control->stop_at_us);
+    }
+}
+
+static void on_signal(evutil_socket_t fd, short events, void *context)
+{
+    (void)fd;
+    (void)events;
+    task_wake(context);
+}
+
+/* Before any thread starts, so that all of them inherit the mask. */
+static int open_signals(void)
+{
+    sigset_t handled;
+    sigemptyset(&handled);
+    sigaddset(&handled, SIGHUP);
+    sigaddset(&handled, SIGINT);
+    sigaddset(&handled, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &handled, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    return signalfd(-1, &handled, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+/* The usual soft limit of 1,024 is there for select(), and far below process.max_connections. */
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+/* By default glibc hands back any 128 KiB that fall free, and the next few requests fault it in. */
+static void keep_spare_memory(void)
+{
+#ifdef M_TRIM_THRESHOLD
+    mallopt(M_TRIM_THRESHOLD, 4 << 20);
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
+#endif
+}
+
+static void serve_until_stopped(struct control *control)
+{
+    systemd_notify("READY=1");
+    control->watchdog_at_us = loop_now_us() + systemd_watchdog_period_us();
+    task_wake(&control->task);
+    while (!control->stopped) {
+        loop_turn();
+    }
+    if (!daemon_is_idle(&control->daemon)) {
+        LOG(LEVEL_WARN, "drain cut short",
+            LOG_NUMBER("connections", metric_get(METRIC_CLIENT_CONNECTIONS)));
+    }
+}
+
+static int run_daemon(const struct config_source *source, int signal_fd, struct error *error)
+{
+    struct control control = {.signal_fd = signal_fd};
+    task_init(&control.task, tend);
+    doorbell_init(&control.idle, &control.task);
+    event_assign(&control.signals, loop_base(), signal_fd, EV_READ | EV_PERSIST, on_signal,
+                 &control.task);
+    if (event_add(&control.signals, NULL) != 0) {
+        error_set(error, "cannot watch for signals: %s", strerror(errno));
+        return EXIT_RUNTIME;
+    }
+    int status = daemon_start(&control.daemon, source, &control.idle, error);
+    if (status == EXIT_OK) {
+        serve_until_stopped(&control);
+    }
+    daemon_fini(&control.daemon);
+    event_del(&control.signals);
+    doorbell_fini(&control.idle);
+    task_fini(&control.task);
+    return status;
+}
+
+int command_run(const struct config_source *source)
+{
+    struct error error;
+    int status = EXIT_RUNTIME;
+    raise_descriptor_limit();
+    keep_spare_memory();
+    int signal_fd = open_signals();
+    struct loop *loop = signal_fd >= 0 ? loop_new() : NULL;
+    if (loop) {
+        loop_enter(loop);
+        status = run_daemon(source, signal_fd, &error);
+    } else {
+        error_set(&error, "cannot start: %s", strerror(errno));
+    }
+    if (status != EXIT_OK) {
+        fprintf(stderr, "%s%s\n", status == EXIT_USAGE ? "" : "retryd: ", error.text);
+    }
+    loop_free(loop);
+    close(signal_fd);
+    return status;
+}

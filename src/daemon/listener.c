@@ -1,0 +1,70 @@
+/* Admits clients by their address, and joins the wire protocol to the proxy. */
+#include "daemon/listener.h"
+
+#include <stdlib.h>
+
+static void on_client(struct acceptor *acceptor, int fd, const struct address *peer, bool exhausted)
+{
+    struct listener *listener = CONTAINER_OF(acceptor, struct listener, acceptor);
+    if (exhausted) {
+        h1_server_refuse(&listener->server, fd, REFUSAL_SHORTAGE);
+        pool_close_idle(&listener->intake.proxy->pool);
+    } else if (peer->any.sa_family != AF_UNIX &&
+               !cidr_list_contains(&listener->intake.listener->allow_clients, peer)) {
+        h1_server_refuse(&listener->server, fd, REFUSAL_CLIENT_DENIED);
+    } else {
+        h1_server_accept(&listener->server, fd, address_is_loopback(peer));
+    }
+}
+
+struct listener *listener_new(const struct port *port, struct proxy *proxy)
+{
+    struct listener *listener = calloc(1, sizeof *listener);
+    if (listener) {
+        list_init(&listener->link);
+        listener->port = port;
+        intake_init(&listener->intake, proxy, port->mark);
+        h1_server_init(&listener->server, &listener->intake.service);
+    }
+    return listener;
+}
+
+static void stop_accepting(struct listener *listener)
+{
+    if (listener->accepting) {
+        acceptor_fini(&listener->acceptor);
+        listener->accepting = false;
+    }
+}
+
+void listener_free(struct listener *listener)
+{
+    stop_accepting(listener);
+    h1_server_fini(&listener->server);
+    intake_fini(&listener->intake);
+    list_remove(&listener->link);
+    free(listener);
+}
+
+void listener_open(struct listener *listener, struct snapshot *snapshot, bool shared)
+{
+    const struct config *config = snapshot->config;
+    intake_configure(&listener->intake, snapshot, listener->port->listener);
+    listener->server.limits = (struct h1_server_limits){
+        .max_connections = config->process.max_connections,
+        .max_head = (size_t)config->process.max_head,
+        .head_timeout_us = config->process.client_head_timeout_us,
+        .idle_us = config->defaults.timeouts.idle_us,
+    };
+    if (!listener->accepting) {
+        acceptor_init(&listener->acceptor, listener->port->fd, shared, on_client);
+        listener->accepting = true;
+    }
+}
+
+void listener_drain(struct listener *listener, struct task *drained)
+{
+    stop_accepting(listener);
+    listener->port = NULL;
+    h1_server_drain(&listener->server, drained);
+}

@@ -1,0 +1,28 @@
+/* One worker's side of one port: it accepts, speaks HTTP/1, and hands requests to the proxy. */
+#pragma once
+
+#include "daemon/ports.h"
+#include "h1/server.h"
+#include "io/acceptor.h"
+#include "proxy/intake.h"
+
+struct listener {
+    struct list link;
+    const struct port *port; /* NULL once it is draining */
+    bool accepting;
+    struct acceptor acceptor;
+    struct h1_server server;
+    struct intake intake;
+};
+
+/* It accepts nothing yet. NULL when memory is short. */
+struct listener *listener_new(const struct port *port, struct proxy *proxy);
+
+/* Closes its connections at once. The proxy holds none of their requests. */
+void listener_free(struct listener *listener);
+
+/* Serves the port's listener, which belongs to `snapshot`. `shared` when other workers do too. */
+void listener_open(struct listener *listener, struct snapshot *snapshot, bool shared);
+
+/* Lets go of the port, and wakes `drained` when its last connection has closed. */
+void listener_drain(struct listener *listener, struct task *drained);

@@ -1,0 +1,236 @@
+/* Whom a TLS connection trusts and who it says it is, read from the files that settings name. */
+#include "tls/context.h"
+
+#include "tls/wire.h"
+
+#include <openssl/err.h>
+#include <stdlib.h>
+
+enum {
+    /* Several full records a read. Only a connection with unread input holds a buffer. */
+    READ_BUFFER_SIZE = 64 * 1024,
+};
+
+static const struct tls_settings default_settings;
+
+static pthread_mutex_t system_trust_lock = PTHREAD_MUTEX_INITIALIZER;
+static X509_STORE *system_trust;
+
+static X509_STORE *read_system_trust(void)
+{
+    X509_STORE *store = X509_STORE_new();
+    if (store && !X509_STORE_set_default_paths(store)) {
+        X509_STORE_free(store);
+        return NULL;
+    }
+    return store;
+}
+
+static bool trust_system(SSL_CTX *library)
+{
+    pthread_mutex_lock(&system_trust_lock);
+    if (!system_trust) {
+        system_trust = read_system_trust();
+    }
+    bool trusted = system_trust && SSL_CTX_set1_verify_cert_store(library, system_trust);
+    pthread_mutex_unlock(&system_trust_lock);
+    return trusted;
+}
+
+void tls_forget_system_trust(void)
+{
+    pthread_mutex_lock(&system_trust_lock);
+    X509_STORE_free(system_trust);
+    system_trust = NULL;
+    pthread_mutex_unlock(&system_trust_lock);
+}
+
+/* OpenSSL's words for a file of the wrong kind ("no start line", "unsupported") need `problem`. */
+static bool fail_file(struct error *error, const char *key, const char *path, const char *problem)
+{
+    unsigned long code = ERR_peek_error();
+    if (ERR_SYSTEM_ERROR(code)) {
+        return error_set(error, "tls.%s %s: %s", key, path, strerror(ERR_GET_REASON(code)));
+    }
+    const char *reason = ERR_reason_error_string(code);
+    if (!reason) {
+        return error_set(error, "tls.%s %s: %s", key, path, problem);
+    }
+    return error_set(error, "tls.%s %s: %s (%s)", key, path, problem, reason);
+}
+
+static bool load_trust(SSL_CTX *library, const char *ca_file, struct error *error)
+{
+    if (!ca_file) {
+        return trust_system(library) || error_set(error, "cannot load the system's trust store");
+    }
+    return SSL_CTX_load_verify_file(library, ca_file) ||
+           fail_file(error, "ca_file", ca_file, "not a PEM file of certificates");
+}
+
+/* Without this, OpenSSL would prompt on the terminal. */
+/* NOLINTNEXTLINE(readability-non-const-parameter): OpenSSL sets the signature */
+static int on_password(char *password, int size, int writing, void *asked)
+{
+    (void)password;
+    (void)size;
+    (void)writing;
+    if (asked) {
+        *(bool *)asked = true;
+    }
+    return -1;
+}
+
+static bool load_key(SSL_CTX *library, const char *path, struct error *error)
+{
+    bool encrypted = false;
+    SSL_CTX_set_default_passwd_cb_userdata(library, &encrypted);
+    bool loaded = SSL_CTX_use_PrivateKey_file(library, path, SSL_FILETYPE_PEM);
+    SSL_CTX_set_default_passwd_cb_userdata(library, NULL);
+    if (encrypted) {
+        return error_set(error, "tls.key_file %s: the key is encrypted; remove its passphrase",
+                         path);
+    }
+    return loaded || fail_file(error, "key_file", path, "not a PEM private key");
+}
+
+/* The key goes first: loaded second, a mismatch would look like an unreadable key. */
+static bool load_identity(SSL_CTX *library, const struct tls_settings *settings,
+                          struct error *error)
+{
+    const char *cert_file = settings->cert_file;
+    const char *key_file = settings->key_file ? settings->key_file : cert_file;
+    if (!cert_file) {
+        return !key_file || error_set(error, "tls.key_file %s: needs a cert_file", key_file);
+    }
+    SSL_CTX_set_default_passwd_cb(library, on_password);
+    if (!load_key(library, key_file, error)) {
+        return false;
+    }
+    if (!SSL_CTX_use_certificate_chain_file(library, cert_file)) {
+        return fail_file(error, "cert_file", cert_file, "not a usable PEM certificate");
+    }
+    return SSL_CTX_check_private_key(library) ||
+           error_set(error, "tls.key_file %s: does not match the certificate in %s", key_file,
+                     cert_file);
+}
+
+static bool set_protocol(SSL_CTX *library)
+{
+    static const unsigned char protocols[] = "\x08http/1.1";
+    SSL_CTX_set_verify(library, SSL_VERIFY_PEER, NULL);
+    /* A ca_file may hold just an intermediate, or the server's own certificate. */
+    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(library), X509_V_FLAG_PARTIAL_CHAIN);
+    SSL_CTX_set_mode(library, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
+                                  SSL_MODE_RELEASE_BUFFERS);
+    SSL_CTX_set_read_ahead(library, 1);
+    SSL_CTX_set_default_read_buffer_len(library, READ_BUFFER_SIZE);
+    SSL_CTX_set_session_cache_mode(library, SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL);
+    /* The system's OpenSSL configuration may already ask for more. */
+    if (SSL_CTX_get_min_proto_version(library) < TLS1_2_VERSION) {
+        SSL_CTX_set_min_proto_version(library, TLS1_2_VERSION);
+    }
+    tls_watch_connections(library);
+    return SSL_CTX_set_alpn_protos(library, protocols, sizeof protocols - 1) == 0;
+}
+
+static bool start(struct tls_context *context, const struct tls_settings *settings,
+                  struct error *error)
+{
+    SSL_CTX *library = SSL_CTX_new(TLS_client_method());
+    BIO_METHOD *wire_method = tls_wire_method_new();
+    bool started = ((library && wire_method && set_protocol(library)) ||
+                    error_set(error, "cannot start OpenSSL")) &&
+                   load_trust(library, settings->ca_file, error) &&
+                   load_identity(library, settings, error);
+    ERR_clear_error();
+    if (!started) {
+        SSL_CTX_free(library);
+        BIO_meth_free(wire_method);
+        return false;
+    }
+    context->library = library;
+    context->wire_method = wire_method;
+    return true;
+}
+
+static struct tls_context *allocate(const char *server_name)
+{
+    size_t name_size = strlen(server_name) + 1;
+    struct tls_context *context = calloc(1, sizeof *context + name_size);
+    if (context) {
+        atomic_init(&context->references, 1);
+        pthread_mutex_init(&context->lock, NULL);
+        tls_sessions_init(&context->sessions);
+        memcpy(context->server_name, server_name, name_size);
+    }
+    return context;
+}
+
+struct tls_context *tls_context_new(const struct tls_settings *settings, struct error *error)
+{
+    const char *server_name = settings->server_name ? settings->server_name : "";
+    if (strlen(server_name) >= ORIGIN_HOST_SIZE) {
+        error_set(error, "tls.server_name is longer than a host name can be");
+        return NULL;
+    }
+    struct tls_context *context = allocate(server_name);
+    if (!context) {
+        error_set(error, "out of memory");
+        return NULL;
+    }
+    if (!start(context, settings, error)) {
+        tls_context_free(context);
+        return NULL;
+    }
+    return context;
+}
+
+struct tls_context *tls_context_new_deferred(void)
+{
+    return allocate("");
+}
+
+static void *start_late(void *context)
+{
+    struct error ignored;
+    start(context, &default_settings, &ignored);
+    return NULL;
+}
+
+int tls_context_prepare(struct tls_context *context)
+{
+    pthread_mutex_lock(&context->lock);
+    if (context->starting) {
+        context->starting = pthread_tryjoin_np(context->starter, NULL) != 0;
+    } else if (!context->library) {
+        context->starting = pthread_create(&context->starter, NULL, start_late, context) == 0;
+    }
+    int result = IO_AGAIN;
+    if (!context->starting) {
+        result = context->library ? 1 : IO_FAILED;
+    }
+    pthread_mutex_unlock(&context->lock);
+    return result;
+}
+
+struct tls_context *tls_context_hold(struct tls_context *context)
+{
+    atomic_fetch_add(&context->references, 1);
+    return context;
+}
+
+void tls_context_free(struct tls_context *context)
+{
+    if (!context || atomic_fetch_sub(&context->references, 1) > 1) {
+        return;
+    }
+    if (context->starting) {
+        pthread_join(context->starter, NULL);
+    }
+    tls_sessions_fini(&context->sessions);
+    SSL_CTX_free(context->library);
+    BIO_meth_free(context->wire_method);
+    pthread_mutex_destroy(&context->lock);
+    free(context);
+}

@@ -1,0 +1,58 @@
+/* TLS towards upstreams, on a non-blocking descriptor that the caller owns. */
+#pragma once
+
+#include "base/io_result.h"
+#include "config/config.h"
+#include "http/failure.h"
+
+#include <sys/types.h>
+
+/* Trust, identity and cached sessions. Threads share it, and each connection keeps it alive. */
+struct tls_context;
+struct tls;
+
+/* Reads the files. Contexts without a ca_file share one copy of the system's trust store. */
+struct tls_context *tls_context_new(const struct tls_settings *settings, struct error *error);
+
+/* Default settings, for a process that may never speak TLS: it costs nothing until prepared. */
+struct tls_context *tls_context_new_deferred(void);
+void tls_context_free(struct tls_context *context);
+
+/*
+ * 1 when it is ready for tls_new, or IO_FAILED when threads or memory are short. A deferred one
+ * says IO_AGAIN while a thread reads the system's trust store, which is too slow for an event loop.
+ */
+int tls_context_prepare(struct tls_context *context);
+
+/* The next context reads the system's trust store again. Also frees it at exit. */
+void tls_forget_system_trust(void);
+
+/* NULL when memory is short. */
+struct tls *tls_new(struct tls_context *context, int fd, const struct origin *origin);
+
+/* `orderly` first tries to send close_notify. */
+void tls_free(struct tls *tls, bool orderly);
+
+/* 1 when done, IO_AGAIN or IO_FAILED. After IO_AGAIN, here and below, any socket event may help. */
+int tls_handshake(struct tls *tls);
+
+/* IO_EOF only after close_notify: without it, anyone on the path could have cut the stream. */
+ssize_t tls_read(struct tls *tls, char *data, size_t size);
+
+/*
+ * After a short count or IO_AGAIN, offer all the unsent bytes again; they may have moved, and more
+ * may follow. After IO_FAILED, reading may find a better cause.
+ */
+ssize_t tls_write(struct tls *tls, const char *data, size_t size);
+
+/* Sends close_notify and keeps reading. 1 when done, IO_AGAIN or IO_FAILED. */
+int tls_close_write(struct tls *tls);
+
+/* Whether the socket's last read came up short, and all that it brought has been returned. */
+bool tls_is_drained(const struct tls *tls);
+
+/*
+ * After IO_FAILED: FAILURE_CERTIFICATE when either side refused the other's certificate, else
+ * FAILURE_HANDSHAKE, FAILURE_RESET or FAILURE_SHORTAGE. `cause` gets a constant phrase.
+ */
+enum failure tls_failure(const struct tls *tls, const char **cause);

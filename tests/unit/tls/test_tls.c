@@ -1,0 +1,156 @@
+/* What a scenario cannot time or reach: a write that fails half way, and the session bound. */
+#include "../suite.h"
+
+#include "tls/context.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum {
+    RECORD_SIZE = 16 * 1024
+};
+
+static int sends_left = -1; /* at 0, each fails with send_error */
+static int send_error;
+
+/* NOLINTBEGIN(*-reserved-identifier,cert-dcl*,readability-identifier-naming): the linker's names */
+ssize_t __real_send(int fd, const void *data, size_t size, int flags);
+ssize_t __wrap_send(int fd, const void *data, size_t size, int flags);
+
+ssize_t __wrap_send(int fd, const void *data, size_t size, int flags)
+{
+    if (sends_left == 0) {
+        errno = send_error;
+        return -1;
+    }
+    sends_left--;
+    return __real_send(fd, data, size, flags);
+}
+/* NOLINTEND(*-reserved-identifier,cert-dcl*,readability-identifier-naming) */
+
+static int ends[2];
+static struct tls *client;
+static SSL *server;
+
+static X509 *certify(EVP_PKEY *key, const char *host)
+{
+    X509 *certificate = X509_new();
+    X509_NAME *name = X509_get_subject_name(certificate);
+    X509_NAME_add_entry_by_txt(name, "CN", MBSTRING_ASC, (const unsigned char *)host, -1, -1, 0);
+    X509_set_issuer_name(certificate, name);
+    X509_gmtime_adj(X509_getm_notBefore(certificate), -3600);
+    X509_gmtime_adj(X509_getm_notAfter(certificate), 3600);
+    X509_set_pubkey(certificate, key);
+    ck_assert(X509_sign(certificate, key, EVP_sha256()));
+    return certificate;
+}
+
+static void start_server(X509 *certificate, EVP_PKEY *key)
+{
+    SSL_CTX *library = SSL_CTX_new(TLS_server_method());
+    ck_assert(SSL_CTX_use_cert_and_key(library, certificate, key, NULL, 1));
+    server = SSL_new(library);
+    SSL_set_fd(server, ends[1]);
+    SSL_CTX_free(library);
+}
+
+static void start_client(X509 *trusted, const struct origin *origin)
+{
+    struct error error;
+    struct tls_context *context = tls_context_new(&(struct tls_settings){0}, &error);
+    X509_STORE *store = X509_STORE_new();
+    X509_STORE_add_cert(store, trusted);
+    SSL_CTX_set0_verify_cert_store(context->library, store);
+    client = tls_new(context, ends[0], origin);
+    tls_context_free(context);
+}
+
+static void set_up(void)
+{
+    static const struct origin origin = {.scheme = SCHEME_HTTPS, .host = "app.test", .port = 443};
+    ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
+    EVP_PKEY *key = EVP_EC_gen("P-256");
+    X509 *certificate = certify(key, origin.host);
+    start_server(certificate, key);
+    start_client(certificate, &origin);
+    X509_free(certificate);
+    EVP_PKEY_free(key);
+
+    sends_left = -1;
+    ck_assert_int_eq(tls_handshake(client), IO_AGAIN);
+    SSL_accept(server);
+    ck_assert_int_eq(tls_handshake(client), 1);
+    ck_assert_int_eq(SSL_accept(server), 1);
+}
+
+static void tear_down(void)
+{
+    tls_free(client, true);
+    tls_forget_system_trust();
+    SSL_free(server);
+    close(ends[0]);
+    close(ends[1]);
+}
+
+/* Had the first call failed, a POST that the server has begun to read would count as unsent. */
+START_TEST(records_that_left_before_a_failure_are_counted)
+{
+    static const char data[2 * RECORD_SIZE];
+    const char *cause = NULL;
+    sends_left = 1;
+    send_error = _i == 0 ? ECONNRESET : ENOBUFS;
+    ck_assert_int_eq(tls_write(client, data, sizeof data), RECORD_SIZE);
+    ck_assert_int_eq(tls_write(client, data + RECORD_SIZE, RECORD_SIZE), IO_FAILED);
+    ck_assert_int_eq(tls_failure(client, &cause), _i == 0 ? FAILURE_RESET : FAILURE_SHORTAGE);
+}
+
+START_TEST(a_half_close_waits_for_room_and_loses_no_input)
+{
+    char data[8];
+    SSL_write(server, "late", 4);
+    sends_left = 0;
+    send_error = EAGAIN;
+    ck_assert_int_eq(tls_close_write(client), IO_AGAIN);
+    sends_left = -1;
+    ck_assert_int_eq(tls_close_write(client), 1);
+    ck_assert_int_eq(tls_close_write(client), 1);
+    ck_assert_int_eq(SSL_get_error(server, SSL_read(server, data, 1)), SSL_ERROR_ZERO_RETURN);
+    SSL_shutdown(server);
+    ck_assert_int_eq(tls_read(client, data, sizeof data), 4);
+    ck_assert_mem_eq(data, "late", 4);
+    ck_assert_int_eq(tls_read(client, data, sizeof data), IO_EOF);
+}
+
+static bool is_offered(struct tls_sessions *sessions, struct str origin)
+{
+    SSL *ssl = SSL_new(SSL_get_SSL_CTX(server));
+    tls_sessions_offer(sessions, origin, ssl);
+    bool offered = SSL_get_session(ssl) != NULL;
+    SSL_free(ssl);
+    return offered;
+}
+
+START_TEST(past_the_bound_the_oldest_session_goes)
+{
+    struct tls_sessions sessions;
+    tls_sessions_init(&sessions);
+    for (int i = 0; i <= TLS_MAX_SESSIONS; i++) {
+        char origin[16];
+        (void)snprintf(origin, sizeof origin, "%d", i);
+        tls_sessions_keep(&sessions, str_from(origin), SSL_get_session(server));
+        tls_sessions_keep(&sessions, STR("0"), SSL_get_session(server));
+    }
+    ck_assert_uint_eq(sessions.by_origin.count, TLS_MAX_SESSIONS);
+    ck_assert(is_offered(&sessions, STR("0")) && is_offered(&sessions, STR("2")));
+    ck_assert(!is_offered(&sessions, STR("1")));
+    tls_sessions_fini(&sessions);
+}
+
+void add_tests(TCase *tests)
+{
+    tcase_add_checked_fixture(tests, set_up, tear_down);
+    tcase_add_loop_test(tests, records_that_left_before_a_failure_are_counted, 0, 2);
+    tcase_add_test(tests, a_half_close_waits_for_room_and_loses_no_input);
+    tcase_add_test(tests, past_the_bound_the_oldest_session_goes);
+}
