@@ -81,6 +81,11 @@ static void write_hedges(struct cursor *cursor)
     put_number(cursor, (double)cursor->account->total.hedges);
 }
 
+static void write_resends(struct cursor *cursor)
+{
+    put_number(cursor, (double)cursor->account->total.resends);
+}
+
 /* Zeros too: rate() misses the first rise of a series that did not exist before it. */
 static void write_stops(struct cursor *cursor)
 {
@@ -142,6 +147,8 @@ static const struct family upstream_families[] = {
     {"retryd_attempts_total", "counter", "First attempts, retries and hedges.", write_attempts},
     {"retryd_retries_total", "counter", "Retries, by what the attempt before met.", write_retries},
     {"retryd_hedges_total", "counter", "Attempts started beside a slow one.", write_hedges},
+    {"retryd_stale_resends_total", "counter",
+     "Requests sent again because a pooled connection was stale.", write_resends},
     {"retryd_stops_total", "counter", "Requests given up on, by stop reason.", write_stops},
     {"retryd_budget_tokens", "gauge", "Retries that the budget would allow now.", write_tokens},
     {"retryd_budget_burst", "gauge", "Tokens in a full budget.", write_burst},

@@ -109,6 +109,11 @@ void tally_hedge(struct tally *tally)
     tally->hedges++;
 }
 
+void tally_resend(struct tally *tally)
+{
+    tally->resends++;
+}
+
 static uint64_t *retries_for(struct tally *tally, int outcome)
 {
     for (size_t i = 0; outcome != 0 && i < TALLY_REASONS; i++) {
@@ -145,6 +150,7 @@ void tally_merge(struct tally *sum, const struct tally *part)
 {
     sum->attempts += part->attempts;
     sum->hedges += part->hedges;
+    sum->resends += part->resends;
     sum->duration_sum_us += part->duration_sum_us;
     counts_merge(sum->requests, part->requests, COUNT_OF(sum->requests));
     counts_merge(sum->durations, part->durations, COUNT_OF(sum->durations));

@@ -64,6 +64,7 @@ struct tally {
     uint64_t duration_sum_us;
     uint64_t durations[DURATION_BUCKETS];
     uint64_t hedges;
+    uint64_t resends;
     uint64_t stops[STOP_COUNT];
     /* The first outcomes that were retried, then zeros. Any further kinds share the last count. */
     uint16_t reasons[TALLY_REASONS];
@@ -79,6 +80,9 @@ void tally_merge(struct tally *sum, const struct tally *part);
 void tally_request(struct tally *tally, enum request_outcome outcome, int64_t duration_us);
 void tally_attempt(struct tally *tally);
 void tally_hedge(struct tally *tally);
+
+/* Counts a request that is sent again because its pooled connection was stale. */
+void tally_resend(struct tally *tally);
 
 /* `outcome` is a member of an outcome_set. */
 void tally_retry(struct tally *tally, int outcome);

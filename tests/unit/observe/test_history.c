@@ -214,6 +214,21 @@ START_TEST(a_name_stays_one_label_value)
     evbuffer_free(out);
 }
 
+START_TEST(stale_resends_are_exported_for_each_upstream)
+{
+    static const char wanted[] = "retryd_stale_resends_total{upstream=\"app\"} 2\n";
+    for (int i = 0; i < 2; i++) {
+        struct upstream *upstream = listed("app");
+        tally_resend(&upstream->tally);
+        upstream_unpin(upstream);
+        pass_steps(1);
+    }
+    struct evbuffer *out = evbuffer_new();
+    ck_assert(exposition_write(&ledger, out));
+    ck_assert_int_ge(evbuffer_search(out, wanted, strlen(wanted), NULL).pos, 0);
+    evbuffer_free(out);
+}
+
 static int allocations_left;
 
 static void *failing_malloc(size_t size)
@@ -251,5 +266,6 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, health_follows_the_share_of_each_outcome, 0, COUNT_OF(mixes));
     tcase_add_test(tests, a_half_open_breaker_is_failing_only_while_it_is_in_use);
     tcase_add_test(tests, a_name_stays_one_label_value);
+    tcase_add_test(tests, stale_resends_are_exported_for_each_upstream);
     tcase_add_test(tests, a_report_is_whole_or_absent_whichever_allocation_fails);
 }
