@@ -1,6 +1,7 @@
 /* Whom a TLS connection trusts and who it says it is, read from the files that settings name. */
 #include "tls/context.h"
 
+#include "tls/fingerprint.h"
 #include "tls/wire.h"
 
 #include <openssl/err.h>
@@ -15,6 +16,8 @@ static const struct tls_settings default_settings;
 
 static pthread_mutex_t system_trust_lock = PTHREAD_MUTEX_INITIALIZER;
 static X509_STORE *system_trust;
+/* Taken before the store is read, or 0. It is outside the lock, which a slow read may hold. */
+static _Atomic uint64_t system_trust_fingerprint;
 
 static X509_STORE *read_system_trust(void)
 {
@@ -42,6 +45,7 @@ void tls_forget_system_trust(void)
     pthread_mutex_lock(&system_trust_lock);
     X509_STORE_free(system_trust);
     system_trust = NULL;
+    system_trust_fingerprint = 0;
     pthread_mutex_unlock(&system_trust_lock);
 }
 
@@ -154,7 +158,15 @@ static bool start(struct tls_context *context, const struct tls_settings *settin
     return true;
 }
 
-static struct tls_context *allocate(const char *server_name)
+static uint64_t fingerprint_settings(const char *server_name, const char *ca_file)
+{
+    if (!ca_file && system_trust_fingerprint == 0) {
+        system_trust_fingerprint = fingerprint_system_trust(0);
+    }
+    return fingerprint_text(ca_file ? 0 : system_trust_fingerprint, server_name);
+}
+
+static struct tls_context *allocate(const char *server_name, const char *ca_file)
 {
     size_t name_size = strlen(server_name) + 1;
     struct tls_context *context = calloc(1, sizeof *context + name_size);
@@ -162,6 +174,7 @@ static struct tls_context *allocate(const char *server_name)
         atomic_init(&context->references, 1);
         pthread_mutex_init(&context->lock, NULL);
         tls_sessions_init(&context->sessions);
+        context->fingerprint = fingerprint_settings(server_name, ca_file);
         memcpy(context->server_name, server_name, name_size);
     }
     return context;
@@ -174,7 +187,7 @@ struct tls_context *tls_context_new(const struct tls_settings *settings, struct 
         error_set(error, "tls.server_name is longer than a host name can be");
         return NULL;
     }
-    struct tls_context *context = allocate(server_name);
+    struct tls_context *context = allocate(server_name, settings->ca_file);
     if (!context) {
         error_set(error, "out of memory");
         return NULL;
@@ -183,12 +196,20 @@ struct tls_context *tls_context_new(const struct tls_settings *settings, struct 
         tls_context_free(context);
         return NULL;
     }
+    if (settings->ca_file || settings->cert_file) {
+        context->fingerprint = fingerprint_certificates(context->fingerprint, context->library);
+    }
     return context;
 }
 
 struct tls_context *tls_context_new_deferred(void)
 {
-    return allocate("");
+    return allocate("", NULL);
+}
+
+uint64_t tls_context_fingerprint(const struct tls_context *context)
+{
+    return context->fingerprint | 1;
 }
 
 static void *start_late(void *context)

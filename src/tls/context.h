@@ -11,6 +11,7 @@ struct tls_context {
     pthread_mutex_t lock; /* covers the late start of a deferred context */
     pthread_t starter;
     bool starting;
+    uint64_t fingerprint;
     SSL_CTX *library;
     BIO_METHOD *wire_method;
     struct tls_sessions sessions;

@@ -19,6 +19,12 @@ struct tls_context *tls_context_new_deferred(void);
 void tls_context_free(struct tls_context *context);
 
 /*
+ * Equal for two contexts when a connection made under one is as good as one made under the other:
+ * they expect the same name, trust the same certificates and present the same. Never 0.
+ */
+uint64_t tls_context_fingerprint(const struct tls_context *context);
+
+/*
  * 1 when it is ready for tls_new, or IO_FAILED when threads or memory are short. A deferred one
  * says IO_AGAIN while a thread reads the system's trust store, which is too slow for an event loop.
  */

@@ -1,10 +1,11 @@
-/* What a scenario cannot time or reach: a write that fails half way, and the session bound. */
+/* What a scenario cannot time or reach: a write that fails half way, sessions, fingerprints. */
 #include "../suite.h"
 
 #include "tls/context.h"
 
 #include <errno.h>
 #include <stdio.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 enum {
@@ -147,10 +148,71 @@ START_TEST(past_the_bound_the_oldest_session_goes)
     tls_sessions_fini(&sessions);
 }
 
+/* Overwrites the file with a new certificate and its key. */
+static void issue(const char *path)
+{
+    EVP_PKEY *key = EVP_EC_gen("P-256");
+    X509 *certificate = certify(key, "app.test");
+    BIO *file = BIO_new_file(path, "w");
+    ck_assert(PEM_write_bio_X509(file, certificate));
+    ck_assert(PEM_write_bio_PrivateKey(file, key, NULL, NULL, 0, NULL, NULL));
+    BIO_free(file);
+    X509_free(certificate);
+    EVP_PKEY_free(key);
+}
+
+/* Without settings, it is that of a deferred context. */
+static uint64_t fingerprint_after_reload(const struct tls_settings *settings)
+{
+    struct error error;
+    tls_forget_system_trust();
+    struct tls_context *context =
+        settings ? tls_context_new(settings, &error) : tls_context_new_deferred();
+    uint64_t fingerprint = tls_context_fingerprint(context);
+    ck_assert(settings || !context->library);
+    tls_context_free(context);
+    return fingerprint;
+}
+
+START_TEST(a_fingerprint_follows_the_certificates_and_not_their_files)
+{
+    char path[] = "/tmp/retryd-test-XXXXXX";
+    close(mkstemp(path));
+    issue(path);
+    setenv("SSL_CERT_FILE", "/dev/null", 1);
+    struct tls_settings trusting = {.ca_file = path};
+    struct tls_settings presenting = {.cert_file = path};
+    struct tls_settings *settings = _i == 0 ? &trusting : &presenting;
+    uint64_t first = fingerprint_after_reload(settings);
+    ck_assert_uint_ne(fingerprint_after_reload(&trusting), fingerprint_after_reload(&presenting));
+    ck_assert_int_eq(utimes(path, NULL), 0);
+    ck_assert_uint_eq(fingerprint_after_reload(settings), first);
+    issue(path);
+    uint64_t rotated = fingerprint_after_reload(settings);
+    ck_assert_uint_ne(rotated, first);
+    settings->server_name = "other.test";
+    ck_assert_uint_ne(fingerprint_after_reload(settings), rotated);
+    unlink(path);
+}
+
+START_TEST(a_fingerprint_follows_the_system_trust_store)
+{
+    char path[] = "/tmp/retryd-test-XXXXXX";
+    close(mkstemp(path));
+    setenv("SSL_CERT_FILE", path, 1);
+    uint64_t first = fingerprint_after_reload(NULL);
+    ck_assert_uint_eq(fingerprint_after_reload(&(struct tls_settings){0}), first);
+    issue(path);
+    ck_assert_uint_ne(fingerprint_after_reload(NULL), first);
+    unlink(path);
+}
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_loop_test(tests, records_that_left_before_a_failure_are_counted, 0, 2);
     tcase_add_test(tests, a_half_close_waits_for_room_and_loses_no_input);
     tcase_add_test(tests, past_the_bound_the_oldest_session_goes);
+    tcase_add_loop_test(tests, a_fingerprint_follows_the_certificates_and_not_their_files, 0, 2);
+    tcase_add_test(tests, a_fingerprint_follows_the_system_trust_store);
 }
