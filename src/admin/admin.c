@@ -12,7 +12,7 @@
 
 struct admin {
     struct server *server;
-    struct ledger ledger;
+    struct history history;
     struct task collect;
     bool ready;
 };
@@ -30,19 +30,12 @@ static const struct {
 static void admin_collect(struct task *task)
 {
     struct admin *admin = CONTAINER_OF(task, struct admin, collect);
-    task_wake_at(task, ledger_collect(&admin->ledger, loop_now_us()));
+    task_wake_at(task, history_collect(&admin->history, loop_now_us()));
 }
 
-static struct reply reply_text(struct evbuffer *body, int status, const char *text)
+static struct reply reply_scrape(struct evbuffer *body, const char *type, struct scrape *scrape)
 {
-    evbuffer_drain(body, SIZE_MAX);
-    evbuffer_add_printf(body, "%s\n", text);
-    return (struct reply){status, TEXT_TYPE};
-}
-
-static struct reply reply_if(bool written, struct evbuffer *body, const char *content_type)
-{
-    return written ? (struct reply){200, content_type} : reply_text(body, 503, "out of memory");
+    return scrape != NULL ? (struct reply){200, type, scrape} : reply_no_memory(body);
 }
 
 static struct reply on_request(const char *path, struct evbuffer *body, void *context)
@@ -56,16 +49,18 @@ static struct reply on_request(const char *path, struct evbuffer *body, void *co
     }
     if (strcmp(path, "/metrics") == 0) {
         admin_collect(&admin->collect);
-        return reply_if(exposition_write(&admin->ledger, body), body, EXPOSITION_TYPE);
+        return reply_scrape(body, EXPOSITION_TYPE, exposition_start(&admin->history));
     }
     if (strcmp(path, "/status") == 0) {
         admin_collect(&admin->collect);
-        return reply_if(report_write(&admin->ledger, admin->ready, body), body, "application/json");
+        return reply_scrape(body, "application/json",
+                            report_start(&admin->history, admin->ready, body));
     }
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         if (strcmp(path, files[i].path) == 0) {
             bool written = evbuffer_add(body, files[i].content->ptr, files[i].content->len) == 0;
-            return reply_if(written, body, files[i].content_type);
+            return written ? (struct reply){200, files[i].content_type, NULL}
+                           : reply_no_memory(body);
         }
     }
     return reply_text(body, 404, "not found; try /, /status, /metrics, /healthz or /readyz");
@@ -83,7 +78,7 @@ struct admin *admin_new(int fd, const struct cidr_list *allow_clients, struct re
         return NULL;
     }
     admin->server = server;
-    ledger_init(&admin->ledger, registry, loop_now_us());
+    history_init(&admin->history, registry, loop_now_us());
     task_init(&admin->collect, admin_collect);
     task_wake(&admin->collect);
     return admin;
@@ -96,7 +91,7 @@ void admin_free(struct admin *admin)
     }
     server_free(admin->server);
     task_fini(&admin->collect);
-    ledger_fini(&admin->ledger);
+    history_fini(&admin->history);
     free(admin);
 }
 

@@ -10,7 +10,7 @@ struct cursor {
     struct evbuffer *out;
     bool failed;
     const char *metric;
-    const struct account *account;
+    const struct series *series;
 };
 
 struct family {
@@ -40,7 +40,7 @@ static void put_sample(struct cursor *cursor, const char *suffix, const char *la
                        const char *value, double number)
 {
     PUT(cursor, "%s%s{upstream=\"", cursor->metric, suffix);
-    put_label_value(cursor, cursor->account->name);
+    put_label_value(cursor, cursor->series->name);
     if (label != NULL) {
         PUT(cursor, "\",%s=\"%s", label, value);
     }
@@ -56,18 +56,18 @@ static void write_requests(struct cursor *cursor)
 {
     for (enum request_outcome outcome = 0; outcome < REQUEST_OUTCOME_COUNT; outcome++) {
         put_sample(cursor, "", "outcome", request_outcome_name(outcome),
-                   (double)cursor->account->total.requests[outcome]);
+                   (double)cursor->series->total.requests[outcome]);
     }
 }
 
 static void write_attempts(struct cursor *cursor)
 {
-    put_number(cursor, (double)cursor->account->total.attempts);
+    put_number(cursor, (double)cursor->series->total.attempts);
 }
 
 static void write_retries(struct cursor *cursor)
 {
-    const struct tally *total = &cursor->account->total;
+    const struct tally *total = &cursor->series->total;
     for (size_t i = 0; i < TALLY_REASONS && total->reasons[i] != 0; i++) {
         char space[RESULT_NAME_SIZE];
         put_sample(cursor, "", "reason", outcome_name(total->reasons[i], space),
@@ -78,57 +78,57 @@ static void write_retries(struct cursor *cursor)
 
 static void write_hedges(struct cursor *cursor)
 {
-    put_number(cursor, (double)cursor->account->total.hedges);
+    put_number(cursor, (double)cursor->series->total.hedges);
 }
 
 static void write_resends(struct cursor *cursor)
 {
-    put_number(cursor, (double)cursor->account->total.resends);
+    put_number(cursor, (double)cursor->series->total.resends);
 }
 
-/* Zeros too: rate() misses the first rise of a series that did not exist before it. */
+/* Zeros are written too, because rate() misses a counter's rise from not existing to one. */
 static void write_stops(struct cursor *cursor)
 {
     for (enum stop stop = STOP_NONE + 1; stop < STOP_COUNT; stop++) {
         put_sample(cursor, "", "reason", stop_name(stop),
-                   (double)cursor->account->total.stops[stop]);
+                   (double)cursor->series->total.stops[stop]);
     }
 }
 
 static void write_tokens(struct cursor *cursor)
 {
-    if (cursor->account->budget.enabled) {
-        put_number(cursor, cursor->account->view.tokens);
+    if (cursor->series->budget.enabled) {
+        put_number(cursor, cursor->series->view.tokens);
     }
 }
 
 static void write_burst(struct cursor *cursor)
 {
-    if (cursor->account->budget.enabled) {
-        put_number(cursor, cursor->account->budget.burst);
+    if (cursor->series->budget.enabled) {
+        put_number(cursor, cursor->series->budget.burst);
     }
 }
 
 static void write_breaker(struct cursor *cursor)
 {
-    if (cursor->account->kind != ACCOUNT_SHARED) {
-        put_number(cursor, cursor->account->view.breaker);
+    if (cursor->series->kind != SERIES_SHARED) {
+        put_number(cursor, cursor->series->view.breaker);
     }
 }
 
 static void write_active(struct cursor *cursor)
 {
-    put_number(cursor, cursor->account->view.active);
+    put_number(cursor, cursor->series->view.active);
 }
 
 static void write_waiting(struct cursor *cursor)
 {
-    put_number(cursor, cursor->account->view.waiting);
+    put_number(cursor, cursor->series->view.waiting);
 }
 
 static void write_durations(struct cursor *cursor)
 {
-    const struct tally *total = &cursor->account->total;
+    const struct tally *total = &cursor->series->total;
     double count = 0;
     for (size_t i = 0; i < DURATION_BUCKETS; i++) {
         char bound[32] = "+Inf";
@@ -198,21 +198,40 @@ static void put_family(struct cursor *cursor, const struct family *family)
         family->type);
 }
 
-bool exposition_write(const struct ledger *ledger, struct evbuffer *out)
+static void put_process(struct cursor *cursor)
+{
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+        put_family(cursor, &process_families[metric]);
+        PUT(cursor, "%s %lld\n", cursor->metric, (long long)metric_get(metric));
+    }
+    put_family(cursor, &build_family);
+    PUT(cursor, "%s{version=\"%s\"} 1\n", cursor->metric, PACKAGE_VERSION);
+}
+
+/* Each family has a part for its heading, then one for each series. The process has the last. */
+static bool write_part(const struct scrape *scrape, size_t part, struct evbuffer *out)
 {
     struct cursor cursor = {.out = out};
-    for (size_t i = 0; i < COUNT_OF(upstream_families); i++) {
-        put_family(&cursor, &upstream_families[i]);
-        LIST_EACH (node, &ledger->accounts) {
-            cursor.account = CONTAINER_OF(node, struct account, link);
-            upstream_families[i].write(&cursor);
-        }
+    size_t family = part / (scrape->count + 1);
+    size_t row = part % (scrape->count + 1);
+    if (family == COUNT_OF(upstream_families)) {
+        put_process(&cursor);
+    } else if (row == 0) {
+        put_family(&cursor, &upstream_families[family]);
+    } else {
+        cursor.metric = upstream_families[family].name;
+        cursor.series = scrape->series[row - 1];
+        upstream_families[family].write(&cursor);
     }
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-        put_family(&cursor, &process_families[metric]);
-        PUT(&cursor, "%s %lld\n", cursor.metric, (long long)metric_get(metric));
-    }
-    put_family(&cursor, &build_family);
-    PUT(&cursor, "%s{version=\"%s\"} 1\n", cursor.metric, PACKAGE_VERSION);
     return !cursor.failed;
+}
+
+struct scrape *exposition_start(const struct history *history)
+{
+    struct scrape *scrape = scrape_new(history);
+    if (scrape != NULL) {
+        scrape->write_part = write_part;
+        scrape->part_count = COUNT_OF(upstream_families) * (scrape->count + 1) + 1;
+    }
+    return scrape;
 }

@@ -1,11 +1,9 @@
 /* Every metric, with its type and help, in the Prometheus text format. */
 #pragma once
 
-#include "admin/history.h"
-
-#include <event2/buffer.h>
+#include "admin/scrape.h"
 
 #define EXPOSITION_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
-/* False when memory is short. */
-bool exposition_write(const struct ledger *ledger, struct evbuffer *out);
+/* NULL when memory is short. */
+struct scrape *exposition_start(const struct history *history);

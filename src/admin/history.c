@@ -3,39 +3,49 @@
 
 #include <stdlib.h>
 
-#define STEP_US (LEDGER_STEP_SECONDS * SECOND_US)
+#define STEP_US (STEP_SECONDS * SECOND_US)
 
-static struct account *ledger_find(const struct ledger *ledger, const char *name)
+static struct series *history_find(const struct history *history, const char *name)
 {
-    struct table_entry *entry = table_find(&ledger->by_name, str_from(name));
-    return entry != NULL ? CONTAINER_OF(entry, struct account, entry) : NULL;
+    struct table_entry *entry = table_find(&history->by_name, str_from(name));
+    return entry != NULL ? CONTAINER_OF(entry, struct series, entry) : NULL;
 }
 
-static struct account *ledger_open(struct ledger *ledger, const char *name, enum account_kind kind)
+static struct series *history_add(struct history *history, const char *name, enum series_kind kind)
 {
     size_t size = strlen(name) + 1;
-    struct account *account = calloc(1, sizeof(*account) + size);
-    if (account == NULL) {
+    struct series *series = calloc(1, sizeof(*series) + size);
+    if (series == NULL) {
         return NULL;
     }
-    memcpy(account->name, name, size);
-    if (!table_insert(&ledger->by_name, &account->entry, str_from(account->name))) {
-        free(account);
+    memcpy(series->name, name, size);
+    if (!table_insert(&history->by_name, &series->entry, str_from(series->name))) {
+        free(series);
         return NULL;
     }
-    account->kind = kind;
-    list_append(&ledger->accounts, &account->link);
-    ledger->host_count += kind == ACCOUNT_UNLISTED;
-    return account;
+    series->references = 1;
+    series->kind = kind;
+    list_append(&history->series, &series->link);
+    history->host_count += kind == SERIES_UNLISTED;
+    return series;
 }
 
-static void ledger_close(struct ledger *ledger, struct account *account)
+void series_release(struct series *series)
 {
-    ledger->host_count -= account->kind == ACCOUNT_UNLISTED;
-    table_remove(&ledger->by_name, &account->entry);
-    list_remove(&account->link);
-    free(account->steps);
-    free(account);
+    if (--series->references == 0) {
+        free(series);
+    }
+}
+
+static void history_remove(struct history *history, struct series *series)
+{
+    history->host_count -= series->kind == SERIES_UNLISTED;
+    table_remove(&history->by_name, &series->entry);
+    list_remove(&series->link);
+    /* A scrape may still list it, and must not read a ring that no longer advances. */
+    free(series->recent);
+    series->recent = NULL;
+    series_release(series);
 }
 
 static bool is_busy(const struct tally *tally, const struct protection_view *view)
@@ -44,133 +54,119 @@ static bool is_busy(const struct tally *tally, const struct protection_view *vie
     return memcmp(tally, &empty, sizeof(empty)) != 0 || view->active + view->waiting > 0;
 }
 
-static void ledger_post(struct ledger *ledger, struct account *account, const struct tally *tally)
+static void history_count(struct history *history, struct series *series, const struct tally *tally)
 {
-    account->busy_step = ledger->step;
-    tally_merge(&account->total, tally);
-    if (account->steps == NULL) {
-        account->steps = calloc(LEDGER_STEPS, sizeof(*account->steps));
+    series->busy_step = history->step;
+    /* The first collection is no recent traffic: it may have gathered over days. */
+    if (series->recent == NULL && history->now_us > history->start_us) {
+        series->recent = recent_new(&series->total);
     }
-    /* What is there at the start may have gathered over days. */
-    if (account->steps != NULL && ledger->now_us > ledger->start_us) {
-        tally_merge(&account->steps[ledger->step % LEDGER_STEPS], tally);
+    tally_merge(&series->total, tally);
+    if (series->recent != NULL) {
+        recent_update(series->recent, history->step, &series->total);
     }
 }
 
-static void ledger_post_shared(struct ledger *ledger, const struct tally *tally,
-                               const struct protection_view *view)
+static void history_count_shared(struct history *history, const struct tally *tally,
+                                 const struct protection_view *view)
 {
     if (!is_busy(tally, view)) {
         return;
     }
-    struct account *account = ledger_find(ledger, LEDGER_SHARED_NAME);
-    if (account == NULL) {
-        account = ledger_open(ledger, LEDGER_SHARED_NAME, ACCOUNT_SHARED);
+    struct series *series = history_find(history, HISTORY_SHARED_NAME);
+    if (series == NULL) {
+        series = history_add(history, HISTORY_SHARED_NAME, SERIES_SHARED);
     }
-    if (account != NULL) {
-        account->view.active += view->active;
-        account->view.waiting += view->waiting;
-        ledger_post(ledger, account, tally);
+    if (series != NULL) {
+        series->view.active += view->active;
+        series->view.waiting += view->waiting;
+        history_count(history, series, tally);
     }
 }
 
-static bool ledger_has_room(const struct ledger *ledger, const struct tally *tally)
+static bool history_has_room(const struct history *history, const struct tally *tally)
 {
-    bool failing = tally->requests[REQUEST_FAILURE] + tally->requests[REQUEST_REJECTED] > 0;
-    return ledger->host_count < LEDGER_HOSTS + (failing ? LEDGER_FAILING_HOSTS : 0);
+    return history->host_count <
+           HISTORY_HOSTS + (tally_failed(tally) > 0 ? HISTORY_FAILING_HOSTS : 0);
 }
 
 static void on_upstream(struct upstream *upstream, void *context)
 {
-    struct ledger *ledger = context;
+    struct history *history = context;
     upstream_lock(upstream);
     struct tally tally = upstream->tally;
     upstream->tally = (struct tally){0};
-    struct protection_view view = protection_view(&upstream->protection, ledger->now_us);
+    struct protection_view view = protection_view(&upstream->protection, history->now_us);
     struct budget_settings budget = upstream->protection.settings.budget;
     upstream_unlock(upstream);
 
     bool busy = is_busy(&tally, &view);
-    struct account *account = ledger_find(ledger, upstream->name);
-    if (account == NULL && upstream->listed) {
-        account = ledger_open(ledger, upstream->name, ACCOUNT_LISTED);
-    } else if (account == NULL && busy && ledger_has_room(ledger, &tally)) {
-        account = ledger_open(ledger, upstream->name, ACCOUNT_UNLISTED);
+    struct series *series = history_find(history, upstream->name);
+    if (series == NULL && upstream->listed) {
+        series = history_add(history, upstream->name, SERIES_LISTED);
+    } else if (series == NULL && busy && history_has_room(history, &tally)) {
+        series = history_add(history, upstream->name, SERIES_UNLISTED);
     }
-    if (account == NULL) {
-        ledger_post_shared(ledger, &tally, &view);
+    if (series == NULL) {
+        history_count_shared(history, &tally, &view);
         return;
     }
-    account->present = true;
-    account->view = view;
-    account->budget = budget;
+    series->present = true;
+    series->view = view;
+    series->budget = budget;
     if (busy) {
-        ledger_post(ledger, account, &tally);
+        history_count(history, series, &tally);
     }
 }
 
-static bool ledger_keeps(const struct ledger *ledger, const struct account *account)
+static bool history_keeps(const struct history *history, const struct series *series)
 {
-    if (account->kind == ACCOUNT_UNLISTED) {
-        return ledger->step - account->busy_step < LEDGER_IDLE_STEPS;
+    if (series->kind == SERIES_UNLISTED) {
+        return history->step - series->busy_step < HISTORY_IDLE_STEPS;
     }
-    return account->present || account->kind == ACCOUNT_SHARED;
+    return series->present || series->kind == SERIES_SHARED;
 }
 
-static void account_clear_steps(struct account *account, int64_t after, int64_t last)
+int64_t history_collect(struct history *history, int64_t now_us)
 {
-    for (int64_t step = time_max(after, last - LEDGER_STEPS) + 1; step <= last; step++) {
-        account->steps[step % LEDGER_STEPS] = (struct tally){0};
+    history->now_us = now_us;
+    LIST_EACH (node, &history->series) {
+        struct series *series = CONTAINER_OF(node, struct series, link);
+        series->present = false;
+        series->view = (struct protection_view){.tokens = series->view.tokens};
     }
-}
-
-int64_t ledger_collect(struct ledger *ledger, int64_t now_us)
-{
-    ledger->now_us = now_us;
-    LIST_EACH (node, &ledger->accounts) {
-        struct account *account = CONTAINER_OF(node, struct account, link);
-        account->present = false;
-        account->view = (struct protection_view){.tokens = account->view.tokens};
-    }
-    registry_visit(ledger->registry, on_upstream, ledger);
+    registry_visit(history->registry, on_upstream, history);
     struct tally retired = tally_take_retired();
-    ledger_post_shared(ledger, &retired, &(struct protection_view){0});
+    history_count_shared(history, &retired, &(struct protection_view){0});
 
     /* The counts above belong to the step that was in progress, so it ends only now. */
-    int64_t ended = ledger->step;
-    ledger->step = (now_us - ledger->start_us) / STEP_US;
-    LIST_EACH (node, &ledger->accounts) {
-        struct account *account = CONTAINER_OF(node, struct account, link);
-        if (!ledger_keeps(ledger, account)) {
-            ledger_close(ledger, account);
-        } else if (account->steps != NULL) {
-            account_clear_steps(account, ended, ledger->step);
+    int64_t ended = history->step;
+    history->step = (now_us - history->start_us) / STEP_US;
+    LIST_EACH (node, &history->series) {
+        struct series *series = CONTAINER_OF(node, struct series, link);
+        if (!history_keeps(history, series)) {
+            history_remove(history, series);
+        } else if (history->step - series->busy_step >= RECENT_STEPS) {
+            free(series->recent);
+            series->recent = NULL;
+        } else if (series->recent != NULL) {
+            recent_advance(series->recent, ended, history->step, &series->total);
         }
     }
-    return ledger->start_us + (ledger->step + 1) * STEP_US;
+    return history->start_us + (history->step + 1) * STEP_US;
 }
 
-struct tally ledger_activity(const struct ledger *ledger, const struct account *account, int age,
-                             int count)
+void history_init(struct history *history, struct registry *registry, int64_t now_us)
 {
-    struct tally sum = {0};
-    for (int i = age; account->steps != NULL && i < age + count && i <= ledger->step; i++) {
-        tally_merge(&sum, &account->steps[(ledger->step - i) % LEDGER_STEPS]);
+    *history = (struct history){.registry = registry, .start_us = now_us};
+    list_init(&history->series);
+    history_collect(history, now_us);
+}
+
+void history_fini(struct history *history)
+{
+    LIST_EACH (node, &history->series) {
+        history_remove(history, CONTAINER_OF(node, struct series, link));
     }
-    return sum;
-}
-
-void ledger_init(struct ledger *ledger, struct registry *registry, int64_t now_us)
-{
-    *ledger = (struct ledger){.registry = registry, .start_us = now_us};
-    list_init(&ledger->accounts);
-    ledger_collect(ledger, now_us);
-}
-
-void ledger_fini(struct ledger *ledger)
-{
-    LIST_EACH (node, &ledger->accounts) {
-        ledger_close(ledger, CONTAINER_OF(node, struct account, link));
-    }
-    table_fini(&ledger->by_name);
+    table_fini(&history->by_name);
 }

@@ -1,46 +1,46 @@
 /*
  * The totals and the last minutes of each upstream, as the admin listener shows them.
  *
- * Counts are moved here from the upstreams' tallies. Only so many unlisted hosts get an account,
- * and the rest share one; since counts move as they arrive, no total ever falls when a host gains
- * or loses its account.
+ * Counts are moved here from the upstreams' tallies. Only so many unlisted hosts get a series of
+ * their own, and the rest share one. Since counts move as they arrive, no total ever falls when a
+ * host gains or loses its series.
  */
 #pragma once
 
+#include "admin/recent.h"
 #include "upstream/registry.h"
 
 enum {
-    LEDGER_STEPS = 60,
-    LEDGER_STEP_SECONDS = 5,
-    LEDGER_HOSTS = 100,
-    LEDGER_FAILING_HOSTS = 50, /* further accounts, for hosts that fail */
-    LEDGER_IDLE_STEPS = 180,   /* after which an unlisted host loses its account */
+    HISTORY_HOSTS = 100,
+    HISTORY_FAILING_HOSTS = 50, /* further series, for hosts that fail */
+    HISTORY_IDLE_STEPS = 180,   /* after which an unlisted host loses its series */
 };
 
-#define LEDGER_SHARED_NAME "(other hosts)"
+#define HISTORY_SHARED_NAME "(other hosts)"
 
-enum account_kind {
-    ACCOUNT_LISTED,
-    ACCOUNT_UNLISTED,
-    ACCOUNT_SHARED, /* has no one breaker or budget */
+enum series_kind {
+    SERIES_LISTED,
+    SERIES_UNLISTED,
+    SERIES_SHARED, /* sums many hosts, so it has no breaker or budget */
 };
 
-struct account {
+struct series {
     struct list link;
     struct table_entry entry;
-    enum account_kind kind;
+    int references; /* one from the history, and one from each scrape that lists it */
+    enum series_kind kind;
     struct tally total;
     struct protection_view view;
     struct budget_settings budget;
-    struct tally *steps; /* a ring of LEDGER_STEPS, or NULL before the first request */
-    int64_t busy_step;   /* the last in which it did anything */
-    bool present;        /* in the registry, at the last collection */
+    struct recent *recent; /* NULL after RECENT_STEPS with no traffic */
+    int64_t busy_step;     /* the last step with traffic */
+    bool present;          /* in the registry, at the last collection */
     char name[];
 };
 
-struct ledger {
+struct history {
     struct registry *registry;
-    struct list accounts;
+    struct list series;
     struct table by_name;
     int host_count;
     int64_t start_us;
@@ -48,12 +48,11 @@ struct ledger {
     int64_t step;   /* the one in progress */
 };
 
-void ledger_init(struct ledger *ledger, struct registry *registry, int64_t now_us);
-void ledger_fini(struct ledger *ledger);
+void history_init(struct history *history, struct registry *registry, int64_t now_us);
+void history_fini(struct history *history);
 
-/* Brings every account up to date. Returns when the step ends, and it must be called again. */
-int64_t ledger_collect(struct ledger *ledger, int64_t now_us);
+/* Brings every series up to date. Returns the time by which it must be called again. */
+int64_t history_collect(struct history *history, int64_t now_us);
 
-/* The sum of `count` steps, of which the newest is `age` steps before the one in progress. */
-struct tally ledger_activity(const struct ledger *ledger, const struct account *account, int age,
-                             int count);
+/* Drops a reference, and frees the series with the last one. */
+void series_release(struct series *series);

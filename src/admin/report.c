@@ -10,8 +10,7 @@
 #include <jansson.h>
 
 enum {
-    RECENT_STEPS = 60 / LEDGER_STEP_SECONDS + 1, /* a whole minute, and the step in progress */
-    MAX_HISTORIES = 200,
+    MAX_HISTORIES = 200
 };
 
 /* In the order of the report. */
@@ -25,53 +24,53 @@ enum health {
 
 static const char *const health_names[HEALTH_COUNT] = {"failing", "strained", "ok", "idle"};
 
-struct verdict {
+struct diagnosis {
     enum health health;
     const char *summary;
 };
 
-static uint64_t count_failed(const struct tally *activity)
-{
-    return activity->requests[REQUEST_FAILURE] + activity->requests[REQUEST_REJECTED];
-}
-
-static struct verdict judge(const struct account *account, const struct tally *recent)
+static struct diagnosis diagnose(const struct series *series, const struct tally *recent)
 {
     uint64_t requests = tally_requests(recent);
-    uint64_t failed = count_failed(recent);
-    if (account->view.breaker == BREAKER_OPEN) {
-        return (struct verdict){HEALTH_FAILING, "The breaker is open: requests are refused."};
+    uint64_t failed = tally_failed(recent);
+    if (series->view.breaker == BREAKER_OPEN) {
+        return (struct diagnosis){HEALTH_FAILING, "The breaker is open: requests are refused."};
     }
-    if (account->view.breaker == BREAKER_HALF_OPEN && requests == 0) {
-        return (struct verdict){HEALTH_STRAINED, "The breaker is half-open, with no recent probe."};
+    if (series->view.breaker == BREAKER_HALF_OPEN && requests == 0) {
+        return (struct diagnosis){HEALTH_STRAINED,
+                                  "The breaker is half-open, with no recent probe."};
     }
-    if (account->view.breaker == BREAKER_HALF_OPEN) {
-        return (struct verdict){HEALTH_FAILING,
-                                "The breaker is half-open: only probes get through."};
+    if (series->view.breaker == BREAKER_HALF_OPEN) {
+        return (struct diagnosis){HEALTH_FAILING,
+                                  "The breaker is half-open: only probes get through."};
     }
     if (failed * 10 > requests) {
-        return (struct verdict){HEALTH_FAILING, "Over 10% of requests failed in the last minute."};
+        return (struct diagnosis){HEALTH_FAILING,
+                                  "Over 10% of requests failed in the last minute."};
     }
     /* An upstream that hangs for longer than its clients wait never gets as far as failing. */
     if (recent->requests[REQUEST_CANCELLED] * 2 > requests) {
-        return (struct verdict){HEALTH_STRAINED, "Most clients left before their response ended."};
+        return (struct diagnosis){HEALTH_STRAINED,
+                                  "Most clients left before their response ended."};
     }
     if (recent->stops[STOP_BUDGET] > 0) {
-        return (struct verdict){HEALTH_STRAINED, "The retry budget ran out in the last minute."};
+        return (struct diagnosis){HEALTH_STRAINED, "The retry budget ran out in the last minute."};
     }
     if (failed * 100 > requests) {
-        return (struct verdict){HEALTH_STRAINED, "Over 1% of requests failed in the last minute."};
+        return (struct diagnosis){HEALTH_STRAINED,
+                                  "Over 1% of requests failed in the last minute."};
     }
     if (recent->requests[REQUEST_SUCCESS_AFTER_RETRY] * 20 > requests) {
-        return (struct verdict){HEALTH_STRAINED, "Over 5% of requests needed a retry to succeed."};
+        return (struct diagnosis){HEALTH_STRAINED,
+                                  "Over 5% of requests needed a retry to succeed."};
     }
-    if (requests + recent->attempts > 0 || account->view.active + account->view.waiting > 0) {
-        return (struct verdict){HEALTH_OK, "No trouble in the last minute."};
+    if (requests + recent->attempts > 0 || series->view.active + series->view.waiting > 0) {
+        return (struct diagnosis){HEALTH_OK, "No trouble in the last minute."};
     }
-    return (struct verdict){HEALTH_IDLE, "No requests in the last minute."};
+    return (struct diagnosis){HEALTH_IDLE, "No requests in the last minute."};
 }
 
-/* Takes both, and returns the array, or NULL if either is. */
+/* Takes over both values. Returns the array, or NULL if either of them is NULL. */
 static json_t *append(json_t *array, json_t *item)
 {
     if (json_array_append_new(array, item) != 0) {
@@ -91,10 +90,9 @@ static json_t *ratio_json(uint64_t part, uint64_t whole)
     return whole > 0 ? json_real((double)part / (double)whole) : json_null();
 }
 
-static json_t *p99_json(const struct tally *activity)
+static json_t *p99_json(int64_t p99_us, uint64_t requests)
 {
-    int64_t p99_us = duration_quantile_us(activity->durations, 0.99);
-    return tally_requests(activity) > 0 ? json_real((double)p99_us / MILLISECOND_US) : json_null();
+    return requests > 0 ? json_real((double)p99_us / MILLISECOND_US) : json_null();
 }
 
 static json_t *reasons_json(const struct tally *activity)
@@ -116,7 +114,8 @@ static json_t *activity_json(const struct tally *activity)
 {
     uint64_t saved = activity->requests[REQUEST_SUCCESS_AFTER_RETRY];
     uint64_t succeeded = activity->requests[REQUEST_SUCCESS] + saved;
-    uint64_t failed = count_failed(activity);
+    uint64_t failed = tally_failed(activity);
+    int64_t p99_us = duration_quantile_us(activity->durations, 0.99);
     // clang-format off
     return json_pack("{so so so so so so so so so}",
                      "requests", count_json(tally_requests(activity)),
@@ -127,65 +126,47 @@ static json_t *activity_json(const struct tally *activity)
                      "failed", count_json(failed),
                      "success_rate", ratio_json(succeeded, succeeded + failed),
                      "amplification", ratio_json(activity->attempts, tally_requests(activity)),
-                     "p99_ms", p99_json(activity));
+                     "p99_ms", p99_json(p99_us, tally_requests(activity)));
     // clang-format on
 }
 
-/* Rows and not objects, because there are thousands. */
-static json_t *history_json(const struct ledger *ledger, const struct account *account)
+/* The points are arrays and not objects, to keep thousands of them short. */
+static json_t *history_json(const struct recent *recent, int64_t last_step)
 {
     json_t *rows = json_array();
-    for (int age = (int)time_min(ledger->step, LEDGER_STEPS - 1); age >= 0; age--) {
-        struct tally step = ledger_activity(ledger, account, age, 1);
-        rows = append(rows, json_pack("[oooooo]", count_json(tally_requests(&step)),
-                                      count_json(step.attempts), count_json(tally_retries(&step)),
-                                      count_json(step.requests[REQUEST_SUCCESS_AFTER_RETRY]),
-                                      count_json(count_failed(&step)), p99_json(&step)));
+    int64_t first_step = time_max(0, last_step - (RECENT_STEPS - 1));
+    for (int64_t step = first_step; recent != NULL && step <= last_step; step++) {
+        struct point point = recent_point(recent, step);
+        rows = append(rows,
+                      json_pack("[oooooo]", count_json(point.requests), count_json(point.attempts),
+                                count_json(point.retries), count_json(point.success_after_retry),
+                                count_json(point.failed), p99_json(point.p99_us, point.requests)));
     }
     return rows;
 }
 
-static json_t *upstream_json(const struct ledger *ledger, const struct account *account,
-                             const struct tally *recent, bool with_history)
+static json_t *upstream_json(const struct series *series, int64_t step, bool with_history)
 {
-    struct verdict verdict = judge(account, recent);
-    const struct protection_view *view = &account->view;
-    bool budgeted = account->budget.enabled;
-    with_history =
-        with_history && account->steps != NULL && ledger->step - account->busy_step < LEDGER_STEPS;
+    struct tally minute = recent_minute(series->recent, step, &series->total);
+    struct diagnosis diagnosis = diagnose(series, &minute);
+    const struct protection_view *view = &series->view;
+    bool budgeted = series->budget.enabled;
     // clang-format off
     return json_pack("{ss sb ss ss ss? sI so so si si so so so}",
-                     "name", account->name,
-                     "listed", account->kind == ACCOUNT_LISTED,
-                     "health", health_names[verdict.health],
-                     "summary", verdict.summary,
-                     "breaker", account->kind != ACCOUNT_SHARED ? breaker_state_name(view->breaker) : NULL,
+                     "name", series->name,
+                     "listed", series->kind == SERIES_LISTED,
+                     "health", health_names[diagnosis.health],
+                     "summary", diagnosis.summary,
+                     "breaker", series->kind != SERIES_SHARED ? breaker_state_name(view->breaker) : NULL,
                      "breaker_wait_ms", (json_int_t)(view->breaker_wait_us / MILLISECOND_US),
                      "tokens", budgeted ? json_real(view->tokens) : json_null(),
-                     "burst", budgeted ? json_integer(account->budget.burst) : json_null(),
+                     "burst", budgeted ? json_integer(series->budget.burst) : json_null(),
                      "active", view->active,
                      "waiting", view->waiting,
-                     "total", activity_json(&account->total),
-                     "last_minute", activity_json(recent),
-                     "history", with_history ? history_json(ledger, account) : json_array());
+                     "total", activity_json(&series->total),
+                     "last_minute", activity_json(&minute),
+                     "history", history_json(with_history ? series->recent : NULL, step));
     // clang-format on
-}
-
-static json_t *upstreams_json(const struct ledger *ledger)
-{
-    json_t *upstreams = json_array();
-    for (enum health health = 0; health < HEALTH_COUNT; health++) {
-        LIST_EACH (node, &ledger->accounts) {
-            const struct account *account = CONTAINER_OF(node, struct account, link);
-            struct tally recent = ledger_activity(ledger, account, 0, RECENT_STEPS);
-            if (judge(account, &recent).health == health) {
-                bool with_history = json_array_size(upstreams) < MAX_HISTORIES;
-                upstreams =
-                    append(upstreams, upstream_json(ledger, account, &recent, with_history));
-            }
-        }
-    }
-    return upstreams;
 }
 
 static json_t *stop_json(const struct stop_entry *entry)
@@ -227,26 +208,65 @@ static int on_json(const char *bytes, size_t length, void *out)
     return evbuffer_add(out, bytes, length);
 }
 
-bool report_write(const struct ledger *ledger, bool ready, struct evbuffer *out)
+/* Takes the object, and adds its members to `out` between two pieces of text. */
+static bool put_json(struct evbuffer *out, const char *before, json_t *value, const char *after)
 {
-    int64_t step_us = (ledger->now_us - ledger->start_us) % (LEDGER_STEP_SECONDS * SECOND_US);
-    // clang-format off
-    json_t *report = json_pack("{ss sI sb so s{si si sf} so so}",
-                               "version", PACKAGE_VERSION,
-                               "time", (json_int_t)time(NULL),
-                               "ready", ready,
-                               "fleet", fleet_json(),
-                               "history",
-                                   "steps", LEDGER_STEPS,
-                                   "step_seconds", LEDGER_STEP_SECONDS,
-                                   "last_step_seconds", (double)step_us / SECOND_US,
-                               "upstreams", upstreams_json(ledger),
-                               "stops", stops_json());
-    // clang-format on
-    bool written =
-        report != NULL &&
-        json_dump_callback(report, on_json, out, JSON_COMPACT | JSON_REAL_PRECISION(6)) == 0 &&
-        evbuffer_add(out, "\n", 1) == 0;
-    json_decref(report);
+    size_t flags = JSON_EMBED | JSON_COMPACT | JSON_REAL_PRECISION(6);
+    bool written = value != NULL && evbuffer_add(out, before, strlen(before)) == 0 &&
+                   json_dump_callback(value, on_json, out, flags) == 0 &&
+                   evbuffer_add(out, after, strlen(after)) == 0;
+    json_decref(value);
     return written;
+}
+
+/* Each upstream is a part, and a last one closes the report. */
+static bool write_part(const struct scrape *scrape, size_t part, struct evbuffer *out)
+{
+    if (part == scrape->count) {
+        return evbuffer_add_printf(out, "]}\n") > 0;
+    }
+    json_t *upstream =
+        upstream_json(scrape->series[part], scrape->history->step, part < MAX_HISTORIES);
+    return put_json(out, part == 0 ? "{" : ",{", upstream, "}");
+}
+
+/* Series of equal health keep the order of the history. */
+static void sort_by_health(struct scrape *scrape)
+{
+    size_t count = 0;
+    for (enum health health = 0; health < HEALTH_COUNT; health++) {
+        LIST_EACH (node, &scrape->history->series) {
+            struct series *series = CONTAINER_OF(node, struct series, link);
+            struct tally minute =
+                recent_minute(series->recent, scrape->history->step, &series->total);
+            if (diagnose(series, &minute).health == health) {
+                scrape->series[count++] = series;
+            }
+        }
+    }
+}
+
+struct scrape *report_start(const struct history *history, bool ready, struct evbuffer *out)
+{
+    int64_t step_us = (history->now_us - history->start_us) % (STEP_SECONDS * SECOND_US);
+    // clang-format off
+    json_t *process = json_pack("{ss sI sb so s{si si sf} so}",
+                                "version", PACKAGE_VERSION,
+                                "time", (json_int_t)time(NULL),
+                                "ready", ready,
+                                "fleet", fleet_json(),
+                                "history",
+                                    "steps", RECENT_STEPS,
+                                    "step_seconds", STEP_SECONDS,
+                                    "last_step_seconds", (double)step_us / SECOND_US,
+                                "stops", stops_json());
+    // clang-format on
+    bool written = put_json(out, "{", process, ",\"upstreams\":[");
+    struct scrape *scrape = written ? scrape_new(history) : NULL;
+    if (scrape != NULL) {
+        sort_by_health(scrape);
+        scrape->write_part = write_part;
+        scrape->part_count = scrape->count + 1;
+    }
+    return scrape;
 }

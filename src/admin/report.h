@@ -1,9 +1,7 @@
 /* The JSON of /status, from which the page and `retryd status` draw all that they show. */
 #pragma once
 
-#include "admin/history.h"
+#include "admin/scrape.h"
 
-#include <event2/buffer.h>
-
-/* False when memory is short. */
-bool report_write(const struct ledger *ledger, bool ready, struct evbuffer *out);
+/* Adds the start of it to `out`, and returns the rest. NULL when memory is short. */
+struct scrape *report_start(const struct history *history, bool ready, struct evbuffer *out);

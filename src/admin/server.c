@@ -18,9 +18,10 @@
 enum {
     MAX_CLIENTS = 128,
     MAX_HEAD = 64 * 1024,
-    MAX_UNSENT = 16 * 1024 * 1024, /* over all clients but the one being answered */
+    CHUNK_SIZE = 64 * 1024, /* about as much of a scrape as waits for a client to read it */
 };
 
+#define TEXT_TYPE "text/plain; charset=utf-8"
 #define HEAD_TIMEOUT_US (5 * SECOND_US)
 #define REPLY_TIMEOUT_US (30 * SECOND_US)
 #define LINGER_US SECOND_US
@@ -31,7 +32,7 @@ struct server {
     server_handler *handler;
     void *context;
     struct cidr_list allowed;
-    struct list clients; /* the one that would be missed least comes first */
+    struct list clients; /* in the order in which they are closed to make room */
     int client_count;
     struct task resume;
 };
@@ -42,6 +43,9 @@ struct client {
     struct bufferevent *socket;
     evhtp_connection_t *parser; /* NULL once it has given the socket back */
     bufferevent_data_cb parse;
+    struct evbuffer *body; /* the part of the reply that is written and not yet queued */
+    struct scrape *rest;   /* what remains to be written of the reply, or NULL */
+    bool chunked;          /* otherwise the end of the connection ends such a reply */
     struct task task;
     int64_t deadline_us;
 };
@@ -54,6 +58,18 @@ static const char *const common_fields[][2] = {
      "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"},
     {"X-Content-Type-Options", "nosniff"},
 };
+
+struct reply reply_text(struct evbuffer *body, int status, const char *text)
+{
+    evbuffer_drain(body, SIZE_MAX);
+    evbuffer_add_printf(body, "%s\n", text);
+    return (struct reply){status, TEXT_TYPE, NULL};
+}
+
+struct reply reply_no_memory(struct evbuffer *body)
+{
+    return reply_text(body, EVHTP_RES_SERVUNAVAIL, "out of memory");
+}
 
 static size_t client_unsent(const struct client *client)
 {
@@ -79,13 +95,15 @@ static void client_free(struct client *client)
 {
     client_drop_parser(client);
     bufferevent_free(client->socket);
+    evbuffer_free(client->body);
+    scrape_free(client->rest);
     task_fini(&client->task);
     list_remove(&client->link);
     client->server->client_count--;
     free(client);
 }
 
-static void client_allow(struct client *client, int64_t time_us)
+static void client_set_timeout(struct client *client, int64_t time_us)
 {
     client->deadline_us = loop_now_us() + time_us;
     task_wake_at(&client->task, client->deadline_us);
@@ -110,14 +128,43 @@ static void on_excess(struct bufferevent *socket, void *client)
     evbuffer_drain(bufferevent_get_input(socket), SIZE_MAX);
 }
 
-/* Closing with input unread would reset the connection, and could cost the client its reply. */
-static void on_sent(struct bufferevent *socket, void *client)
+static enum scrape_state client_add_chunk(struct client *client)
 {
+    struct evbuffer *chunk = client->body;
+    struct evbuffer *out = bufferevent_get_output(client->socket);
+    enum scrape_state state = scrape_write(client->rest, chunk, CHUNK_SIZE);
+    const char *end = state == SCRAPE_FINISHED ? "\r\n0\r\n\r\n" : "\r\n";
+    if (client->chunked && (evbuffer_add_printf(out, "%zx\r\n", evbuffer_get_length(chunk)) < 0 ||
+                            evbuffer_add(chunk, end, strlen(end)) != 0)) {
+        return SCRAPE_FAILED;
+    }
+    return evbuffer_add_buffer(out, chunk) == 0 ? state : SCRAPE_FAILED;
+}
+
+static void client_continue(struct client *client)
+{
+    enum scrape_state state = client_add_chunk(client);
+    if (state == SCRAPE_FAILED) {
+        client_free(client);
+    } else if (state == SCRAPE_FINISHED) {
+        scrape_free(client->rest);
+        client->rest = NULL;
+    }
+}
+
+static void on_sent(struct bufferevent *socket, void *context)
+{
+    struct client *client = context;
+    if (client->rest != NULL) {
+        client_continue(client);
+        return;
+    }
+    /* Closing with input unread would reset the connection, and could cost the client its reply. */
     shutdown(bufferevent_getfd(socket), SHUT_WR);
     on_excess(socket, client);
     bufferevent_enable(socket, EV_READ);
     client_demote(client);
-    client_allow(client, LINGER_US);
+    client_set_timeout(client, LINGER_US);
 }
 
 static void client_send(struct client *client)
@@ -125,7 +172,7 @@ static void client_send(struct client *client)
     client_drop_parser(client);
     bufferevent_setcb(client->socket, on_excess, on_sent, on_ended, client);
     bufferevent_enable(client->socket, EV_WRITE);
-    client_allow(client, REPLY_TIMEOUT_US);
+    client_set_timeout(client, REPLY_TIMEOUT_US);
 }
 
 /* For when there is no request that libevhtp could reply to. */
@@ -150,57 +197,57 @@ static void client_run(struct task *task)
     }
 }
 
-/* Clients that ask and never read must not pile up replies. The oldest go first. */
-static void server_shed_unsent(struct server *server)
-{
-    size_t unsent = 0;
-    LIST_EACH (node, &server->clients) {
-        unsent += client_unsent(CONTAINER_OF(node, struct client, link));
-    }
-    LIST_EACH (node, &server->clients) {
-        struct client *client = CONTAINER_OF(node, struct client, link);
-        if (unsent > MAX_UNSENT && client_unsent(client) > 0) {
-            unsent -= client_unsent(client);
-            client_free(client);
-        }
-    }
-}
-
 static void add_field(evhtp_request_t *request, const char *name, const char *value)
 {
     evhtp_headers_add_header(request->headers_out, evhtp_header_new(name, value, 0, 1));
 }
 
-static struct reply server_answer(struct server *server, evhtp_request_t *request)
+/* A scrape that ends within its first chunk is made a plain body, which has a length. */
+static struct reply client_answer(struct client *client, htp_method method, const char *path)
 {
-    htp_method method = evhtp_request_get_method(request);
     if (method != htp_method_GET && method != htp_method_HEAD) {
-        evbuffer_add_printf(request->buffer_out, "the admin listener is read-only\n");
-        return (struct reply){EVHTP_RES_METHNALLOWED, TEXT_TYPE};
+        return reply_text(client->body, EVHTP_RES_METHNALLOWED, "the admin listener is read-only");
     }
-    server_shed_unsent(server);
-    return server->handler(request->uri->path->full, request->buffer_out, server->context);
+    struct reply reply = client->server->handler(path, client->body, client->server->context);
+    enum scrape_state state =
+        reply.rest != NULL ? scrape_write(reply.rest, client->body, CHUNK_SIZE) : SCRAPE_FINISHED;
+    if (state != SCRAPE_UNFINISHED) {
+        scrape_free(reply.rest);
+        reply.rest = NULL;
+    }
+    return state == SCRAPE_FAILED ? reply_no_memory(client->body) : reply;
 }
 
 static evhtp_res on_head(evhtp_request_t *request, evhtp_headers_t *fields, void *context)
 {
     (void)fields;
     struct client *client = context;
-    struct reply reply = server_answer(client->server, request);
+    htp_method method = evhtp_request_get_method(request);
+    struct reply reply = client_answer(client, method, request->uri->path->full);
 
     char length[STR_COUNT_SIZE + 1] = "";
-    add_field(request, "Content-Length",
-              str_from_count(evbuffer_get_length(request->buffer_out), length).ptr);
+    if (reply.rest == NULL) {
+        add_field(request, "Content-Length",
+                  str_from_count(evbuffer_get_length(client->body), length).ptr);
+    } else if (request->proto == EVHTP_PROTO_11) {
+        add_field(request, "Transfer-Encoding", "chunked");
+        evhtp_request_enable_flag(request, EVHTP_REQ_FLAG_CHUNKED); /* or it adds a length of 0 */
+        client->chunked = true;
+    }
     add_field(request, "Content-Type", reply.content_type);
     for (size_t i = 0; i < COUNT_OF(common_fields); i++) {
         add_field(request, common_fields[i][0], common_fields[i][1]);
     }
-    if (evhtp_request_get_method(request) == htp_method_HEAD) {
-        evbuffer_drain(request->buffer_out, SIZE_MAX);
+    if (method == htp_method_HEAD) {
+        scrape_free(reply.rest);
+    } else if (reply.rest != NULL) {
+        client->rest = reply.rest;
+    } else {
+        evbuffer_add_buffer(request->buffer_out, client->body);
     }
     evhtp_request_disable_flag(request, EVHTP_REQ_FLAG_KEEPALIVE);
     evhtp_send_reply(request, (evhtp_res)reply.status);
-    /* Stops the parser before any body or further request. */
+    /* This stops the parser before any body or further request. */
     return EVHTP_RES_USER;
 }
 
@@ -250,10 +297,17 @@ static bool server_allows(const struct server *server, int fd)
 static struct client *client_new(struct server *server, evhtp_connection_t *parser)
 {
     struct client *client = calloc(1, sizeof(*client));
-    if (client == NULL ||
+    if (client == NULL) {
+        return NULL;
+    }
+    client->body = evbuffer_new();
+    if (client->body == NULL ||
         evhtp_connection_set_hook(parser, evhtp_hook_on_headers, on_head, client) != 0 ||
         evhtp_connection_set_hook(parser, evhtp_hook_on_connection_fini, on_parser_fini, client) !=
             0) {
+        if (client->body != NULL) {
+            evbuffer_free(client->body);
+        }
         free(client);
         return NULL;
     }
@@ -264,7 +318,7 @@ static struct client *client_new(struct server *server, evhtp_connection_t *pars
     bufferevent_setcb(client->socket, on_input, NULL, on_ended, client);
     bufferevent_setwatermark(client->socket, EV_READ, 0, MAX_HEAD);
     task_init(&client->task, client_run);
-    client_allow(client, HEAD_TIMEOUT_US);
+    client_set_timeout(client, HEAD_TIMEOUT_US);
     list_append(&server->clients, &client->link);
     server->client_count++;
     return client;

@@ -1,18 +1,20 @@
 /* A small HTTP server on libevhtp: one GET or HEAD for each connection, with all else bounded. */
 #pragma once
 
+#include "admin/scrape.h"
 #include "base/address.h"
-
-#include <event2/buffer.h>
 
 struct reply {
     int status;
     const char *content_type;
+    struct scrape *rest; /* writes the rest of the body, or is NULL; the server frees it */
 };
 
-#define TEXT_TYPE "text/plain; charset=utf-8"
+/* Each replaces what `body` holds with a line of text. */
+struct reply reply_text(struct evbuffer *body, int status, const char *text);
+struct reply reply_no_memory(struct evbuffer *body);
 
-/* Adds the whole body to `body`. */
+/* Adds the body, or the start of it, to `body`. */
 typedef struct reply server_handler(const char *path, struct evbuffer *body, void *context);
 
 struct server;

@@ -141,6 +141,11 @@ uint64_t tally_requests(const struct tally *tally)
     return counts_sum(tally->requests, COUNT_OF(tally->requests));
 }
 
+uint64_t tally_failed(const struct tally *tally)
+{
+    return tally->requests[REQUEST_FAILURE] + tally->requests[REQUEST_REJECTED];
+}
+
 uint64_t tally_retries(const struct tally *tally)
 {
     return counts_sum(tally->retries, COUNT_OF(tally->retries));

@@ -72,6 +72,7 @@ struct tally {
 };
 
 uint64_t tally_requests(const struct tally *tally);
+uint64_t tally_failed(const struct tally *tally); /* counts rejected requests too */
 uint64_t tally_retries(const struct tally *tally);
 
 /* Adds all of `part` to `sum`. */

@@ -149,17 +149,37 @@ def test_idle_connections_are_bounded_and_lock_nobody_out():
     assert proxy.descriptors() <= before + 128
 
 
-def test_clients_that_never_read_are_shed():
+def many_upstreams(count: int) -> dict[str, dict[str, str]]:
     url = Upstream(OK).url
-    proxy = Retryd(upstreams={f"{'u' * 50}{n}": {"url": f"{url}/{n}"} for n in range(300)})
+    return {f"{'u' * 50}{n}": {"url": f"{url}/{n}"} for n in range(count)}
+
+
+def test_a_long_reply_is_written_only_as_its_client_reads():
     path = temporary_directory() / "admin.sock"  # whose buffers, unlike TCP's, do not grow
-    assert proxy.reload(admin={"address": f"unix:{path}"})
-    clients = []
-    for _ in range(30):
-        clients.append(connect(path).send(request(target="/metrics")))
-        clients[-1].socket.recv(1, socket.MSG_PEEK)
-    whole = [client.read_response().complete for client in clients]
-    assert (whole[0], whole[-1]) == (False, True)
+    listed = many_upstreams(300)
+    proxy = Retryd(Upstream(OK), upstreams=listed, admin={"address": f"unix:{path}"})
+    clients = [connect(path).send(request(target="/metrics")) for _ in range(10)]
+    for client in clients:
+        client.socket.recv(1, socket.MSG_PEEK)
+    assert fetch(path, target="/healthz").status == 200
+    assert proxy.reload(upstreams=dict.fromkeys(listed))
+    assert b"uuu" not in fetch(path, target="/metrics").body
+    for client in clients:
+        response = client.read_response()
+        assert response.complete
+        assert response.body.count(b'_seconds_count{upstream="uuu') == 300
+        assert b"\nretryd_reloads_total 1\n" in response.body
+
+
+@pytest.mark.parametrize("version, coding", [("1.0", None), ("1.1", "chunked")])
+def test_a_long_reply_is_framed_for_its_client(version, coding):
+    admin = Retryd(upstreams=many_upstreams(300)).admin_port
+    response = connect(admin).send(f"GET /status HTTP/{version}\r\n\r\n".encode()).read_response()
+    assert (response["Transfer-Encoding"], response["Content-Length"]) == (coding, None)
+    assert len(response.json()["upstreams"]) == 300
+    head = connect(admin).send(f"HEAD /status HTTP/{version}\r\n\r\n".encode())
+    assert head.read_head().status == 200
+    assert head.read_to_end() == b""
 
 
 def test_it_waits_quietly_while_descriptors_have_run_out():

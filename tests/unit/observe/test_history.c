@@ -1,4 +1,4 @@
-/* The admin listener's accounts, and what it makes of them, on a virtual clock. */
+/* The admin listener's series, and what it makes of them, on a virtual clock. */
 #include "../suite.h"
 #include "admin/exposition.h"
 #include "admin/report.h"
@@ -6,7 +6,7 @@
 
 #include <jansson.h>
 
-#define STEP_US (LEDGER_STEP_SECONDS * SECOND_US)
+#define STEP_US (STEP_SECONDS * SECOND_US)
 #define MARKUP "<b a=\"\\\">\n"
 
 static const struct protection_settings settings = {
@@ -16,19 +16,19 @@ static const struct protection_settings settings = {
 };
 static struct loop *loop;
 static struct registry *registry;
-static struct ledger ledger;
+static struct history history;
 
 static void set_up(void)
 {
     loop = loop_new();
     loop_enter(loop);
     registry = registry_new();
-    ledger_init(&ledger, registry, loop_now_us());
+    history_init(&history, registry, loop_now_us());
 }
 
 static void tear_down(void)
 {
-    ledger_fini(&ledger);
+    history_fini(&history);
     registry_free(registry);
     loop_free(loop);
 }
@@ -36,7 +36,7 @@ static void tear_down(void)
 static void pass_steps(int count)
 {
     for (int i = 0; i < count; i++) {
-        ledger_collect(&ledger, ledger.now_us + STEP_US);
+        history_collect(&history, history.now_us + STEP_US);
     }
 }
 
@@ -60,28 +60,43 @@ static struct upstream *host(int port)
     return registry_pin_unlisted(registry, &origin, &settings);
 }
 
-static struct account *account_of(const char *name)
+static struct series *series_of(const char *name)
 {
-    struct table_entry *entry = table_find(&ledger.by_name, str_from(name));
-    return entry != NULL ? CONTAINER_OF(entry, struct account, entry) : NULL;
+    struct table_entry *entry = table_find(&history.by_name, str_from(name));
+    return entry != NULL ? CONTAINER_OF(entry, struct series, entry) : NULL;
 }
 
 static uint64_t requests_in(const char *name, int age, int count)
 {
-    struct tally activity = ledger_activity(&ledger, account_of(name), age, count);
-    return tally_requests(&activity);
+    const struct recent *recent = series_of(name)->recent;
+    uint64_t sum = 0;
+    for (int i = age; recent != NULL && i < age + count && i <= history.step; i++) {
+        sum += recent_point(recent, history.step - i).requests;
+    }
+    return sum;
+}
+
+static bool finish(struct scrape *scrape, struct evbuffer *out)
+{
+    bool finished = scrape != NULL && scrape_write(scrape, out, SIZE_MAX) == SCRAPE_FINISHED;
+    scrape_free(scrape);
+    return finished;
+}
+
+static json_t *parse_and_free(struct evbuffer *out)
+{
+    json_t *status =
+        json_loadb((char *)evbuffer_pullup(out, -1), evbuffer_get_length(out), 0, NULL);
+    ck_assert_ptr_nonnull(status);
+    evbuffer_free(out);
+    return status;
 }
 
 static json_t *report(void)
 {
     struct evbuffer *out = evbuffer_new();
-    json_t *status = NULL;
-    if (report_write(&ledger, true, out)) {
-        status = json_loadb((char *)evbuffer_pullup(out, -1), evbuffer_get_length(out), 0, NULL);
-        ck_assert_ptr_nonnull(status);
-    }
-    evbuffer_free(out);
-    return status;
+    ck_assert(finish(report_start(&history, true, out), out));
+    return parse_and_free(out);
 }
 
 static const char *upstream_text(const json_t *status, size_t index, const char *key)
@@ -103,53 +118,105 @@ START_TEST(history_ages_out_and_totals_stay)
     pass_steps(1);
     ck_assert_uint_eq(requests_in("app", 0, 1), 0);
     ck_assert_uint_eq(requests_in("app", 1, 1), 3);
-    pass_steps(LEDGER_STEPS - 2);
-    ck_assert_uint_eq(requests_in("app", LEDGER_STEPS - 1, 1), 3);
+    pass_steps(RECENT_STEPS - 2);
+    ck_assert_uint_eq(requests_in("app", RECENT_STEPS - 1, 1), 3);
     pass_steps(1);
-    ck_assert_uint_eq(requests_in("app", 0, LEDGER_STEPS), 0);
-    ck_assert_uint_eq(account_of("app")->total.attempts, 3);
+    ck_assert_uint_eq(requests_in("app", 0, RECENT_STEPS), 0);
+    ck_assert_uint_eq(series_of("app")->total.attempts, 3);
+}
+
+START_TEST(the_last_minute_is_right_when_the_totals_pass_32_bits)
+{
+    struct tally total = {.attempts = UINT32_MAX - 5};
+    struct recent *recent = recent_new(&total);
+    for (int64_t step = 0; step < 20; step++) {
+        recent_advance(recent, step - 1, step, &total);
+        tally_attempt(&total);
+        tally_retry(&total, step < 10 ? 503 : 429);
+        tally_request(&total, REQUEST_REJECTED, step < 5 ? SECOND_US : MILLISECOND_US);
+        recent_update(recent, step, &total);
+        ck_assert_uint_eq(recent_minute(recent, step, &total).attempts, time_min(step + 1, 13));
+    }
+    struct tally minute = recent_minute(recent, 19, &total);
+    ck_assert(minute.reasons[0] == 503 && minute.retries[0] == 3);
+    ck_assert(minute.reasons[1] == 429 && minute.retries[1] == 10);
+    ck_assert_int_le(duration_quantile_us(minute.durations, 0.99), MILLISECOND_US);
+    struct point point = recent_point(recent, 4);
+    ck_assert(point.attempts == 1 && point.retries == 1 && point.failed == 1);
+    ck_assert_uint_gt(point.p99_us, SECOND_US / 2);
+    free(recent);
+}
+
+START_TEST(an_idle_upstream_keeps_only_its_totals)
+{
+    count_requests(listed("app"), REQUEST_SUCCESS, 3);
+    pass_steps(RECENT_STEPS);
+    ck_assert_ptr_null(series_of("app")->recent);
+    count_requests(listed("app"), REQUEST_SUCCESS, 2);
+    pass_steps(1);
+    ck_assert_uint_eq(requests_in("app", 0, RECENT_STEPS), 2);
+    ck_assert_uint_eq(series_of("app")->total.attempts, 5);
+}
+
+START_TEST(a_scrape_outlives_the_upstreams_that_it_lists)
+{
+    count_requests(listed("first"), REQUEST_SUCCESS, 1);
+    count_requests(listed("second"), REQUEST_SUCCESS, 1);
+    pass_steps(1);
+    struct evbuffer *out = evbuffer_new();
+    struct scrape *scrape = report_start(&history, true, out);
+    ck_assert_int_eq(scrape_write(scrape, out, evbuffer_get_length(out) + 1), SCRAPE_UNFINISHED);
+    registry_sweep(registry);
+    count_requests(listed("new"), REQUEST_SUCCESS, 1);
+    pass_steps(1);
+    ck_assert_ptr_null(series_of("second"));
+    ck_assert(finish(scrape, out));
+    json_t *status = parse_and_free(out);
+    ck_assert_uint_eq(json_array_size(json_object_get(status, "upstreams")), 2);
+    ck_assert_str_eq(upstream_text(status, 1, "name"), "second");
+    json_decref(status);
 }
 
 START_TEST(a_process_that_was_suspended_shows_no_old_traffic_as_new)
 {
     count_requests(listed("app"), REQUEST_SUCCESS, 3);
-    ledger_collect(&ledger, ledger.now_us + STEP_US * 1000);
-    ck_assert_uint_eq(requests_in("app", 0, LEDGER_STEPS), 0);
+    history_collect(&history, history.now_us + STEP_US * 1000);
+    ck_assert_uint_eq(requests_in("app", 0, RECENT_STEPS), 0);
 }
 
-START_TEST(hosts_past_the_bound_share_an_account_and_eviction_loses_nothing)
+START_TEST(hosts_past_the_bound_share_a_series_and_eviction_loses_nothing)
 {
     int hosts = REGISTRY_MAX_UNLISTED + 500;
     for (int port = 1; port <= hosts; port++) {
         count_requests(host(port), REQUEST_SUCCESS, 1);
     }
     pass_steps(1);
-    ck_assert_uint_eq(ledger.by_name.count, LEDGER_HOSTS + 1);
-    ck_assert_uint_eq(account_of(LEDGER_SHARED_NAME)->total.attempts, hosts - LEDGER_HOSTS);
+    ck_assert_uint_eq(history.by_name.count, HISTORY_HOSTS + 1);
+    ck_assert_uint_eq(series_of(HISTORY_SHARED_NAME)->total.attempts, hosts - HISTORY_HOSTS);
 }
 
-START_TEST(a_failing_host_gets_an_account_when_a_healthy_one_would_not)
+START_TEST(a_failing_host_gets_a_series_when_a_healthy_one_would_not)
 {
     for (int port = 1; port <= 1000; port++) {
         count_requests(host(port), port <= 500 ? REQUEST_SUCCESS : REQUEST_FAILURE, 1);
     }
     pass_steps(1);
-    ck_assert_ptr_null(account_of("http://host:500"));
-    ck_assert_ptr_nonnull(account_of("http://host:501"));
-    ck_assert_int_eq(ledger.host_count, LEDGER_HOSTS + LEDGER_FAILING_HOSTS);
+    ck_assert_ptr_null(series_of("http://host:500"));
+    ck_assert_ptr_nonnull(series_of("http://host:501"));
+    ck_assert_int_eq(history.host_count, HISTORY_HOSTS + HISTORY_FAILING_HOSTS);
 }
 
-START_TEST(idle_hosts_and_removed_upstreams_lose_their_accounts)
+START_TEST(idle_hosts_and_removed_upstreams_lose_their_series)
 {
     count_requests(host(1), REQUEST_SUCCESS, 1);
     count_requests(listed("app"), REQUEST_SUCCESS, 1);
-    pass_steps(LEDGER_IDLE_STEPS + 2);
-    ck_assert_ptr_null(account_of("http://host:1"));
-    ck_assert_ptr_nonnull(account_of("app"));
+    pass_steps(HISTORY_IDLE_STEPS + 2);
+    ck_assert_ptr_null(series_of("http://host:1"));
+    ck_assert_ptr_nonnull(series_of("app"));
     registry_sweep(registry);
     pass_steps(1);
-    ck_assert_uint_eq(ledger.by_name.count, 0);
-    ck_assert_int_eq(ledger.host_count, 0);
+    ck_assert_uint_eq(history.by_name.count, 0);
+    ck_assert_int_eq(history.host_count, 0);
 }
 
 START_TEST(trouble_comes_first_and_passes_after_a_minute)
@@ -196,10 +263,10 @@ START_TEST(a_half_open_breaker_is_failing_only_while_it_is_in_use)
 {
     count_requests(listed("app"), REQUEST_SUCCESS, 1);
     pass_steps(1);
-    account_of("app")->view.breaker = BREAKER_HALF_OPEN;
+    series_of("app")->view.breaker = BREAKER_HALF_OPEN;
     assert_first_health("failing");
     pass_steps(12);
-    account_of("app")->view.breaker = BREAKER_HALF_OPEN;
+    series_of("app")->view.breaker = BREAKER_HALF_OPEN;
     assert_first_health("strained");
 }
 
@@ -209,7 +276,7 @@ START_TEST(a_name_stays_one_label_value)
     count_requests(listed(MARKUP), REQUEST_SUCCESS, 2);
     pass_steps(1);
     struct evbuffer *out = evbuffer_new();
-    ck_assert(exposition_write(&ledger, out));
+    ck_assert(finish(exposition_start(&history), out));
     ck_assert_int_ge(evbuffer_search(out, wanted, strlen(wanted), NULL).pos, 0);
     evbuffer_free(out);
 }
@@ -224,7 +291,7 @@ START_TEST(stale_resends_are_exported_for_each_upstream)
         pass_steps(1);
     }
     struct evbuffer *out = evbuffer_new();
-    ck_assert(exposition_write(&ledger, out));
+    ck_assert(finish(exposition_start(&history), out));
     ck_assert_int_ge(evbuffer_search(out, wanted, strlen(wanted), NULL).pos, 0);
     evbuffer_free(out);
 }
@@ -247,7 +314,7 @@ START_TEST(a_report_is_whole_or_absent_whichever_allocation_fails)
         struct evbuffer *out = evbuffer_new();
         allocations_left = failing;
         json_set_alloc_funcs(failing_malloc, free);
-        bool written = report_write(&ledger, true, out);
+        bool written = finish(report_start(&history, true, out), out);
         json_set_alloc_funcs(malloc, free);
         ck_assert_msg(written == (allocations_left >= 0), "allocation %d", failing);
         evbuffer_free(out);
@@ -258,10 +325,13 @@ void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, history_ages_out_and_totals_stay);
+    tcase_add_test(tests, the_last_minute_is_right_when_the_totals_pass_32_bits);
+    tcase_add_test(tests, an_idle_upstream_keeps_only_its_totals);
+    tcase_add_test(tests, a_scrape_outlives_the_upstreams_that_it_lists);
     tcase_add_test(tests, a_process_that_was_suspended_shows_no_old_traffic_as_new);
-    tcase_add_test(tests, hosts_past_the_bound_share_an_account_and_eviction_loses_nothing);
-    tcase_add_test(tests, a_failing_host_gets_an_account_when_a_healthy_one_would_not);
-    tcase_add_test(tests, idle_hosts_and_removed_upstreams_lose_their_accounts);
+    tcase_add_test(tests, hosts_past_the_bound_share_a_series_and_eviction_loses_nothing);
+    tcase_add_test(tests, a_failing_host_gets_a_series_when_a_healthy_one_would_not);
+    tcase_add_test(tests, idle_hosts_and_removed_upstreams_lose_their_series);
     tcase_add_test(tests, trouble_comes_first_and_passes_after_a_minute);
     tcase_add_loop_test(tests, health_follows_the_share_of_each_outcome, 0, COUNT_OF(mixes));
     tcase_add_test(tests, a_half_open_breaker_is_failing_only_while_it_is_in_use);

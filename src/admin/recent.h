@@ -1,0 +1,40 @@
+/*
+ * The last five minutes of one upstream, in steps of five seconds.
+ *
+ * Thousands of upstreams may each have this, so it keeps only what /status shows, in 32 bits, and
+ * does not grow with the tally. Steps are numbered from the start of the history.
+ */
+#pragma once
+
+#include "observe/metrics.h"
+
+enum {
+    STEP_SECONDS = 5,
+    RECENT_STEPS = 60,
+};
+
+/* What a graph shows of one step. */
+struct point {
+    uint32_t requests, attempts, retries, success_after_retry, failed;
+    uint32_t p99_us;
+};
+
+struct recent;
+
+/* Starts with no traffic, at the upstream's present total. Release it with free(). */
+struct recent *recent_new(const struct tally *total);
+
+/* Puts all that `total` has gained since `step` began into that step. */
+void recent_update(struct recent *recent, int64_t step, const struct tally *total);
+
+/* Begins the steps after `ended`, up to and including `step`. */
+void recent_advance(struct recent *recent, int64_t ended, int64_t step, const struct tally *total);
+
+/* `step` is one of the last RECENT_STEPS. */
+struct point recent_point(const struct recent *recent, int64_t step);
+
+/*
+ * The requests, attempts, retries, durations and budget stops of `step` and the minute before it.
+ * All other counts are zero, as all are when `recent` is NULL.
+ */
+struct tally recent_minute(const struct recent *recent, int64_t step, const struct tally *total);
