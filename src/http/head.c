@@ -4,6 +4,8 @@
 _Static_assert(FIELD_ID_COUNT <= 64, "a set of fields is one word");
 
 static const struct str names[FIELD_ID_COUNT] = {
+    [FIELD_ACCEPT_ENCODING] = STR_INIT("Accept-Encoding"),
+    [FIELD_API_KEY] = STR_INIT("Api-Key"),
     [FIELD_AUTHORIZATION] = STR_INIT("Authorization"),
     [FIELD_CONNECTION] = STR_INIT("Connection"),
     [FIELD_CONTENT_ENCODING] = STR_INIT("Content-Encoding"),
@@ -12,6 +14,7 @@ static const struct str names[FIELD_ID_COUNT] = {
     [FIELD_CONTENT_TYPE] = STR_INIT("Content-Type"),
     [FIELD_COOKIE] = STR_INIT("Cookie"),
     [FIELD_DATE] = STR_INIT("Date"),
+    [FIELD_DPOP] = STR_INIT("DPoP"),
     [FIELD_ETAG] = STR_INIT("ETag"),
     [FIELD_EXPECT] = STR_INIT("Expect"),
     [FIELD_HOST] = STR_INIT("Host"),
@@ -23,6 +26,8 @@ static const struct str names[FIELD_ID_COUNT] = {
     [FIELD_IF_RANGE] = STR_INIT("If-Range"),
     [FIELD_IF_UNMODIFIED_SINCE] = STR_INIT("If-Unmodified-Since"),
     [FIELD_KEEP_ALIVE] = STR_INIT("Keep-Alive"),
+    [FIELD_LAST_MODIFIED] = STR_INIT("Last-Modified"),
+    [FIELD_LOCATION] = STR_INIT("Location"),
     [FIELD_MAX_FORWARDS] = STR_INIT("Max-Forwards"),
     [FIELD_PROXY_AUTHENTICATE] = STR_INIT("Proxy-Authenticate"),
     [FIELD_PROXY_AUTHORIZATION] = STR_INIT("Proxy-Authorization"),
@@ -41,6 +46,7 @@ static const struct str names[FIELD_ID_COUNT] = {
     [FIELD_TRANSFER_ENCODING] = STR_INIT("Transfer-Encoding"),
     [FIELD_UPGRADE] = STR_INIT("Upgrade"),
     [FIELD_VIA] = STR_INIT("Via"),
+    [FIELD_X_API_KEY] = STR_INIT("X-Api-Key"),
     [FIELD_X_FORWARDED_FOR] = STR_INIT("X-Forwarded-For"),
     [FIELD_X_SHOULD_RETRY] = STR_INIT("X-Should-Retry"),
 };
@@ -49,23 +55,57 @@ static const struct str names[FIELD_ID_COUNT] = {
 static const uint8_t ids_by_length[][6] = {
     [2] = {FIELD_TE},
     [3] = {FIELD_VIA},
-    [4] = {FIELD_HOST, FIELD_DATE, FIELD_ETAG},
+    [4] = {FIELD_HOST, FIELD_DATE, FIELD_ETAG, FIELD_DPOP},
     [5] = {FIELD_RANGE},
     [6] = {FIELD_COOKIE, FIELD_EXPECT},
-    [7] = {FIELD_UPGRADE},
-    [8] = {FIELD_IF_MATCH, FIELD_IF_RANGE},
+    [7] = {FIELD_UPGRADE, FIELD_API_KEY},
+    [8] = {FIELD_LOCATION, FIELD_IF_MATCH, FIELD_IF_RANGE},
+    [9] = {FIELD_X_API_KEY},
     [10] = {FIELD_CONNECTION, FIELD_KEEP_ALIVE},
     [11] = {FIELD_RETRY_AFTER, FIELD_RETRYD_STOP},
     [12] = {FIELD_CONTENT_TYPE, FIELD_MAX_FORWARDS, FIELD_PROXY_STATUS, FIELD_RETRYD_RETRY},
-    [13] = {FIELD_AUTHORIZATION, FIELD_CONTENT_RANGE, FIELD_IF_NONE_MATCH},
+    [13] = {FIELD_AUTHORIZATION, FIELD_LAST_MODIFIED, FIELD_CONTENT_RANGE, FIELD_IF_NONE_MATCH},
     [14] = {FIELD_CONTENT_LENGTH, FIELD_HTTP2_SETTINGS, FIELD_RETRY_AFTER_MS, FIELD_X_SHOULD_RETRY},
-    [15] = {FIELD_IDEMPOTENCY_KEY, FIELD_RETRYD_ATTEMPTS, FIELD_RETRYD_IN_DOUBT,
-            FIELD_X_FORWARDED_FOR},
+    [15] = {FIELD_ACCEPT_ENCODING, FIELD_IDEMPOTENCY_KEY, FIELD_RETRYD_ATTEMPTS,
+            FIELD_RETRYD_IN_DOUBT, FIELD_X_FORWARDED_FOR},
     [16] = {FIELD_CONTENT_ENCODING, FIELD_PROXY_CONNECTION},
     [17] = {FIELD_TRANSFER_ENCODING, FIELD_IF_MODIFIED_SINCE, FIELD_RETRYD_TIMEOUT_MS},
     [18] = {FIELD_PROXY_AUTHENTICATE},
     [19] = {FIELD_IF_UNMODIFIED_SINCE, FIELD_PROXY_AUTHORIZATION, FIELD_STRIPE_SHOULD_RETRY},
 };
+
+_Static_assert(COUNT_OF(ids_by_length) <= 25, "is_named compares three words at most");
+
+/*
+ * Compares up to eight bytes in any case. In a known name only letters have the bit 0x40, and the
+ * bit below it is their case.
+ */
+static inline bool is_same_word(const char *text, const char *known, size_t size)
+{
+    uint64_t a = 0, b = 0;
+    memcpy(&a, text, size);
+    memcpy(&b, known, size);
+    return ((a ^ b) & ~((b & 0x4040404040404040U) >> 1)) == 0;
+}
+
+/* Compares a word from each end, and the middle where those two do not meet. */
+static inline bool is_same_by(size_t size, struct str name, const char *known)
+{
+    size_t last = name.len - size;
+    return is_same_word(name.ptr, known, size) &&
+           is_same_word(name.ptr + last, known + last, size) &&
+           (last <= size || is_same_word(name.ptr + size, known + size, size));
+}
+
+/* `known` is as long as `name`: from 2 to 24 bytes. This runs on every field, so it calls nothing.
+ */
+static bool is_named(struct str name, const char *known)
+{
+    if (name.len >= 8) {
+        return is_same_by(8, name, known);
+    }
+    return name.len >= 4 ? is_same_by(4, name, known) : is_same_by(2, name, known);
+}
 
 enum field_id field_id_for(struct str name)
 {
@@ -73,9 +113,7 @@ enum field_id field_id_for(struct str name)
         return FIELD_OTHER;
     }
     for (const uint8_t *id = ids_by_length[name.len]; *id != FIELD_OTHER; id++) {
-        /* The first letter, in either case, rules most candidates out without a call. */
-        if (((name.ptr[0] ^ names[*id].ptr[0]) & ~0x20) == 0 &&
-            str_equal_nocase(name, names[*id])) {
+        if (is_named(name, names[*id].ptr)) {
             return *id;
         }
     }

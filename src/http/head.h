@@ -6,6 +6,8 @@
 /* The fields that retryd reads or writes. At most 64, so that a set of them is one word. */
 enum field_id {
     FIELD_OTHER,
+    FIELD_ACCEPT_ENCODING,
+    FIELD_API_KEY,
     FIELD_AUTHORIZATION,
     FIELD_CONNECTION,
     FIELD_CONTENT_ENCODING,
@@ -14,6 +16,7 @@ enum field_id {
     FIELD_CONTENT_TYPE,
     FIELD_COOKIE,
     FIELD_DATE,
+    FIELD_DPOP,
     FIELD_ETAG,
     FIELD_EXPECT,
     FIELD_HOST,
@@ -25,6 +28,8 @@ enum field_id {
     FIELD_IF_RANGE,
     FIELD_IF_UNMODIFIED_SINCE,
     FIELD_KEEP_ALIVE,
+    FIELD_LAST_MODIFIED,
+    FIELD_LOCATION,
     FIELD_MAX_FORWARDS,
     FIELD_PROXY_AUTHENTICATE,
     FIELD_PROXY_AUTHORIZATION,
@@ -43,6 +48,7 @@ enum field_id {
     FIELD_TRANSFER_ENCODING,
     FIELD_UPGRADE,
     FIELD_VIA,
+    FIELD_X_API_KEY,
     FIELD_X_FORWARDED_FOR,
     FIELD_X_SHOULD_RETRY,
     FIELD_ID_COUNT,
