@@ -1,7 +1,7 @@
 /* Chained buckets that double when full. */
 #include "base/table.h"
 
-#include "base/rng.h"
+#include "base/hash.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -9,17 +9,6 @@
 enum {
     FIRST_BUCKET_COUNT = 16
 };
-
-static uint64_t hash_key(uint64_t seed, struct str key)
-{
-    struct rng mixer = {seed + key.len};
-    for (size_t at = 0; at < key.len; at += sizeof(uint64_t)) {
-        uint64_t word = 0;
-        memcpy(&word, key.ptr + at, MIN(sizeof word, key.len - at));
-        mixer.state = rng_next(&mixer) ^ word;
-    }
-    return rng_next(&mixer);
-}
 
 static struct table_entry **bucket_for(const struct table *table, uint64_t hash)
 {
@@ -69,7 +58,7 @@ struct table_entry *table_find(const struct table *table, struct str key)
     if (table->count == 0) {
         return NULL;
     }
-    uint64_t hash = hash_key(table->seed, key);
+    uint64_t hash = hash_bytes(table->seed, key);
     struct table_entry *entry = *bucket_for(table, hash);
     while (entry && (entry->hash != hash || !str_equal(entry->key, key))) {
         entry = entry->next;
@@ -83,7 +72,7 @@ bool table_insert(struct table *table, struct table_entry *entry, struct str key
         return false;
     }
     entry->key = key;
-    entry->hash = hash_key(table->seed, key);
+    entry->hash = hash_bytes(table->seed, key);
     link_entry(table, entry);
     table->count++;
     return true;
