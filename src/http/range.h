@@ -3,7 +3,13 @@
 
 #include "http/head.h"
 
-/* A 200 with a length and a strong ETag, in answer to a GET. */
+/*
+ * The value for If-Range: a strong ETag or, when there is no ETag at all, a Last-Modified that is
+ * a minute or more before Date. Empty when the response has neither.
+ */
+struct str range_validator(const struct head *response);
+
+/* A 200 with a length and a validator, in answer to a GET. */
 bool range_can_resume(const struct head *request, const struct head *response);
 
 /* Whether `next` is a 206 that carries exactly the rest of `first`, from `offset` on. */
