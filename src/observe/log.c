@@ -25,20 +25,37 @@ enum {
 
 #define EIGHTHS(count) ((size_t)QUEUE_SIZE / 8 * (count))
 
-/* Each busy event has its own rate and may fill only part of the queue, so none hides another. */
+/*
+ * Each lane has its own rate and may fill only part of the queue, so that a flood in one hides
+ * nothing in another. The last lane takes every event that is not named.
+ */
 static const struct lane {
     const char *event;
     int lines_per_second;
     size_t queue_limit;
 } lanes[] = {
-    {"access", 20000, EIGHTHS(4)}, {"refused", 1000, EIGHTHS(5)},
-    {"retry", 2000, EIGHTHS(6)},   {"stop", 2000, EIGHTHS(6)},
-    {"failed", 1000, EIGHTHS(6)},  {"cut", 1000, EIGHTHS(6)},
-    {"breaker", 1000, EIGHTHS(7)}, {"config warning", 1000, EIGHTHS(7)},
-    {NULL, 1000, EIGHTHS(8)},
+    {"access", 20000, EIGHTHS(4)},
+    {"refused", 1000, EIGHTHS(5)},
+    {"retry", 2000, EIGHTHS(6)},
+    {"stop", 2000, EIGHTHS(6)},
+    {"failed", 1000, EIGHTHS(6)},
+    {"cut", 1000, EIGHTHS(6)},
+    {"listening", 20000, EIGHTHS(6)},
+    {"config warning", 1000, EIGHTHS(6)},
+    {"breaker", 1000, EIGHTHS(7)},
+    /* People and scripts wait for these changes of state, so the last eighth is theirs alone. */
+    {"reloaded", INT_MAX, EIGHTHS(8)},
+    {"reload failed", INT_MAX, EIGHTHS(8)},
+    {"restart needed", INT_MAX, EIGHTHS(8)},
+    {"name servers unchanged", INT_MAX, EIGHTHS(8)},
+    {"draining", INT_MAX, EIGHTHS(8)},
+    {"drain cut short", INT_MAX, EIGHTHS(8)},
+    {"fleet joined", INT_MAX, EIGHTHS(8)},
+    {"fleet fallback", INT_MAX, EIGHTHS(8)},
+    {NULL, 1000, EIGHTHS(7)},
 };
 
-/* One takes new lines while the other is written. */
+/* One buffer takes new lines while the other is written. */
 static char buffers[2][QUEUE_SIZE];
 
 static struct {
@@ -62,7 +79,7 @@ static void queue_drop(void)
     pthread_cond_signal(&queue.changed);
 }
 
-/* Asked before a line is spelled, so that a flood costs little. */
+/* Asked before a line is formatted, so that a flood costs little. */
 static bool queue_admits(size_t lane, time_t second)
 {
     pthread_mutex_lock(&queue.lock);
@@ -94,7 +111,7 @@ static void queue_append(size_t lane, const char *line, size_t length)
     pthread_mutex_unlock(&queue.lock);
 }
 
-/* Waits for lines, or for drops past those `seen`. False when this batch is the last. */
+/* Waits for lines, or for more drops than `seen`. Returns whether the log is still running. */
 static bool queue_take(struct str *batch, int64_t seen)
 {
     pthread_mutex_lock(&queue.lock);

@@ -1,4 +1,4 @@
-/* Spells one log line, as logfmt text or as JSON. */
+/* Formats one log line, as logfmt text or as JSON. */
 #include "observe/log_format.h"
 
 #include "observe/escape.h"
@@ -9,7 +9,7 @@
 
 enum {
     TIME_TEXT_SIZE = 48,
-    /* Every byte behind a backslash, two quotes, a space, an equals sign and the final newline. */
+    /* The worst case: every byte escaped, two quotes, a space, an equals sign and a newline. */
     FIELD_ROOM = 2 * LOG_VALUE_SIZE + 5,
 };
 

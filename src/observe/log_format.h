@@ -1,4 +1,4 @@
-/* Spells one log line, as logfmt text or as JSON. */
+/* Formats one log line, as logfmt text or as JSON. */
 #pragma once
 
 #include "observe/log.h"

@@ -49,7 +49,8 @@ static void stop(void)
 }
 
 static const char *const busy_events[] = {
-    "access", "refused", "retry", "stop", "failed", "cut", "breaker", "config warning",
+    "access", "refused", "retry",          "stop",      "failed",
+    "cut",    "breaker", "config warning", "listening", "an event with no lane of its own",
 };
 
 static void flood(const char *event)
