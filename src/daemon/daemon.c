@@ -1,10 +1,22 @@
-/* Puts a configuration into effect in two steps: all that can fail, and then all that shows. */
+/*
+ * Starts, reloads and stops the daemon's parts. A config takes effect in two steps: prepare() does
+ * all that can fail and changes nothing that a client sees, and serve() then switches over.
+ */
 #include "daemon/daemon.h"
 
 #include "observe/log.h"
 
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+
+/* Descriptors that are kept from clients, besides the ports. */
+enum {
+    KEPT_FOR_PROCESS = 32, /* the main thread, admin connections, Redis and a reload's files */
+    KEPT_FOR_WORKER = 8,   /* its loop and its name servers */
+    MIN_FD_BUDGET = 2,
+};
 
 static void on_warning(const char *line, void *context)
 {
@@ -25,22 +37,22 @@ static void log_listener(const struct listener_config *listener, const struct co
 
 static void log_ports(struct daemon *daemon)
 {
-    LIST_EACH (node, &daemon->ports) {
+    LIST_EACH (node, &daemon->ports.all) {
         struct port *port = port_at(node);
-        if (port->listener && !port->logged) {
-            log_listener(port->listener, daemon->snapshot->config);
-        } else if (!port->listener) {
+        if (port->config && !port->logged) {
+            log_listener(port->config, daemon->snapshot->config);
+        } else if (!port->config) {
             LOG(LEVEL_WARN, "unused socket", LOG_TEXT("name", port->systemd_name),
                 LOG_TEXT("cause", "systemd passed it, and no listener has its name or address"));
         }
-        port->logged = port->listener != NULL;
+        port->logged = port->config != NULL;
     }
 }
 
 static const struct port *find_admin_port(const struct daemon *daemon, const struct config *config)
 {
-    LIST_EACH (node, &daemon->ports) {
-        if (port_at(node)->listener == &config->admin) {
+    LIST_EACH (node, &daemon->ports.all) {
+        if (port_at(node)->config == &config->admin) {
             return port_at(node);
         }
     }
@@ -82,14 +94,51 @@ static bool prepare(struct daemon *daemon, const struct config *config, struct e
     return switch_admin(daemon, config, error);
 }
 
+static int descriptor_limit(void)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return (int)MIN(limit.rlim_cur, INT32_MAX);
+}
+
+static int worker_fd_budget(const struct daemon *daemon)
+{
+    int left = descriptor_limit() - KEPT_FOR_PROCESS;
+    LIST_EACH (node, &daemon->ports.all) {
+        left -= port_at(node)->config || port_at(node)->systemd_name;
+    }
+    int share = left / (int)MAX(daemon->worker_count, 1) - KEPT_FOR_WORKER;
+    return MAX(share - fd_budget_margin(share), MIN_FD_BUDGET);
+}
+
+static void warn_of_few_descriptors(const struct daemon *daemon)
+{
+    int room = fd_budget_max_connections(worker_fd_budget(daemon)) * (int)daemon->worker_count;
+    if (room < daemon->snapshot->config->process.max_connections) {
+        struct error warning;
+        error_set(
+            &warning,
+            "the limit of %d descriptors holds %d connections, fewer than process.max_connections, "
+            "so further clients will wait; raise LimitNOFILE or ulimit -n",
+            descriptor_limit(), room);
+        on_warning(warning.text, NULL);
+    }
+}
+
+static void tell_workers(const struct daemon *daemon, struct snapshot *snapshot)
+{
+    int descriptors = worker_fd_budget(daemon);
+    for (size_t i = 0; i < daemon->worker_count; i++) {
+        worker_serve(daemon->workers[i], snapshot, descriptors);
+    }
+}
+
 /* Also undoes a preparation that failed, by serving the snapshot that was there before. */
 static void serve(struct daemon *daemon)
 {
     ports_assign(&daemon->ports, daemon->snapshot ? daemon->snapshot->config : NULL);
-    for (size_t i = 0; i < daemon->worker_count; i++) {
-        worker_serve(daemon->workers[i], daemon->snapshot);
-    }
-    ports_close_unused(&daemon->ports, false);
+    tell_workers(daemon, daemon->snapshot);
+    ports_close_removed(&daemon->ports);
 }
 
 /* Takes over `snapshot`. */
@@ -109,6 +158,7 @@ static bool apply(struct daemon *daemon, struct snapshot *snapshot, struct error
     if (daemon->admin) {
         admin_set_ready(daemon->admin, true);
     }
+    warn_of_few_descriptors(daemon);
     config_warn(snapshot->config, on_warning, NULL);
     log_ports(daemon);
     return true;
@@ -147,7 +197,8 @@ static size_t count_workers(const struct config *config)
 static bool start_workers(struct daemon *daemon, struct doorbell *idle, struct error *error)
 {
     size_t count = count_workers(daemon->first);
-    struct worker_setup setup = {daemon->first, &daemon->ports, daemon->fleet, count > 1, idle};
+    enum acceptor_mode mode = count > 1 ? ACCEPTOR_SHARED : ACCEPTOR_ALONE;
+    struct worker_setup setup = {daemon->first, &daemon->ports, daemon->fleet, mode, idle};
     daemon->workers = calloc(count, sizeof(struct worker *));
     if (!daemon->workers) {
         return error_set(error, "out of memory");
@@ -189,7 +240,8 @@ int daemon_start(struct daemon *daemon, const struct config_source *source, stru
         return EXIT_USAGE;
     }
     daemon->first = snapshot_disown_config(snapshot);
-    /* Ports come first, so that a port in use is all that a failed start says. */
+    /* Ports open before any thread can log, so a port in use gives one line of error and no more.
+     */
     if (!ports_open(&daemon->ports, snapshot->config, error) ||
         !start_threads(daemon, idle, error)) {
         snapshot_release(snapshot);
@@ -203,15 +255,13 @@ void daemon_drain(struct daemon *daemon)
     if (daemon->admin) {
         admin_set_ready(daemon->admin, false);
     }
-    for (size_t i = 0; i < daemon->worker_count; i++) {
-        worker_serve(daemon->workers[i], NULL);
-    }
-    LIST_EACH (node, &daemon->ports) {
+    tell_workers(daemon, NULL);
+    LIST_EACH (node, &daemon->ports.all) {
         if (port_at(node) != daemon->admin_port) {
-            port_at(node)->listener = NULL;
+            port_at(node)->config = NULL;
         }
     }
-    ports_close_unused(&daemon->ports, true);
+    ports_close_unused(&daemon->ports);
 }
 
 bool daemon_is_idle(const struct daemon *daemon)

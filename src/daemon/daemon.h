@@ -6,11 +6,11 @@
 
 struct daemon {
     const struct config_source *source;
-    struct config *first; /* has the settings that only a restart changes */
+    struct config *first; /* the config at the start, for settings that a reload cannot change */
     struct registry *registry;
     struct fleet *fleet;
     struct snapshot *snapshot;
-    struct list ports;
+    struct ports ports;
     struct admin *admin;
     const struct port *admin_port;
     struct worker **workers;
@@ -18,7 +18,7 @@ struct daemon {
 };
 
 /*
- * Returns an exit status, and needs daemon_fini whichever it is. `idle` is rung whenever
+ * Returns an exit status. daemon_fini must follow, even after a failure. `idle` is rung whenever
  * daemon_is_idle may have become true.
  */
 int daemon_start(struct daemon *daemon, const struct config_source *source, struct doorbell *idle,

@@ -3,28 +3,26 @@
 
 #include <stdlib.h>
 
-static void on_client(struct acceptor *acceptor, int fd, const struct address *peer, bool exhausted)
+static void on_client(struct acceptor *acceptor, int fd, const struct address *peer)
 {
     struct listener *listener = CONTAINER_OF(acceptor, struct listener, acceptor);
-    if (exhausted) {
-        h1_server_refuse(&listener->server, fd, REFUSAL_SHORTAGE);
-        pool_close_idle(&listener->intake.proxy->pool);
-    } else if (peer->any.sa_family != AF_UNIX &&
-               !cidr_list_contains(&listener->intake.listener->allow_clients, peer)) {
+    if (peer->any.sa_family != AF_UNIX &&
+        !cidr_list_contains(&listener->intake.listener->allow_clients, peer)) {
         h1_server_refuse(&listener->server, fd, REFUSAL_CLIENT_DENIED);
     } else {
         h1_server_accept(&listener->server, fd, address_is_loopback(peer));
     }
 }
 
-struct listener *listener_new(const struct port *port, struct proxy *proxy)
+struct listener *listener_new(const struct port *port, struct proxy *proxy,
+                              struct fd_budget *budget)
 {
     struct listener *listener = calloc(1, sizeof *listener);
     if (listener) {
         list_init(&listener->link);
         listener->port = port;
         intake_init(&listener->intake, proxy, port->mark);
-        h1_server_init(&listener->server, &listener->intake.service);
+        h1_server_init(&listener->server, &listener->intake.service, budget);
     }
     return listener;
 }
@@ -46,10 +44,10 @@ void listener_free(struct listener *listener)
     free(listener);
 }
 
-void listener_open(struct listener *listener, struct snapshot *snapshot, bool shared)
+void listener_open(struct listener *listener, struct snapshot *snapshot, enum acceptor_mode mode)
 {
     const struct config *config = snapshot->config;
-    intake_configure(&listener->intake, snapshot, listener->port->listener);
+    intake_configure(&listener->intake, snapshot, listener->port->config);
     listener->server.limits = (struct h1_server_limits){
         .max_connections = config->process.max_connections,
         .max_head = (size_t)config->process.max_head,
@@ -57,14 +55,15 @@ void listener_open(struct listener *listener, struct snapshot *snapshot, bool sh
         .idle_us = config->defaults.timeouts.idle_us,
     };
     if (!listener->accepting) {
-        acceptor_init(&listener->acceptor, listener->port->fd, shared, on_client);
+        acceptor_init(&listener->acceptor, listener->port->fd, mode, listener->server.budget,
+                      on_client);
         listener->accepting = true;
     }
 }
 
-void listener_drain(struct listener *listener, struct task *drained)
+void listener_drain(struct listener *listener, struct task *task)
 {
     stop_accepting(listener);
     listener->port = NULL;
-    h1_server_drain(&listener->server, drained);
+    h1_server_drain(&listener->server, task);
 }

@@ -8,6 +8,7 @@
 
 struct listener {
     struct list link;
+    struct table_entry by_port;
     const struct port *port; /* NULL once it is draining */
     bool accepting;
     struct acceptor acceptor;
@@ -16,13 +17,14 @@ struct listener {
 };
 
 /* It accepts nothing yet. NULL when memory is short. */
-struct listener *listener_new(const struct port *port, struct proxy *proxy);
+struct listener *listener_new(const struct port *port, struct proxy *proxy,
+                              struct fd_budget *budget);
 
 /* Closes its connections at once. The proxy holds none of their requests. */
 void listener_free(struct listener *listener);
 
-/* Serves the port's listener, which belongs to `snapshot`. `shared` when other workers do too. */
-void listener_open(struct listener *listener, struct snapshot *snapshot, bool shared);
+/* Accepts, and serves by the port's settings, which belong to `snapshot`. */
+void listener_open(struct listener *listener, struct snapshot *snapshot, enum acceptor_mode mode);
 
-/* Lets go of the port, and wakes `drained` when its last connection has closed. */
-void listener_drain(struct listener *listener, struct task *drained);
+/* Lets go of the port. `task` is woken as its connections come to their end. */
+void listener_drain(struct listener *listener, struct task *task);

@@ -5,10 +5,11 @@
 #include "io/listen.h"
 #include "io/loop.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-static struct port *port_add(struct list *ports, int fd, struct error *error)
+static struct port *port_add(struct ports *ports, int fd, struct error *error)
 {
     struct port *port = calloc(1, sizeof *port);
     if (!port) {
@@ -18,12 +19,15 @@ static struct port *port_add(struct list *ports, int fd, struct error *error)
     }
     port->fd = fd;
     port->mark = (uint32_t)rng_next(loop_rng());
-    list_append(ports, &port->link);
+    list_append(&ports->all, &port->link);
     return port;
 }
 
-static void port_close(struct port *port)
+static void port_close(struct ports *ports, struct port *port)
 {
+    if (table_find(&ports->own, str_from(port->address_text))) {
+        table_remove(&ports->own, &port->by_address);
+    }
     if (!port->systemd_name && port->address.any.sa_family == AF_UNIX) {
         unlink(port->address.local.sun_path);
     }
@@ -34,7 +38,7 @@ static void port_close(struct port *port)
 }
 
 /* Takes over `name`. */
-static bool adopt(struct list *ports, int fd, char *name, struct error *error)
+static bool adopt(struct ports *ports, int fd, char *name, struct error *error)
 {
     struct port *port = port_add(ports, fd, error);
     if (!port) {
@@ -48,9 +52,10 @@ static bool adopt(struct list *ports, int fd, char *name, struct error *error)
            error_set(error, "systemd's socket '%s' is not a listening stream socket", name);
 }
 
-bool ports_init(struct list *ports, struct error *error)
+bool ports_init(struct ports *ports, struct error *error)
 {
-    list_init(ports);
+    *ports = (struct ports){0};
+    list_init(&ports->all);
     char **names = NULL;
     int count = systemd_sockets(&names);
     bool adopted = true;
@@ -61,11 +66,11 @@ bool ports_init(struct list *ports, struct error *error)
     return adopted;
 }
 
-void ports_fini(struct list *ports)
+void ports_fini(struct ports *ports)
 {
-    LIST_EACH (node, ports) {
-        port_close(port_at(node));
-    }
+    ports_assign(ports, NULL);
+    ports_close_unused(ports);
+    table_fini(&ports->own);
 }
 
 static bool serves(const struct port *port, const struct listener_config *listener)
@@ -77,13 +82,25 @@ static bool serves(const struct port *port, const struct listener_config *listen
            address_covers(&listener->address, &port->address);
 }
 
-static bool open_for(struct list *ports, const struct listener_config *listener,
+/* Returns the next port that serves the listener, after `previous` or from the start. */
+static struct port *find_port(const struct ports *ports, const struct listener_config *listener,
+                              const struct port *previous)
+{
+    const struct list *node = previous ? previous->link.next : ports->all.next;
+    for (; node != &ports->all && port_at(node)->systemd_name; node = node->next) {
+        if (serves(port_at(node), listener)) {
+            return port_at(node);
+        }
+    }
+    struct table_entry *entry = previous ? NULL : table_find(&ports->own, str_from(listener->name));
+    return entry ? CONTAINER_OF(entry, struct port, by_address) : NULL;
+}
+
+static bool open_for(struct ports *ports, const struct listener_config *listener,
                      struct error *error)
 {
-    LIST_EACH (node, ports) {
-        if (serves(port_at(node), listener)) {
-            return true;
-        }
+    if (find_port(ports, listener, NULL)) {
+        return true;
     }
     if (listener->systemd_name) {
         return error_set(error,
@@ -93,13 +110,16 @@ static bool open_for(struct list *ports, const struct listener_config *listener,
     }
     int fd = listen_open(&listener->address, error);
     struct port *port = fd >= 0 ? port_add(ports, fd, error) : NULL;
-    if (port) {
-        port->address = listener->address;
+    if (!port) {
+        return false;
     }
-    return port != NULL;
+    port->address = listener->address;
+    snprintf(port->address_text, sizeof port->address_text, "%s", listener->name);
+    return table_insert(&ports->own, &port->by_address, str_from(port->address_text)) ||
+           error_set(error, "out of memory");
 }
 
-bool ports_open(struct list *ports, const struct config *config, struct error *error)
+bool ports_open(struct ports *ports, const struct config *config, struct error *error)
 {
     for (size_t i = 0; i < config->listener_count; i++) {
         if (!open_for(ports, &config->listeners[i], error)) {
@@ -109,30 +129,41 @@ bool ports_open(struct list *ports, const struct config *config, struct error *e
     return !config->admin.name || open_for(ports, &config->admin, error);
 }
 
-static const struct listener_config *find_listener(const struct port *port,
-                                                   const struct config *config)
+/* systemd may pass several sockets under one name. Where two listeners fit one, the first wins. */
+static void assign(struct ports *ports, const struct listener_config *listener)
 {
-    for (size_t i = 0; i < config->listener_count; i++) {
-        if (serves(port, &config->listeners[i])) {
-            return &config->listeners[i];
+    for (struct port *port = NULL; (port = find_port(ports, listener, port)) != NULL;) {
+        port->config = port->config ? port->config : listener;
+    }
+}
+
+void ports_assign(struct ports *ports, const struct config *config)
+{
+    LIST_EACH (node, &ports->all) {
+        port_at(node)->config = NULL;
+    }
+    for (size_t i = 0; config && i < config->listener_count; i++) {
+        assign(ports, &config->listeners[i]);
+    }
+    if (config && config->admin.name) {
+        assign(ports, &config->admin);
+    }
+}
+
+void ports_close_removed(struct ports *ports)
+{
+    LIST_EACH (node, &ports->all) {
+        if (!port_at(node)->config && !port_at(node)->systemd_name) {
+            port_close(ports, port_at(node));
         }
     }
-    return config->admin.name && serves(port, &config->admin) ? &config->admin : NULL;
 }
 
-void ports_assign(struct list *ports, const struct config *config)
+void ports_close_unused(struct ports *ports)
 {
-    LIST_EACH (node, ports) {
-        port_at(node)->listener = config ? find_listener(port_at(node), config) : NULL;
-    }
-}
-
-void ports_close_unused(struct list *ports, bool for_good)
-{
-    LIST_EACH (node, ports) {
-        struct port *port = port_at(node);
-        if (!port->listener && (for_good || !port->systemd_name)) {
-            port_close(port);
+    LIST_EACH (node, &ports->all) {
+        if (!port_at(node)->config) {
+            port_close(ports, port_at(node));
         }
     }
 }

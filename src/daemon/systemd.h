@@ -13,6 +13,5 @@ void systemd_notify(const char *state);
 /* How often to send WATCHDOG=1; NEVER_US when there is no watchdog. */
 int64_t systemd_watchdog_period_us(void);
 
-/* How many sockets were passed, from SYSTEMD_FIRST_FD on. The caller frees each name and `names`.
- */
+/* Counts the sockets passed, from SYSTEMD_FIRST_FD on. The caller frees each name and `names`. */
 int systemd_sockets(char ***names);

@@ -13,16 +13,20 @@ struct worker {
     struct loop *loop;
     struct proxy proxy;
     struct list listeners;
+    struct table by_port; /* the listeners that are not draining */
+    struct fd_budget budget;
+    struct task relief;
     struct task sweep;
     atomic_bool idle;
     bool running;
 
-    /* The call in hand. */
+    /* The job that the main thread waits for, with its arguments and result. */
     struct task answer;
     struct doorbell asked;
     sem_t answered;
     bool (*job)(struct worker *worker);
     struct snapshot *snapshot;
+    int descriptors;
     struct error *error;
     bool succeeded;
 };
@@ -48,24 +52,47 @@ static void sweep(struct task *task)
     }
 }
 
-static bool has_listener(struct worker *worker, const struct port *port)
+/* Idle upstream connections give way to clients, and leave the other workers their shares. */
+static void on_descriptor_taken(struct fd_budget *budget)
 {
-    LIST_EACH (node, &worker->listeners) {
-        if (listener_at(node)->port == port) {
-            return true;
-        }
+    struct worker *worker = CONTAINER_OF(budget, struct worker, budget);
+    int slack = fd_budget_margin(budget->size) / 2;
+    if ((int)worker->proxy.pool.idle_count > fd_budget_left(budget) + slack) {
+        pool_close_idle(&worker->proxy.pool);
     }
-    return false;
+}
+
+/* Closes what is idle, for as long as clients wait for descriptors. */
+static void relieve(struct task *task)
+{
+    struct worker *worker = CONTAINER_OF(task, struct worker, relief);
+    pool_close_idle(&worker->proxy.pool);
+    LIST_EACH (node, &worker->listeners) {
+        h1_server_shed_idle(&listener_at(node)->server);
+    }
+    if (!list_is_empty(&worker->budget.waiters)) {
+        fd_budget_note_crowd(&worker->budget);
+    }
+}
+
+static struct str port_key(const struct port *const *port)
+{
+    return (struct str){(const char *)port, sizeof(void *)};
 }
 
 static bool job_prepare(struct worker *worker)
 {
-    LIST_EACH (node, worker->setup.ports) {
-        if (has_listener(worker, port_at(node))) {
+    LIST_EACH (node, &worker->setup.ports->all) {
+        const struct port *port = port_at(node);
+        if (table_find(&worker->by_port, port_key(&port))) {
             continue;
         }
-        struct listener *listener = listener_new(port_at(node), &worker->proxy);
+        struct listener *listener = listener_new(port, &worker->proxy, &worker->budget);
         if (!listener) {
+            return error_set(worker->error, "out of memory");
+        }
+        if (!table_insert(&worker->by_port, &listener->by_port, port_key(&listener->port))) {
+            listener_free(listener);
             return error_set(worker->error, "out of memory");
         }
         list_append(&worker->listeners, &listener->link);
@@ -76,12 +103,14 @@ static bool job_prepare(struct worker *worker)
 static bool job_serve(struct worker *worker)
 {
     struct snapshot *snapshot = worker->snapshot;
+    worker->budget.size = worker->descriptors;
     LIST_EACH (node, &worker->listeners) {
         struct listener *listener = listener_at(node);
         const struct port *port = listener->port;
-        if (port && snapshot && port->listener && port->listener != &snapshot->config->admin) {
-            listener_open(listener, snapshot, worker->setup.shared);
+        if (port && snapshot && port->config && port->config != &snapshot->config->admin) {
+            listener_open(listener, snapshot, worker->setup.mode);
         } else if (port) {
+            table_remove(&worker->by_port, &listener->by_port);
             listener_drain(listener, &worker->sweep);
         }
     }
@@ -130,6 +159,8 @@ static void *run(void *context)
     pthread_setname_np(pthread_self(), "retryd-worker");
     loop_enter(worker->loop);
     task_init(&worker->sweep, sweep);
+    task_init(&worker->relief, relieve);
+    fd_budget_init(&worker->budget, &worker->relief, on_descriptor_taken);
     task_init(&worker->answer, answer);
     doorbell_init(&worker->asked, &worker->answer);
     worker->running = worker->succeeded =
@@ -142,6 +173,8 @@ static void *run(void *context)
     LIST_EACH (node, &worker->listeners) {
         listener_free(listener_at(node));
     }
+    table_fini(&worker->by_port);
+    task_fini(&worker->relief);
     buffer_free_spares();
     return NULL;
 }
@@ -189,9 +222,10 @@ bool worker_prepare(struct worker *worker, struct error *error)
     return call(worker, job_prepare);
 }
 
-void worker_serve(struct worker *worker, struct snapshot *snapshot)
+void worker_serve(struct worker *worker, struct snapshot *snapshot, int descriptors)
 {
     worker->snapshot = snapshot;
+    worker->descriptors = descriptors;
     call(worker, job_serve);
 }
 

@@ -3,7 +3,7 @@
 
 #include "daemon/ports.h"
 #include "fleet/fleet.h"
-#include "io/loop.h"
+#include "io/acceptor.h"
 #include "proxy/snapshot.h"
 
 struct worker;
@@ -11,9 +11,9 @@ struct worker;
 /* What a worker is started with. */
 struct worker_setup {
     const struct config *config;
-    const struct list *ports; /* read only during a call */
+    const struct ports *ports; /* read only while the main thread waits */
     struct fleet *fleet;
-    bool shared;           /* there are other workers */
+    enum acceptor_mode mode;
     struct doorbell *idle; /* rung when worker_is_idle becomes true */
 };
 
@@ -25,9 +25,11 @@ void worker_stop(struct worker *worker);
 /* Gets ready to accept on every port, so that worker_serve cannot fail. */
 bool worker_prepare(struct worker *worker, struct error *error);
 
-/* Accepts on the ports that have one of `snapshot`'s listeners, and drains the rest: with NULL,
- * all. */
-void worker_serve(struct worker *worker, struct snapshot *snapshot);
+/*
+ * Accepts on the ports that have one of `snapshot`'s listeners, and drains the others. With NULL it
+ * drains all. `descriptors` is the size of the worker's fd_budget.
+ */
+void worker_serve(struct worker *worker, struct snapshot *snapshot, int descriptors);
 
 /* Returns once the worker's loop has turned. */
 void worker_ping(struct worker *worker);

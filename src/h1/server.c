@@ -1,6 +1,7 @@
 /* A client's connection between and around its requests: one function for each state. */
 #include "h1/server.h"
 
+#include "base/quota.h"
 #include "h1/connection.h"
 #include "h1/encode.h"
 #include "observe/metrics.h"
@@ -11,6 +12,8 @@
 
 /* A client that has just connected is about to send its request, so a drain waits this long. */
 #define NEWCOMER_US (500 * MILLISECOND_US)
+/* While others wait for its descriptor, a connection may stay idle for only this long. */
+#define CROWDED_IDLE_US SECOND_US
 /* Closing on unread input resets the connection, which can destroy the response on its way. */
 #define LINGER_US (10 * SECOND_US)
 #define SHORT_LINGER_US (500 * MILLISECOND_US)
@@ -25,7 +28,9 @@ enum session_state {
     SESSION_NEW,
     SESSION_IDLE,
     SESSION_READING,
-    SESSION_SERVING, /* the service has the stream */
+    SESSION_WAITING,  /* its request waits for a descriptor */
+    SESSION_SERVING,  /* the service has the stream */
+    SESSION_REFUSING, /* the same, but only to write a refusal */
     SESSION_FLUSHING,
     SESSION_LINGERING,
 };
@@ -36,18 +41,26 @@ struct session {
     struct client client;
     struct list link;
     struct h1_server *server;
+    struct fd_waiter waiter;
+    struct head *request; /* while it waits */
     int64_t since_us;
     uint8_t state;   /* enum session_state */
     uint8_t version; /* of the request */
-    bool refused;    /* for its address or for a limit, and so not counted as a connection */
+    bool refused;    /* for its address or for a limit, and so outside max_connections */
 };
 
 static atomic_uint_fast64_t last_client_id;
+static struct quota admitted_connections;
 static atomic_int refused_count;
 
 static struct session *session_of(struct stream *stream)
 {
     return CONTAINER_OF(stream, struct session, connection.stream);
+}
+
+static struct session *session_at(struct list *node)
+{
+    return CONTAINER_OF(node, struct session, link);
 }
 
 static void enter(struct session *session, enum session_state state)
@@ -56,25 +69,34 @@ static void enter(struct session *session, enum session_state state)
     session->since_us = loop_now_us();
 }
 
+static void report_to_drain(const struct h1_server *server)
+{
+    if (server->draining) {
+        task_wake(server->draining);
+    }
+}
+
 static void session_free(struct session *session)
 {
     struct h1_server *server = session->server;
     if (session->refused) {
         atomic_fetch_sub(&refused_count, 1);
     } else {
+        quota_give_back(&admitted_connections, 1);
         metric_add(METRIC_CLIENT_CONNECTIONS, -1);
     }
+    fd_budget_stop_waiting(server->budget, &session->waiter);
+    fd_budget_remove_connection(server->budget);
+    free(session->request);
     server->service->on_close(server->service, &session->client);
     h1_connection_fini(&session->connection);
     task_fini(&session->task);
     list_remove(&session->link);
     free(session);
-    if (server->drained && h1_server_is_empty(server)) {
-        task_wake(server->drained);
-    }
+    report_to_drain(server);
 }
 
-/* False when the state has lasted that long. */
+/* Returns whether the state has time left, and has the task run again when it has none. */
 static bool wait_for(struct session *session, int64_t limit_us)
 {
     task_wake_at(&session->task, time_min(session->since_us + limit_us, NEVER_US));
@@ -83,16 +105,19 @@ static bool wait_for(struct session *session, int64_t limit_us)
 
 static void refuse(struct session *session, enum refusal refusal, const char *cause)
 {
-    session->state = SESSION_SERVING;
+    session->state = SESSION_REFUSING;
     session->version = 11;
     session->connection.keep_alive = false;
     buffer_release(&session->connection.input);
     struct service *service = session->server->service;
     service->on_refusal(service, &session->connection.stream, refusal, cause);
+    report_to_drain(session->server);
 }
 
-static void serve(struct session *session, struct head *request)
+static void serve(struct session *session)
 {
+    struct head *request = session->request;
+    session->request = NULL;
     struct h1_connection *connection = &session->connection;
     struct service *service = session->server->service;
     session->state = SESSION_SERVING;
@@ -102,6 +127,7 @@ static void serve(struct session *session, struct head *request)
     connection->keep_alive = !str_equal(request->method, STR("CONNECT"));
     h1_begin_reading(connection, request);
     service->on_request(service, &connection->stream, &session->client, request);
+    report_to_drain(session->server);
 }
 
 static enum refusal refusal_for(enum h1_verdict verdict)
@@ -130,27 +156,62 @@ static bool has_begun(const struct h1_connection *connection)
     return connection->input && !str_equal(buffer_bytes(connection->input), STR("\r\n"));
 }
 
-/* Each state's function returns false when the connection is to be closed. */
+/* What each state's function says of the connection. */
+enum fate {
+    STAY_OPEN,
+    CLOSE,
+};
 
-static bool await_head(struct session *session)
+static enum fate close_after(struct session *session, int64_t limit_us)
+{
+    return wait_for(session, limit_us) ? STAY_OPEN : CLOSE;
+}
+
+/* Whether the connection should end with this response. A pinned one would lose its login. */
+static bool must_make_way(const struct session *session)
+{
+    const struct h1_server *server = session->server;
+    return server->draining || (fd_budget_is_crowded(server->budget) && !session->client.pinned);
+}
+
+static int64_t idle_limit_us(const struct h1_server *server)
+{
+    int64_t limit_us = server->limits.idle_us;
+    return fd_budget_is_crowded(server->budget) ? time_min(limit_us, CROWDED_IDLE_US) : limit_us;
+}
+
+static enum fate run_waiting(struct session *session)
+{
+    struct h1_server *server = session->server;
+    if (fd_budget_start_request(server->budget, &session->waiter)) {
+        serve(session);
+    } else if (!wait_for(session, server->limits.idle_us)) {
+        fd_budget_stop_waiting(server->budget, &session->waiter);
+        refuse(session, REFUSAL_SHORTAGE, NULL);
+    }
+    return STAY_OPEN;
+}
+
+static enum fate await_head(struct session *session)
 {
     const struct h1_server *server = session->server;
     if (session->state != SESSION_READING && has_begun(&session->connection)) {
         enter(session, SESSION_READING);
     }
     if (session->state == SESSION_IDLE) {
-        return !server->drained && wait_for(session, server->limits.idle_us);
+        return server->draining ? CLOSE : close_after(session, idle_limit_us(server));
     }
     if (session->state == SESSION_NEW) {
-        return wait_for(session, server->drained ? NEWCOMER_US : server->limits.head_timeout_us);
+        return close_after(session,
+                           server->draining ? NEWCOMER_US : server->limits.head_timeout_us);
     }
     if (!wait_for(session, server->limits.head_timeout_us)) {
         refuse(session, REFUSAL_HEAD_TIMEOUT, NULL);
     }
-    return true;
+    return STAY_OPEN;
 }
 
-static bool run_reading(struct session *session)
+static enum fate run_reading(struct session *session)
 {
     struct h1_connection *connection = &session->connection;
     connection->max_head = (uint32_t)session->server->limits.max_head;
@@ -160,18 +221,21 @@ static bool run_reading(struct session *session)
         return await_head(session);
     }
     if (parsed.verdict == H1_COMPLETE) {
-        serve(session, parsed.head);
-    } else if (status == STREAM_OK) {
+        session->request = parsed.head;
+        enter(session, SESSION_WAITING);
+        return run_waiting(session);
+    }
+    if (status == STREAM_OK) {
         refuse(session, refusal_for(parsed.verdict), parsed.cause);
     } else if (status == STREAM_END && has_begun(connection)) {
         refuse(session, REFUSAL_MALFORMED, "the connection closed inside the request's head");
     } else {
-        return false;
+        return CLOSE;
     }
-    return true;
+    return STAY_OPEN;
 }
 
-static bool run_lingering(struct session *session)
+static enum fate run_lingering(struct session *session)
 {
     struct h1_connection *connection = &session->connection;
     enum stream_status status = STREAM_OK;
@@ -182,32 +246,33 @@ static bool run_lingering(struct session *session)
     if (status == STREAM_OK) {
         task_yield(&session->task);
     }
-    bool brief = session->refused || session->server->drained;
-    return (status == STREAM_OK || status == STREAM_AGAIN) &&
-           wait_for(session, brief ? SHORT_LINGER_US : LINGER_US);
+    bool brief = session->refused || must_make_way(session);
+    bool open = status == STREAM_OK || status == STREAM_AGAIN;
+    return open ? close_after(session, brief ? SHORT_LINGER_US : LINGER_US) : CLOSE;
 }
 
-static bool start_closing(struct session *session)
+static enum fate start_closing(struct session *session)
 {
     struct h1_connection *connection = &session->connection;
     bool unread =
         connection->reading != H1_AT_END || connection->input || connection->socket.readable;
     if (!unread || connection->eof) {
-        return false;
+        return CLOSE;
     }
     enter(session, SESSION_LINGERING);
     return run_lingering(session);
 }
 
-static bool run_flushing(struct session *session)
+static enum fate run_flushing(struct session *session)
 {
     struct h1_connection *connection = &session->connection;
     enum stream_status status = h1_flush(&connection->stream);
     if (status != STREAM_OK) {
-        return status == STREAM_AGAIN && wait_for(session, session->server->limits.idle_us);
+        return status == STREAM_AGAIN ? close_after(session, session->server->limits.idle_us)
+                                      : CLOSE;
     }
     if (connection->writing != H1_AT_END) {
-        return false;
+        return CLOSE;
     }
     if (!connection->keep_alive) {
         return start_closing(session);
@@ -217,7 +282,7 @@ static bool run_flushing(struct session *session)
     if (connection->input || connection->socket.readable) {
         /* On the next turn, so that a long pipeline cannot hold the loop. */
         task_yield(&session->task);
-        return true;
+        return STAY_OPEN;
     }
     return await_head(session);
 }
@@ -225,15 +290,17 @@ static bool run_flushing(struct session *session)
 static void run(struct task *task)
 {
     struct session *session = CONTAINER_OF(task, struct session, task);
-    bool alive = true;
-    if (session->state < SESSION_SERVING) {
-        alive = run_reading(session);
+    enum fate fate = STAY_OPEN;
+    if (session->state <= SESSION_READING) {
+        fate = run_reading(session);
+    } else if (session->state == SESSION_WAITING) {
+        fate = run_waiting(session);
     } else if (session->state == SESSION_FLUSHING) {
-        alive = run_flushing(session);
+        fate = run_flushing(session);
     } else if (session->state == SESSION_LINGERING) {
-        alive = run_lingering(session);
+        fate = run_lingering(session);
     }
-    if (!alive) {
+    if (fate == CLOSE) {
         session_free(session);
     }
 }
@@ -254,7 +321,7 @@ static enum stream_status write_response(struct stream *stream, const struct out
     if (head.status >= 200 && !connection->tunnel) {
         connection->writing = H1_AT_BODY;
         connection->write_framing = (uint8_t)framing_for(session, response);
-        head.last = head.last || !connection->keep_alive || session->server->drained ||
+        head.last = head.last || !connection->keep_alive || must_make_way(session) ||
                     connection->write_framing == H1_FRAMING_UNTIL_CLOSE;
         connection->keep_alive = !head.last;
     }
@@ -270,6 +337,9 @@ static void take_back(struct stream *stream)
 {
     struct session *session = session_of(stream);
     struct h1_connection *connection = &session->connection;
+    if (session->state == SESSION_SERVING) {
+        fd_budget_end_request(session->server->budget);
+    }
     connection->socket.owner = &session->task;
     enter(session, SESSION_FLUSHING);
     if (connection->writing != H1_AT_END) {
@@ -303,6 +373,9 @@ static struct session *session_new(struct h1_server *server, int fd)
     session->connection.stream.ops = &server_ops;
     session->client = (struct client){.id = atomic_fetch_add(&last_client_id, 1) + 1, .fd = fd};
     session->server = server;
+    session->waiter.task = &session->task;
+    list_init(&session->waiter.link);
+    fd_budget_add_connection(server->budget);
     list_append(&server->sessions, &session->link);
     enter(session, SESSION_NEW);
     return session;
@@ -310,15 +383,16 @@ static struct session *session_new(struct h1_server *server, int fd)
 
 void h1_server_accept(struct h1_server *server, int fd, bool loopback)
 {
-    if (!metric_reserve(METRIC_CLIENT_CONNECTIONS, 1, server->limits.max_connections)) {
+    if (!quota_take(&admitted_connections, 1, server->limits.max_connections)) {
         h1_server_refuse(server, fd, REFUSAL_CONNECTION_LIMIT);
         return;
     }
     struct session *session = session_new(server, fd);
     if (!session) {
-        metric_add(METRIC_CLIENT_CONNECTIONS, -1);
+        quota_give_back(&admitted_connections, 1);
         return;
     }
+    metric_add(METRIC_CLIENT_CONNECTIONS, 1);
     session->client.loopback = loopback;
     task_wake(&session->task);
 }
@@ -332,7 +406,7 @@ void h1_server_refuse(struct h1_server *server, int fd, enum refusal refusal)
     }
     session->refused = true;
     refuse(session, refusal, NULL);
-    if (atomic_fetch_add(&refused_count, 1) >= MAX_REFUSED || refusal == REFUSAL_SHORTAGE) {
+    if (atomic_fetch_add(&refused_count, 1) >= MAX_REFUSED) {
         session->connection.socket.readable = true;
         h1_fill(&session->connection);
         h1_flush(&session->connection.stream);
@@ -340,27 +414,47 @@ void h1_server_refuse(struct h1_server *server, int fd, enum refusal refusal)
     }
 }
 
-void h1_server_init(struct h1_server *server, struct service *service)
+void h1_server_init(struct h1_server *server, struct service *service, struct fd_budget *budget)
 {
-    *server = (struct h1_server){.service = service};
+    *server = (struct h1_server){.service = service, .budget = budget};
     list_init(&server->sessions);
 }
 
 void h1_server_fini(struct h1_server *server)
 {
-    server->drained = NULL;
+    server->draining = NULL;
     LIST_EACH (node, &server->sessions) {
-        session_free(CONTAINER_OF(node, struct session, link));
+        session_free(session_at(node));
     }
 }
 
-void h1_server_drain(struct h1_server *server, struct task *drained)
+void h1_server_shed_idle(struct h1_server *server)
 {
-    server->drained = drained;
     LIST_EACH (node, &server->sessions) {
-        task_wake(&CONTAINER_OF(node, struct session, link)->task);
+        if (session_at(node)->state == SESSION_IDLE) {
+            task_wake(&session_at(node)->task);
+        }
     }
-    task_wake(drained);
+}
+
+void h1_server_drain(struct h1_server *server, struct task *task)
+{
+    server->draining = task;
+    LIST_EACH (node, &server->sessions) {
+        session_at(node)->connection.keep_alive = false;
+        task_wake(&session_at(node)->task);
+    }
+    task_wake(task);
+}
+
+bool h1_server_expects_requests(const struct h1_server *server)
+{
+    LIST_EACH (node, &server->sessions) {
+        if (session_at(node)->state <= SESSION_WAITING) {
+            return true;
+        }
+    }
+    return false;
 }
 
 bool h1_server_is_empty(const struct h1_server *server)

@@ -1,6 +1,7 @@
 /* Our end of the HTTP/1 connections that one worker has accepted on one listener. */
 #pragma once
 
+#include "io/fd_budget.h"
 #include "stream/service.h"
 
 struct h1_server_limits {
@@ -13,19 +14,27 @@ struct h1_server_limits {
 struct h1_server {
     struct service *service;
     struct h1_server_limits limits; /* the owner may change them at any time */
+    struct fd_budget *budget;
     struct list sessions;
-    struct task *drained; /* while draining: woken when the last connection has closed */
+    struct task *draining; /* set by h1_server_drain */
 };
 
-void h1_server_init(struct h1_server *server, struct service *service);
+void h1_server_init(struct h1_server *server, struct service *service, struct fd_budget *budget);
 
 /* Closes every connection at once. The service must hold none of their streams. */
 void h1_server_fini(struct h1_server *server);
 
-/* Each takes over `fd`. With REFUSAL_SHORTAGE it is closed on return. */
+/* Each takes over `fd`. */
 void h1_server_accept(struct h1_server *server, int fd, bool loopback);
 void h1_server_refuse(struct h1_server *server, int fd, enum refusal refusal);
 
-/* Closes idle connections now, and the others after their response. */
-void h1_server_drain(struct h1_server *server, struct task *drained);
+/* While the budget is crowded, closes the connections that have been idle for a while. */
+void h1_server_shed_idle(struct h1_server *server);
+
+/*
+ * Closes idle connections now, and the others after their response. `task` is woken whenever the
+ * answer to one of the two questions below may have changed.
+ */
+void h1_server_drain(struct h1_server *server, struct task *task);
+bool h1_server_expects_requests(const struct h1_server *server);
 bool h1_server_is_empty(const struct h1_server *server);

@@ -1,11 +1,8 @@
-/* The accept loop, and what it does when descriptors run out. */
+/* The accept loop. While descriptors are short it pauses, and clients wait in the kernel's queue.
+ */
 #include "io/acceptor.h"
 
-#include "io/socket.h"
-
 #include <errno.h>
-#include <fcntl.h>
-#include <unistd.h>
 
 enum {
     BATCH_ALONE = 64,
@@ -13,74 +10,55 @@ enum {
     BATCH_FINAL = 4096,
 };
 
-#define PAUSE_US (50 * MILLISECOND_US)
+#define PAUSE_US (20 * MILLISECOND_US)
 
-/* 0 or an errno. */
-static int accept_one(struct acceptor *acceptor, bool exhausted)
+/* Returns 0 or an errno. */
+static int accept_one(struct acceptor *acceptor)
 {
     struct address peer = {.length = sizeof peer.local};
     int fd = accept4(acceptor->fd, &peer.any, &peer.length, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0) {
-        return errno;
+        return errno == ECONNABORTED ? 0 : errno;
     }
-    acceptor->on_client(acceptor, fd, &peer, exhausted);
+    acceptor->on_client(acceptor, fd, &peer);
     return 0;
 }
 
-static void reserve_spare(struct acceptor *acceptor)
+static void accept_up_to(struct acceptor *acceptor, int most)
 {
-    if (acceptor->spare_fd < 0) {
-        acceptor->spare_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    while (most > 0 && fd_budget_admits_connection(acceptor->budget) && accept_one(acceptor) == 0) {
+        most--;
     }
 }
 
-static void release_spare(struct acceptor *acceptor)
-{
-    if (acceptor->spare_fd >= 0) {
-        close(acceptor->spare_fd);
-        acceptor->spare_fd = -1;
-    }
-}
-
-/* Gives up the spare descriptor for a moment, so that the client is refused and does not hang. */
-static int refuse_one(struct acceptor *acceptor)
-{
-    release_spare(acceptor);
-    int code = accept_one(acceptor, true);
-    reserve_spare(acceptor);
-    return code;
-}
-
-/* False when a shortage keeps even a refusal from being sent. */
-static bool accept_some(struct acceptor *acceptor, int most)
-{
-    int code = 0;
-    for (int i = 0; i < most && (code == 0 || code == ECONNABORTED); i++) {
-        code = accept_one(acceptor, false);
-        if (socket_is_shortage(code)) {
-            code = refuse_one(acceptor);
-        }
-    }
-    return code == 0 || code == EAGAIN || code == ECONNABORTED;
-}
-
+/* The event is level-triggered, so it would spin if it stayed on while no client can be taken. */
 static void pause_accepting(struct acceptor *acceptor)
 {
     event_del(&acceptor->event);
-    acceptor->paused_until_us = loop_now_us() + PAUSE_US;
-    task_wake_at(&acceptor->task, acceptor->paused_until_us);
+    task_wake_at(&acceptor->task, loop_now_us() + PAUSE_US);
 }
 
 static void run(struct task *task)
 {
     struct acceptor *acceptor = CONTAINER_OF(task, struct acceptor, task);
-    if (loop_now_us() < acceptor->paused_until_us) {
-        task_wake_at(task, acceptor->paused_until_us);
+    if (!event_pending(&acceptor->event, EV_READ, NULL)) {
+        if (event_add(&acceptor->event, NULL) != 0) {
+            pause_accepting(acceptor);
+        }
         return;
     }
-    reserve_spare(acceptor);
-    /* The event is level-triggered: left on through a lasting error, it would spin. */
-    if (event_add(&acceptor->event, NULL) != 0 || !accept_some(acceptor, acceptor->batch)) {
+    if (!fd_budget_admits_connection(acceptor->budget)) {
+        fd_budget_note_crowd(acceptor->budget);
+        pause_accepting(acceptor);
+        return;
+    }
+    int code = accept_one(acceptor);
+    if (code == 0) {
+        accept_up_to(acceptor,
+                     (acceptor->mode == ACCEPTOR_SHARED ? BATCH_SHARED : BATCH_ALONE) - 1);
+    } else if (code != EAGAIN) {
+        /* Something that the budget does not count has run out. */
+        task_wake(acceptor->budget->relief);
         pause_accepting(acceptor);
     }
 }
@@ -92,16 +70,11 @@ static void on_readable(evutil_socket_t fd, short events, void *context)
     task_wake(context);
 }
 
-void acceptor_init(struct acceptor *acceptor, int fd, bool shared,
-                   void (*on_client)(struct acceptor *, int, const struct address *, bool))
+void acceptor_init(struct acceptor *acceptor, int fd, enum acceptor_mode mode,
+                   struct fd_budget *budget,
+                   void (*on_client)(struct acceptor *, int, const struct address *))
 {
-    *acceptor = (struct acceptor){
-        .fd = fd,
-        .spare_fd = -1,
-        .batch = shared ? BATCH_SHARED : BATCH_ALONE,
-        .on_client = on_client,
-    };
-    reserve_spare(acceptor);
+    *acceptor = (struct acceptor){.budget = budget, .fd = fd, .mode = mode, .on_client = on_client};
     task_init(&acceptor->task, run);
     event_assign(&acceptor->event, loop_base(), fd, EV_READ | EV_PERSIST, on_readable,
                  &acceptor->task);
@@ -110,8 +83,7 @@ void acceptor_init(struct acceptor *acceptor, int fd, bool shared,
 
 void acceptor_fini(struct acceptor *acceptor)
 {
-    accept_some(acceptor, BATCH_FINAL);
+    accept_up_to(acceptor, BATCH_FINAL);
     event_del(&acceptor->event);
     task_fini(&acceptor->task);
-    release_spare(acceptor);
 }

@@ -1,4 +1,4 @@
-/* Binds and listens. */
+/* Opens listening sockets, and gives them the options that accepted sockets inherit. */
 #include "io/listen.h"
 
 #include "io/socket.h"
