@@ -7,6 +7,14 @@ int command_run(const struct config_source *source);
 int command_check(const struct config_source *source);
 int command_explain(const struct config_source *source, const char *method, const char *url);
 int command_schema(void);
+int command_reload(const char *pid_text);
+
+/*
+ * The daemon's side of `retryd reload`. The first takes the number that came with the SIGHUP, and
+ * returns a socket or -1. The second closes that, and takes a NULL `cause` for success.
+ */
+int reload_reply_open(int number);
+void reload_reply_send(int fd, const char *cause);
 
 /* Without `source->admin`, asks the admin address of `source->file`, or the usual one. */
 int command_status(const struct config_source *source, bool json);

@@ -1,4 +1,4 @@
-/* The command line. */
+/* Parses the command line, and runs the command that it names. */
 #include "cli/commands.h"
 #include "config/suggest.h"
 
@@ -13,6 +13,7 @@ static const char usage[] =
     "       retryd check -c FILE                    validate a file, and warn of mistakes\n"
     "       retryd explain [-c FILE] METHOD URL     show the policy that a request would get\n"
     "       retryd status [--admin ADDR] [--json]   show a running daemon's upstreams\n"
+    "       retryd reload PID                       reload a running daemon, and say if it failed\n"
     "       retryd schema                           print the file's JSON Schema, for editors\n"
     "\n"
     "  -c, --config FILE    the configuration; see retryd.yaml(5)\n"
@@ -29,9 +30,21 @@ enum command {
     COMMAND_EXPLAIN,
     COMMAND_STATUS,
     COMMAND_SCHEMA,
+    COMMAND_RELOAD,
 };
 
-static const char *const command_names[] = {"run", "check", "explain", "status", "schema"};
+static const struct {
+    const char *name;
+    int operand_count;
+    const char *operands;
+} commands[] = {
+    [COMMAND_RUN] = {.name = "run"},
+    [COMMAND_CHECK] = {.name = "check"},
+    [COMMAND_EXPLAIN] = {"explain", 2, "a METHOD and a URL"},
+    [COMMAND_STATUS] = {.name = "status"},
+    [COMMAND_SCHEMA] = {.name = "schema"},
+    [COMMAND_RELOAD] = {"reload", 1, "the daemon's process id"},
+};
 
 struct invocation {
     struct config_source source;
@@ -101,12 +114,12 @@ static const char *file_hint(const char *word)
 static bool take_command(struct invocation *invocation, const char *word, struct error *error)
 {
     struct suggestion suggestion = {.typed = word};
-    for (size_t i = 0; i < COUNT_OF(command_names); i++) {
-        if (strcmp(word, command_names[i]) == 0) {
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(word, commands[i].name) == 0) {
             invocation->command = (enum command)i;
             return true;
         }
-        suggestion_offer(&suggestion, command_names[i]);
+        suggestion_offer(&suggestion, commands[i].name);
     }
     error_set(error, "unknown command '%s'%s", word, file_hint(word));
     return suggestion_append(&suggestion, error);
@@ -119,14 +132,15 @@ static bool parse(struct invocation *invocation, int argc, char **argv, struct e
         return false;
     }
     const struct config_source *source = &invocation->source;
-    int wanted = invocation->command == COMMAND_EXPLAIN ? 2 : 0;
+    int wanted = commands[invocation->command].operand_count;
     invocation->operands = argv + optind;
     if (argc - optind > wanted) {
         const char *surplus = argv[optind + wanted];
         return error_set(error, "unexpected argument '%s'%s", surplus, file_hint(surplus));
     }
     if (argc - optind < wanted) {
-        return error_set(error, "explain needs a METHOD and a URL");
+        return error_set(error, "%s needs %s", commands[invocation->command].name,
+                         commands[invocation->command].operands);
     }
     if (invocation->command == COMMAND_CHECK && !source->file && !source->upstream &&
         !source->listen && !source->admin) {
@@ -153,6 +167,8 @@ int main(int argc, char **argv)
         return command_status(&invocation.source, invocation.json);
     case COMMAND_SCHEMA:
         return command_schema();
+    case COMMAND_RELOAD:
+        return command_reload(invocation.operands[0]);
     default:
         return command_run(&invocation.source);
     }

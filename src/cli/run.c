@@ -1,4 +1,4 @@
-/* The main thread of a running retryd: signals, the drain's deadline and the watchdog. */
+/* The main thread of a running retryd: signals, housekeeping, the watchdog and the drain. */
 #include "cli/commands.h"
 
 #include "daemon/daemon.h"
@@ -13,30 +13,45 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#define HOUSEKEEPING_US (2 * SECOND_US)
+
 struct control {
     struct task task;
     struct doorbell idle;
     struct event signals;
     int signal_fd;
     struct daemon daemon;
+    int64_t housekeeping_at_us;
     int64_t watchdog_at_us;
     int64_t stop_at_us;
     bool draining;
     bool stopped;
 };
 
-static void reload(struct control *control)
+static bool reload(struct control *control, struct error *error)
 {
-    struct error error;
+    if (control->draining) {
+        return error_set(error, "the daemon is stopping");
+    }
     systemd_notify("RELOADING=1");
-    if (daemon_reload(&control->daemon, &error)) {
+    bool reloaded = daemon_reload(&control->daemon, error);
+    if (reloaded) {
         metric_add(METRIC_RELOADS, 1);
         log_write(LEVEL_INFO, "reloaded", NULL, 0);
     } else {
         metric_add(METRIC_RELOAD_FAILURES, 1);
-        LOG(LEVEL_ERROR, "reload failed", LOG_TEXT("cause", error.text));
+        LOG(LEVEL_ERROR, "reload failed", LOG_TEXT("cause", error->text));
     }
     systemd_notify("READY=1");
+    return reloaded;
+}
+
+/* A SIGHUP that carries a number comes from `retryd reload`, which waits for the result. */
+static void take_sighup(struct control *control, const struct signalfd_siginfo *signal)
+{
+    struct error error;
+    int reply_fd = signal->ssi_code == SI_QUEUE ? reload_reply_open(signal->ssi_int) : -1;
+    reload_reply_send(reply_fd, reload(control, &error) ? NULL : error.text);
 }
 
 static void drain(struct control *control)
@@ -53,8 +68,10 @@ static void take_signals(struct control *control)
 {
     struct signalfd_siginfo signal;
     while (read(control->signal_fd, &signal, sizeof signal) == sizeof signal) {
-        if (!control->draining) {
-            (signal.ssi_signo == SIGHUP ? reload : drain)(control);
+        if (signal.ssi_signo == SIGHUP) {
+            take_sighup(control, &signal);
+        } else if (!control->draining) {
+            drain(control);
         } else if (signal.ssi_signo == SIGINT) {
             /* Someone at a terminal does not want to wait. Supervisors may repeat a SIGTERM. */
             control->stop_at_us = 0;
@@ -73,10 +90,24 @@ static void feed_watchdog(struct control *control)
     task_wake_at(&control->task, control->watchdog_at_us);
 }
 
-static void tend(struct task *task)
+/* The periodic work that no request should wait for. */
+static void keep_house(struct control *control)
+{
+    if (loop_now_us() >= control->housekeeping_at_us) {
+#ifdef __GLIBC__
+        /* By itself glibc gives back only the top of a heap, which one live block can pin. */
+        malloc_trim(0);
+#endif
+        control->housekeeping_at_us = loop_now_us() + HOUSEKEEPING_US;
+    }
+    task_wake_at(&control->task, control->housekeeping_at_us);
+}
+
+static void run(struct task *task)
 {
     struct control *control = CONTAINER_OF(task, struct control, task);
     take_signals(control);
+    keep_house(control);
     feed_watchdog(control);
     if (control->draining) {
         control->stopped = daemon_is_idle(&control->daemon) || loop_now_us() >= control->stop_at_us;
@@ -91,7 +122,7 @@ static void on_signal(evutil_socket_t fd, short events, void *context)
     task_wake(context);
 }
 
-/* Before any thread starts, so that all of them inherit the mask. */
+/* This must run before any thread starts, so that all of them inherit the mask. */
 static int open_signals(void)
 {
     sigset_t handled;
@@ -115,7 +146,7 @@ static void raise_descriptor_limit(void)
     }
 }
 
-/* By default glibc hands back any 128 KiB that fall free, and the next few requests fault it in. */
+/* By default glibc gives back each 128 KiB that falls free, and the next requests fault it in. */
 static void keep_spare_memory(void)
 {
 #ifdef M_TRIM_THRESHOLD
@@ -141,7 +172,7 @@ static void serve_until_stopped(struct control *control)
 static int run_daemon(const struct config_source *source, int signal_fd, struct error *error)
 {
     struct control control = {.signal_fd = signal_fd};
-    task_init(&control.task, tend);
+    task_init(&control.task, run);
     doorbell_init(&control.idle, &control.task);
     event_assign(&control.signals, loop_base(), signal_fd, EV_READ | EV_PERSIST, on_signal,
                  &control.task);

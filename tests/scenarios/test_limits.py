@@ -8,7 +8,7 @@ import time
 
 import pytest
 from harness import BUSY, OK, Gate, Retryd, Upstream, chunk, connect, early, head, program, reply
-from harness import request, run, stall, temporary_directory, then, wait_until
+from harness import fetch, in_parallel, request, run, stall, temporary_directory, then, wait_until
 
 MEMORY_CAP = 128 << 20
 CPU_CAP_SECONDS = 20
@@ -188,6 +188,84 @@ def test_without_descriptors_it_refuses_work_does_not_spin_and_recovers():
         client.close()
     wait_until(lambda: established.fetch().status == 200, "service to resume")
     assert proxy.fetch().status == 200
+
+
+def with_128_descriptors(*arguments, workers=1, **config):
+    process = {"workers": workers, **config.pop("process", {})}
+    return Retryd(*arguments, launcher=["prlimit", "--nofile=128"], process=process, **config)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_with_few_descriptors_clients_that_stay_connected_are_served_in_turn(workers):
+    proxy = with_128_descriptors(Upstream(OK), workers=workers)
+    clients = [proxy.connect() for _ in range(200)]
+    assert in_parallel(200, lambda n: clients[n].fetch().verdict) == [(200, 1, None)] * 200
+
+
+def test_with_few_descriptors_idle_clients_make_way():
+    proxy = with_128_descriptors(Upstream(OK))
+    clients = []
+    for _ in range(200):
+        clients.append(proxy.connect())
+        assert clients[-1].fetch().status == 200
+    assert clients[0].read_to_end() == b""
+
+
+def test_with_few_descriptors_admin_and_reloads_still_work():
+    gate = Gate()
+    upstream = Upstream(then(gate, OK))
+    proxy = with_128_descriptors(upstream)
+    clients = [proxy.connect().send(request()) for _ in range(200)]
+    upstream.wait_for_requests(10)
+    assert fetch(proxy.admin_port, target="/healthz").status == 200
+    assert proxy.reload()
+    gate.open()
+    assert {client.read_response().status for client in clients} == {200}
+
+
+def test_idle_upstream_connections_do_not_use_up_the_descriptors():
+    upstream = Upstream(OK)
+    others = {f"u{n}": {"url": Upstream(OK).url, "hosts": [f"u{n}.test"]} for n in range(130)}
+    proxy = with_128_descriptors(upstream, upstreams=others)
+    client = connect(proxy.forward_port)
+    for name in others:
+        assert client.fetch(target=f"http://{name}.test/").status == 200
+        assert proxy.descriptors() < 112
+
+
+def test_a_request_waits_for_a_descriptor_no_longer_than_the_idle_timeout():
+    proxy = with_128_descriptors(Upstream(stall), timeouts={"idle": "200ms", "total": "60s"})
+    clients = [proxy.connect() for _ in range(60)]
+    proxy.wait_for_metric("retryd_client_connections", 60)
+    for client in clients:
+        client.send(request())
+    assert "descriptors" in proxy.wait_for_log("event=refused status=503")[0]
+    for client in clients:
+        client.close()
+
+
+def test_few_descriptors_are_warned_of_unless_max_connections_fits():
+    assert "limit of 128" in with_128_descriptors().wait_for_log("warn.*descriptors")[0]
+    proxy = with_128_descriptors(Upstream(OK), process={"max_connections": 20})
+    admitted = [proxy.connect() for _ in range(20)]
+    assert {client.fetch().status for client in admitted} == {200}
+    assert proxy.fetch().verdict == (503, 0, "overloaded")
+    assert proxy.log_lines("warn.*descriptors") == []
+
+
+def test_memory_is_given_back_after_a_spike():
+    gate = Gate()
+    upstream = Upstream(then(gate, OK))
+    proxy = Retryd(upstream, process={"replay_memory": "256MiB"})
+    if proxy.sanitized:
+        pytest.skip("a sanitizer has its own allocator")
+    before = proxy.memory_kib()
+    clients = [proxy.connect().send(request("PUT", body=bytes(200_000))) for _ in range(200)]
+    upstream.wait_for_requests(200)
+    spike = proxy.memory_kib() - before
+    gate.open()
+    assert {client.read_response().status for client in clients} == {200}
+    wait_until(lambda: proxy.memory_kib() - before < spike / 4, "memory to be given back")
 
 
 LAUGHS = "".join(f"  u{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for n in range(1, 30))

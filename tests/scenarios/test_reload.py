@@ -4,7 +4,7 @@ import threading
 
 import pytest
 from harness import BUSY, OK, Gate, Retryd, Upstream, accepts, connect, fetch, in_parallel, reply
-from harness import request, reserve_port, then
+from harness import request, reserve_port, run, spawn, stall, temporary_directory, then
 
 
 def with_listener(proxy, port):
@@ -132,3 +132,50 @@ def test_reloads_under_load_lose_no_request():
         return statuses
 
     assert set.union(*in_parallel(4, work)) == {200}
+
+
+def test_a_reload_that_adds_many_listeners_logs_them_all_and_says_reloaded():
+    proxy, directory = Retryd(Upstream(OK)), temporary_directory()
+    descriptors = proxy.descriptors()
+    added = [{"address": f"unix:{directory}/{n}", "upstream": "app"} for n in range(1500)]
+    assert proxy.reload(listeners=proxy.config["listeners"] + added)
+    assert len(proxy.log_lines(f"listening.*{directory}")) == 1500
+    assert proxy.descriptors() == descriptors + 1500
+    assert fetch(directory / "1499").status == 200
+
+
+def test_the_reload_command_reports_the_result_with_no_admin_listener():
+    proxy, port = Retryd(Upstream(OK), admin=None), reserve_port()
+    proxy.configure(listeners=with_listener(proxy, port))
+    assert run("reload", proxy.process.pid).returncode == 0
+    assert fetch(port).status == 200
+
+    taken = Upstream(OK)
+    proxy.configure(listeners=with_listener(proxy, taken.port))
+    result = run("reload", proxy.process.pid)
+    assert result.returncode == 1 and f"{taken.port}: Address already in use" in result.stderr
+
+
+def test_the_reload_command_fails_during_a_drain():
+    upstream = Upstream(stall)
+    proxy = Retryd(upstream, process={"drain_timeout": "60s"})
+    client = proxy.connect().send(request())
+    upstream.wait_for_requests(1)
+    proxy.process.terminate()
+    proxy.wait_for_log("draining")
+    result = run("reload", proxy.process.pid)
+    assert result.returncode == 1 and "stopping" in result.stderr
+    client.close()
+
+
+def test_the_reload_command_fails_when_the_process_has_gone():
+    gone = spawn(["true"])
+    gone.wait()
+    result = run("reload", gone.pid)
+    assert result.returncode == 1 and "No such process" in result.stderr
+
+
+@pytest.mark.parametrize("operands", [[], ["0"], ["retryd"], ["99999999999"]])
+def test_the_reload_command_needs_a_process_id(operands):
+    result = run("reload", *operands)
+    assert result.returncode == 2 and "process id" in result.stderr
