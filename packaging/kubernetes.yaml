@@ -9,9 +9,20 @@ data:
     listeners:
       - address: 127.0.0.1:3128
     admin:
-      # The kubelet and Prometheus come to the pod's address. Narrow this to your cluster's ranges.
-      address: 0.0.0.0:9902
-      allow_clients: [127.0.0.0/8, 10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16, 100.64.0.0/10]
+      # The kubelet and Prometheus come to the pod's address. The brackets suit IPv4 and IPv6.
+      address: "[${POD_IP}]:9902"
+      # Probes come from the node or a link-local address. Narrow the rest to your cluster's ranges.
+      allow_clients:
+        - "${NODE_IP}"
+        - "${POD_IP}"
+        - 169.254.0.0/16
+        - "fe80::/10"
+        - 127.0.0.0/8
+        - 10.0.0.0/8
+        - 172.16.0.0/12
+        - 192.168.0.0/16
+        - 100.64.0.0/10
+        - "fc00::/7"
     log: {format: json}
 ---
 apiVersion: apps/v1
@@ -36,6 +47,9 @@ spec:
           imagePullPolicy: IfNotPresent
           restartPolicy: Always
           args: [-c, /etc/retryd/retryd.yaml]
+          env:
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            - {name: NODE_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
           ports:
             - {name: admin, containerPort: 9902}
           startupProbe:
@@ -63,7 +77,7 @@ spec:
             - {name: http_proxy, value: "http://127.0.0.1:3128"}
             # Cloud SDKs fetch credentials from addresses that retryd denies.
             - name: no_proxy
-              value: localhost,127.0.0.1,169.254.169.254,169.254.170.23,metadata.google.internal
+              value: localhost,127.0.0.1,169.254.169.254,169.254.170.23,fd00:ec2::23,metadata.google.internal
       volumes:
         - name: config
           configMap: {name: checkout-retryd}

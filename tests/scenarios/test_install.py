@@ -1,12 +1,14 @@
 """What `make install` and `make dist` produce, and the configurations that packages carry."""
 
+import ipaddress
+import os
 import re
 import subprocess
 
 import pytest
 import yaml
 
-from harness import BUILD, BUSY, OK, ROOT, Retryd, Upstream, run, temporary_directory
+from harness import BUILD, BUSY, OK, ROOT, Retryd, Upstream, fetch, run, temporary_directory
 
 
 def make(*arguments):
@@ -34,6 +36,7 @@ def test_install_puts_everything_under_the_prefix():
         "lib/systemd/system/retryd.service",
         "lib/systemd/system/retryd.socket",
         "lib/systemd/system/retryd@.service",
+        "lib/sysusers.d/retryd.conf",
         "share/doc/retryd/install.md",
         "share/man/man5/retryd.yaml.5",
         "share/man/man8/retryd.8",
@@ -92,6 +95,22 @@ def kubernetes_config():
 def test_a_packaged_configuration_passes_the_check_with_no_warning(text):
     path = temporary_directory() / "retryd.yaml"
     path.write_text(text)
-    result = run("check", "-c", path)
+    result = run(
+        "check", "-c", path, env={**os.environ, "POD_IP": "10.1.2.3", "NODE_IP": "10.0.0.1"}
+    )
     assert result.returncode == 0, result.stderr
     assert "warning" not in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("pod", ["127.0.0.1", "::1"])
+def test_the_kubernetes_example_answers_probes_in_either_family(pod):
+    text = kubernetes_config().replace("9902", "{admin_port}").replace("3128", "{port}")
+    proxy = Retryd(text=text, env={"POD_IP": pod, "NODE_IP": pod})
+    assert fetch((pod, proxy.admin_port), target="/readyz").status == 200
+
+
+@pytest.mark.parametrize("source", ["169.254.7.127", "fe80::1", "fd00::1", "2001:db8::1"])
+def test_the_kubernetes_example_allows_the_addresses_that_probes_come_from(source):
+    text = kubernetes_config().replace("${NODE_IP}", "2001:db8::1").replace("${POD_IP}", "::1")
+    allowed = yaml.safe_load(text)["admin"]["allow_clients"]
+    assert any(ipaddress.ip_address(source) in ipaddress.ip_network(each) for each in allowed)

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import ROOT, program, temporary_directory
+from harness import OK, ROOT, Retryd, Upstream, program, run, temporary_directory
 
 UNITS = ROOT / "systemd"
 SERVICES = ["retryd.service", "retryd@.service"]
@@ -36,3 +36,28 @@ def test_the_template_differs_from_the_service_only_by_its_instance_name():
     template = (UNITS / "retryd@.service").read_text()
     plain = re.sub(r"( for |-)%i", "", template).replace("%i", "retryd")
     assert plain == (UNITS / "retryd.service").read_text()
+
+
+def settings(name):
+    return dict(re.findall(r"^(\w+)=(.*)", (UNITS / name).read_text(), re.MULTILINE))
+
+
+@pytest.mark.parametrize("name", SERVICES)
+def test_the_runtime_directory_outlives_the_service_where_clients_can_reach_it(name):
+    assert settings(name)["RuntimeDirectoryPreserve"] == "yes"
+    assert "DynamicUser" not in settings(name)
+
+
+def test_systemd_can_make_the_user_that_the_units_name():
+    root = temporary_directory()
+    (root / "etc").mkdir()
+    subprocess.run(["systemd-sysusers", f"--root={root}", UNITS / "sysusers.conf"], check=True)
+    assert (root / "etc/passwd").read_text().startswith(settings("retryd.service")["User"] + ":")
+
+
+def test_the_units_reload_command_fails_when_the_new_port_is_taken():
+    proxy = Retryd(admin=None)
+    line = settings("retryd.service")["ExecReload"].replace("$MAINPID", str(proxy.process.pid))
+    assert run(*line.split()[1:]).returncode == 0
+    proxy.configure(listeners=[{"address": Upstream(OK).authority}])
+    assert run(*line.split()[1:]).returncode == 1

@@ -157,6 +157,14 @@ def test_reload_applies_a_good_file_and_fails_on_a_bad_one():
     assert (fetch(PORT).status, show("MainPID")) == (204, pid)
 
 
+def test_reload_fails_when_the_new_port_is_taken():
+    upstream = Upstream(OK)
+    start(upstream, admin=None)
+    configure(upstream, address=upstream.authority, admin=None)
+    assert subprocess.run(["systemctl", "reload", "retryd"]).returncode != 0
+    assert (fetch(PORT).status, show("SubState")) == (200, "running")
+
+
 def test_the_watchdog_restarts_a_daemon_that_hangs():
     drop_in("watchdog", "WatchdogSec=2s\nWatchdogSignal=SIGKILL\nRestart=on-failure")
     start(Upstream(OK))
@@ -223,6 +231,18 @@ def test_a_socket_unit_starts_an_instance_and_keeps_it_to_one_group():
     defer(shell, "systemctl stop 'retryd@*'")
     assert fetch(path).verdict == (200, 2, None)
     assert (path.group(), path.stat().st_mode & 0o777) == ("staff", 0o660)
+
+
+def test_an_activated_socket_in_the_runtime_directory_outlives_the_service():
+    path = Path("/run/retryd-stock/proxy.sock")
+    (RUNTIME_UNITS / "retryd@stock.socket").write_text(f"[Socket]\nListenStream={path}\n")
+    configure(Upstream(OK), address=f"unix:{path}", name="stock")
+    shell("systemctl daemon-reload && systemctl start retryd@stock.socket retryd@stock.service")
+    defer(shell, "systemctl stop 'retryd@*'")
+    shell("systemctl stop retryd@stock.service")
+    os.seteuid(65534)
+    defer(os.seteuid, 0)
+    assert fetch(path).status == 200
 
 
 def test_an_upgrade_restarts_the_instances():
