@@ -180,12 +180,15 @@ static int64_t idle_limit_us(const struct h1_server *server)
     return fd_budget_is_crowded(server->budget) ? time_min(limit_us, CROWDED_IDLE_US) : limit_us;
 }
 
+/* A request whose client leaves during the wait is never sent. */
 static enum fate run_waiting(struct session *session)
 {
     struct h1_server *server = session->server;
-    if (fd_budget_start_request(server->budget, &session->waiter)) {
+    bool hung_up = session->connection.socket.hung_up;
+    bool abandoned = hung_up && !list_is_empty(&session->waiter.link);
+    if (!abandoned && fd_budget_start_request(server->budget, &session->waiter)) {
         serve(session);
-    } else if (!wait_for(session, server->limits.idle_us)) {
+    } else if (hung_up || !wait_for(session, server->limits.idle_us)) {
         fd_budget_stop_waiting(server->budget, &session->waiter);
         refuse(session, REFUSAL_SHORTAGE, NULL);
     }

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import resource
+import socket
 import time
 
 import pytest
@@ -287,3 +288,22 @@ def test_a_config_that_would_explode_is_refused(text, cause):
     result = run("check", "-c", path, preexec_fn=apply_caps)
     assert result.returncode == 2 and "memory" not in result.stderr
     assert re.search(rf"retryd.yaml:\d+:\d+: .*({cause})", result.stderr)
+
+
+def test_a_write_whose_client_left_while_it_waited_for_a_descriptor_is_not_sent():
+    gate = Gate()
+    upstream = Upstream(then(gate, OK))
+    proxy = with_128_descriptors(upstream)
+    *clients, leaver = [proxy.connect() for _ in range(60)]
+    proxy.wait_for_metric("retryd_client_connections", 60)
+    for client in clients:
+        client.send(request())
+    upstream.wait_for_requests(10)
+    leaver.send(request("POST", body=b"x")).socket.shutdown(socket.SHUT_WR)
+    assert leaver.read_response().verdict == (503, 0, "overloaded")
+    gate.open()
+    for client in clients:
+        assert client.read_response().status == 200
+        client.close()
+    proxy.wait_for_metric("retryd_client_connections", 0)
+    assert {sent.method for sent in upstream.requests} == {"GET"}
