@@ -179,3 +179,15 @@ def test_the_reload_command_fails_when_the_process_has_gone():
 def test_the_reload_command_needs_a_process_id(operands):
     result = run("reload", *operands)
     assert result.returncode == 2 and "process id" in result.stderr
+
+
+def test_a_removed_listener_finishes_its_stream_and_takes_no_further_request():
+    gate = Gate()
+    response = reply(200, body=b"ab")
+    upstream = Upstream(then(response[:-1], gate, response[-1:]))
+    proxy = Retryd(upstream)
+    client = proxy.connect().send(request() * 2)
+    assert client.read_head().status == 200
+    assert proxy.reload(listeners=proxy.config["listeners"][:1])
+    gate.open()
+    assert client.read_to_end() == b"ab" and len(upstream.requests) == 1
