@@ -4,29 +4,24 @@
  */
 #include "body/replay.h"
 
-#include "observe/log.h"
+#include "base/quota.h"
+#include "body/spill.h"
 #include "observe/metrics.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <unistd.h>
-
-enum {
-    READ_SIZE = 64 * 1024
-};
 
 struct replay_store {
-    int fd;
-    bool disk_failed;
+    struct spill *file;
     int64_t file_start;
     int64_t file_length;
     int64_t capacity;
     char memory[];
 };
+
+/* What all the bodies of the process hold. */
+static struct quota memory_quota;
+static struct quota disk_quota;
 
 static int64_t file_length(const struct replay *replay)
 {
@@ -55,7 +50,7 @@ static bool make_room(struct replay *replay, int64_t needed, int64_t expected)
         return false;
     }
     if (first) {
-        *store = (struct replay_store){.fd = -1};
+        *store = (struct replay_store){0};
     }
     store->capacity = capacity;
     replay->store = store;
@@ -66,49 +61,15 @@ static bool keep_in_memory(struct replay *replay, struct str data, int64_t expec
 {
     int64_t size = (int64_t)data.len;
     int64_t used = memory_length(replay);
-    if (!metric_reserve(METRIC_REPLAY_MEMORY_BYTES, size, limit)) {
+    if (!quota_take(&memory_quota, size, limit)) {
         return false;
     }
     if (!make_room(replay, used + size, expected)) {
-        metric_add(METRIC_REPLAY_MEMORY_BYTES, -size);
+        quota_give_back(&memory_quota, size);
         return false;
     }
     memcpy(replay->store->memory + used, data.ptr, data.len);
-    return true;
-}
-
-static const char *spill_directory(void)
-{
-    const char *directory = getenv("TMPDIR");
-    /* /tmp is often memory, which would defeat the purpose. */
-    return directory && directory[0] ? directory : "/var/tmp";
-}
-
-/* Not O_TMPFILE, which the overlay file system of containers lacks before Linux 6.10. */
-static bool start_file(struct replay_store *store, int64_t start)
-{
-    char path[PATH_MAX];
-    (void)snprintf(path, sizeof path, "%s/retryd-XXXXXX", spill_directory());
-    store->fd = mkostemp(path, O_CLOEXEC);
-    if (store->fd < 0) {
-        return false;
-    }
-    unlink(path);
-    store->file_start = start;
-    return true;
-}
-
-/* After a short write, the next one tells what is wrong. */
-static bool extend_file(struct replay_store *store, struct str data)
-{
-    for (size_t done = 0; done < data.len;) {
-        ssize_t count = write(store->fd, data.ptr + done, data.len - done);
-        if (count < 0) {
-            return false;
-        }
-        done += (size_t)count;
-    }
-    store->file_length += (int64_t)data.len;
+    metric_add(METRIC_REPLAY_MEMORY_BYTES, size);
     return true;
 }
 
@@ -116,26 +77,28 @@ static bool extend_file(struct replay_store *store, struct str data)
 static bool file_can_grow(const struct replay *replay)
 {
     const struct replay_store *store = replay->store;
-    return !store->disk_failed &&
-           (store->fd < 0 || store->file_start + store->file_length == replay->length);
+    return !store->file || store->file_start + store->file_length == replay->length;
 }
 
 static bool keep_on_disk(struct replay *replay, struct str data, int64_t limit)
 {
+    int64_t size = (int64_t)data.len;
     if (!make_room(replay, 0, -1) || !file_can_grow(replay) ||
-        !metric_reserve(METRIC_REPLAY_DISK_BYTES, (int64_t)data.len, limit)) {
+        !quota_take(&disk_quota, size, limit)) {
         return false;
     }
     struct replay_store *store = replay->store;
-    if ((store->fd >= 0 || start_file(store, replay->length)) && extend_file(store, data)) {
-        return true;
+    if (!store->file) {
+        store->file = spill_new(replay->owner);
+        store->file_start = replay->length;
     }
-    const char *cause = strerror(errno);
-    LOG(LEVEL_WARN, "spill failed", LOG_TEXT("directory", spill_directory()),
-        LOG_TEXT("cause", cause));
-    store->disk_failed = true;
-    metric_add(METRIC_REPLAY_DISK_BYTES, -(int64_t)data.len);
-    return false;
+    if (!store->file || !spill_append(store->file, data)) {
+        quota_give_back(&disk_quota, size);
+        return false;
+    }
+    store->file_length += size;
+    metric_add(METRIC_REPLAY_DISK_BYTES, size);
+    return true;
 }
 
 bool replay_append(struct replay *replay, struct str data, int64_t expected,
@@ -155,25 +118,23 @@ bool replay_append(struct replay *replay, struct str data, int64_t expected,
     return kept;
 }
 
-static struct str read_file(const struct replay_store *store, int64_t position)
+bool replay_must_wait(struct replay *replay)
 {
-    static _Thread_local char window[READ_SIZE];
-    size_t size = (size_t)MIN(READ_SIZE, store->file_length - position);
-    ssize_t count = pread(store->fd, window, size, position);
-    return (struct str){window, count > 0 ? (size_t)count : 0};
+    return file_length(replay) > 0 && spill_must_wait(replay->store->file);
 }
 
-struct str replay_read(struct replay *replay, int64_t offset)
+ssize_t replay_read(struct replay *replay, int64_t offset, const char **data)
 {
     const struct replay_store *store = replay->store;
     if (offset < store->file_start) {
-        return (struct str){store->memory + offset, (size_t)(store->file_start - offset)};
+        *data = store->memory + offset;
+        return store->file_start - offset;
     }
     if (offset < store->file_start + store->file_length) {
-        return read_file(store, offset - store->file_start);
+        return spill_read(store->file, offset - store->file_start, data);
     }
-    return (struct str){store->memory + (offset - store->file_length),
-                        (size_t)(replay->length - offset)};
+    *data = store->memory + (offset - store->file_length);
+    return replay->length - offset;
 }
 
 void replay_fini(struct replay *replay)
@@ -182,11 +143,11 @@ void replay_fini(struct replay *replay)
     if (!store) {
         return;
     }
+    quota_give_back(&memory_quota, memory_length(replay));
+    quota_give_back(&disk_quota, store->file_length);
     metric_add(METRIC_REPLAY_MEMORY_BYTES, -memory_length(replay));
-    if (store->fd >= 0) {
-        metric_add(METRIC_REPLAY_DISK_BYTES, -store->file_length);
-        close(store->fd);
-    }
+    metric_add(METRIC_REPLAY_DISK_BYTES, -store->file_length);
+    spill_free(store->file);
     free(store);
-    *replay = (struct replay){0};
+    *replay = (struct replay){.owner = replay->owner};
 }

@@ -1,7 +1,11 @@
 /* A request body kept for sending again: in memory, then in an unlinked temporary file. */
 #pragma once
 
+#include "base/io_result.h"
 #include "config/config.h"
+#include "io/loop.h"
+
+#include <sys/types.h>
 
 enum {
     /* A longer body prefers the disk ($TMPDIR, or /var/tmp), and leaves memory to the others. */
@@ -10,8 +14,9 @@ enum {
 
 struct replay_store;
 
-/* All zeros is an empty one, which holds nothing on the heap. */
+/* With only `owner` set it is empty, and holds nothing on the heap. */
 struct replay {
+    struct task *owner; /* woken when a wait for the disk is over */
     struct replay_store *store;
     int64_t length;
 };
@@ -26,8 +31,11 @@ void replay_fini(struct replay *replay);
 bool replay_append(struct replay *replay, struct str data, int64_t expected,
                    const struct process_settings *limits);
 
+/* True when the owner should append no more until it is woken, because the disk is behind. */
+bool replay_must_wait(struct replay *replay);
+
 /*
- * Some of the bytes from `offset`, which is below `length`; empty when the file cannot be read.
- * They are valid until this thread's next call of any function here.
+ * Shows some of the bytes from `offset`, which is below `length`, until the owner's next call or
+ * the end of its run. Returns their count, IO_AGAIN while the disk is read, or IO_FAILED.
  */
-struct str replay_read(struct replay *replay, int64_t offset);
+ssize_t replay_read(struct replay *replay, int64_t offset, const char **data);

@@ -10,12 +10,13 @@ enum {
 };
 
 void upload_init(struct upload *upload, struct stream *client, const struct head *request,
-                 int64_t max_body, const struct process_settings *limits)
+                 int64_t max_body, const struct process_settings *limits, struct task *owner)
 {
     bool ended = request->body_length == BODY_NONE || request->body_length == 0;
     *upload = (struct upload){
         .client = client,
         .limits = limits,
+        .kept.owner = owner,
         .declared = request->body_length,
         .room = request->body_length > max_body ? 0 : max_body,
         .expecting = !ended && request->version > 10 &&
@@ -37,6 +38,7 @@ void upload_stop_keeping(struct upload *upload)
 static enum stream_status note(struct upload *upload, enum stream_status status)
 {
     upload->expecting &= status == STREAM_AGAIN;
+    upload->awaits_disk &= status != STREAM_AGAIN;
     upload->ended |= status == STREAM_END;
     upload->failed |= status == STREAM_FAILED;
     return status;
@@ -48,6 +50,32 @@ static enum stream_status peek_client(struct upload *upload, struct str *data)
         return STREAM_END;
     }
     return note(upload, upload->client->ops->peek(upload->client, data));
+}
+
+static enum stream_status await_disk(struct upload *upload)
+{
+    upload->awaits_disk = true;
+    return STREAM_AGAIN;
+}
+
+/* What the disk is not ready for stays with the client, which slows the client down. */
+static enum stream_status peek_to_keep(struct upload *upload, struct str *data)
+{
+    enum stream_status status = peek_client(upload, data);
+    if (status == STREAM_OK && upload->room > 0 && replay_must_wait(&upload->kept)) {
+        return await_disk(upload);
+    }
+    return status;
+}
+
+static enum stream_status peek_kept(struct upload *upload, int64_t offset, struct str *data)
+{
+    ssize_t count = replay_read(&upload->kept, offset, &data->ptr);
+    if (count <= 0) {
+        return count == IO_AGAIN ? await_disk(upload) : STREAM_FAILED;
+    }
+    data->len = (size_t)count;
+    return STREAM_OK;
 }
 
 static bool keep(struct upload *upload, struct str data)
@@ -62,7 +90,7 @@ void upload_gather(struct upload *upload, struct task *owner)
 {
     struct str data;
     size_t spent = 0;
-    while (peek_client(upload, &data) == STREAM_OK && keep(upload, data)) {
+    while (peek_to_keep(upload, &data) == STREAM_OK && keep(upload, data)) {
         upload->client->ops->consume(upload->client, data.len);
         spent += MAX(data.len, MIN_PIECE_BYTES);
         if (spent >= TURN_BYTES) {
@@ -87,10 +115,9 @@ static enum stream_status cursor_peek(struct stream *stream, struct str *data)
     struct cursor *cursor = cursor_of(stream);
     struct upload *upload = cursor->upload;
     if (is_replaying(cursor)) {
-        *data = replay_read(&upload->kept, cursor->offset);
-        return data->len > 0 ? STREAM_OK : STREAM_FAILED;
+        return peek_kept(upload, cursor->offset, data);
     }
-    enum stream_status status = peek_client(upload, data);
+    enum stream_status status = peek_to_keep(upload, data);
     stream->trailers = upload->client->trailers;
     return status;
 }

@@ -12,8 +12,9 @@ struct upload {
     int64_t room;     /* how much more may be kept */
     bool expecting;   /* the client waits for a 100, and has sent none of the body */
     bool ended;
-    bool failed; /* the client's stream says why */
-    bool lost;   /* a byte went out without being kept, so only that attempt can go on */
+    bool failed;      /* the client's stream says why */
+    bool lost;        /* a byte went out without being kept, so only that attempt can go on */
+    bool awaits_disk; /* the last STREAM_AGAIN was for the disk, and not for the client */
 };
 
 /* One attempt's place in the body. It is a stream that can only be read, as a relay's source. */
@@ -23,8 +24,9 @@ struct cursor {
     int64_t offset;
 };
 
+/* `limits` is read anew for each piece. `owner` is woken when a wait for the disk is over. */
 void upload_init(struct upload *upload, struct stream *client, const struct head *request,
-                 int64_t max_body, const struct process_settings *limits);
+                 int64_t max_body, const struct process_settings *limits, struct task *owner);
 
 /* Frees what is kept. No cursor may read afterwards. */
 void upload_fini(struct upload *upload);

@@ -112,7 +112,7 @@ bool exchange_start(const struct intake *intake, const struct target *target, st
     task_init(&exchange->task, run);
     doorbell_init(&exchange->doorbell, &exchange->task);
     upload_init(&exchange->upload, stream, request, policy->retry.max_body,
-                &exchange->snapshot->config->process);
+                &exchange->snapshot->config->process, &exchange->task);
     retry_init(&exchange->retry, policy, &target->upstream->protection, facts, on_turn,
                loop_now_us());
     stream->ops->attach(stream, &exchange->task);

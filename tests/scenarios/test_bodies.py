@@ -68,8 +68,8 @@ def test_where_a_body_is_kept(start, spill, size, limits, memory, disk):
     client = proxy.connect().send(put(body))
     upstream.wait_for_requests(1)
     assert kept(proxy) == (memory, disk)
-    assert len(open_files(proxy.process.pid, spill)) == int(disk > 0)
-    assert list(spill.iterdir()) == []
+    wait_until(lambda: len(open_files(proxy.process.pid, spill)) == int(disk > 0), "the file")
+    wait_until(lambda: list(spill.iterdir()) == [], "the file to be unlinked")
     gate.open()
     assert client.read_response().verdict == REPLAYED
     assert_whole(upstream, 2, body)

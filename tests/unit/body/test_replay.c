@@ -15,6 +15,9 @@ enum {
 static struct rng rng;
 static bool memory_is_short;
 static char body[BODY_SIZE];
+static struct loop *loop;
+static struct task owner;
+static bool woken;
 
 /* NOLINTBEGIN(*-reserved-identifier,cert-dcl*,readability-identifier-naming): the linker's names */
 void *__real_realloc(void *old, size_t size);
@@ -31,13 +34,57 @@ static int64_t draw(int64_t most)
     return rng_between(&rng, 0, most);
 }
 
+static void on_wake(struct task *task)
+{
+    (void)task;
+    woken = true;
+}
+
+static void await_wake(void)
+{
+    for (woken = false; !woken;) {
+        loop_turn();
+    }
+}
+
+static void set_up(void)
+{
+    loop = loop_new();
+    loop_enter(loop);
+    task_init(&owner, on_wake);
+}
+
+static void tear_down(void)
+{
+    task_fini(&owner);
+    loop_free(loop);
+}
+
+/* Returns how far the reader has moved, which is 0 when it waits or is at the end. */
+static int64_t read_some(struct replay *replay, int64_t offset)
+{
+    const char *data = NULL;
+    ssize_t count = offset < replay->length ? replay_read(replay, offset, &data) : IO_AGAIN;
+    if (count == IO_AGAIN) {
+        return 0;
+    }
+    ck_assert(count > 0 && offset + count <= replay->length);
+    ck_assert(memcmp(data, body + offset, (size_t)count) == 0);
+    return 1 + draw(count - 1);
+}
+
+/* Two readers at different places, as an attempt and its hedge are. */
 static void assert_reads_back(struct replay *replay)
 {
-    for (int64_t offset = 0; offset < replay->length;) {
-        struct str data = replay_read(replay, offset);
-        ck_assert(data.len > 0 && offset + (int64_t)data.len <= replay->length);
-        ck_assert(memcmp(data.ptr, body + offset, data.len) == 0);
-        offset += 1 + draw((int64_t)data.len - 1);
+    int64_t first = 0;
+    int64_t second = draw(replay->length);
+    while (first < replay->length || second < replay->length) {
+        int64_t before = first + second;
+        first += read_some(replay, first);
+        second += read_some(replay, second);
+        if (first + second == before) {
+            await_wake();
+        }
     }
 }
 
@@ -62,8 +109,11 @@ START_TEST(what_was_kept_reads_back)
     int64_t expected = _i % 2 ? size : -1;
     memory_is_short = _i % 3 == 0;
 
-    struct replay replay = {0};
+    struct replay replay = {.owner = &owner};
     for (bool kept = true; kept && replay.length < size;) {
+        while (replay_must_wait(&replay)) {
+            await_wake();
+        }
         int64_t before = replay.length;
         int64_t piece = draw(MIN(size - before, 70000));
         kept =
@@ -79,5 +129,6 @@ START_TEST(what_was_kept_reads_back)
 
 void add_tests(TCase *tests)
 {
+    tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_loop_test(tests, what_was_kept_reads_back, 0, SEEDS);
 }
