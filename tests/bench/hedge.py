@@ -3,10 +3,11 @@
 import sys
 from functools import partial
 
-from trouble import Trouble, play_all, print_table, simulate, start_retryd
+from simulated import Simulated, simulate
+from trouble import play_all, print_table, start_retryd
 
-SLOW_TAIL = Trouble(
-    "flaky", rate=200, duration=30, begin=0, end=30, latency=0.02, spread=0.5, slow_rate=0.02
+SLOW_TAIL = Simulated(
+    kind="flaky", rate=200, duration=30, begin=0, end=30, latency=0.02, spread=0.5, slow_rate=0.02
 )
 POLICIES = ["defaults", "hedged"]
 LEAST_GAIN = 5
@@ -21,12 +22,12 @@ def main() -> None:
         latencies = [f"{1000 * record.percentile(percent):.0f} ms" for percent in (50, 99)]
         predicted = simulate(SLOW_TAIL, policy)
         simulated = f"{predicted['p99_latency_ms']:.0f} ms, {predicted['trouble_load']:.3f}x"
-        rows.append([policy, *latencies, f"{record.load:.3f}x", simulated])
+        rows.append([policy, *latencies, f"{record.load():.3f}x", simulated])
     print_table(["Config", "p50", "p99", "Load", "Simulated p99, load"], rows)
 
     gain = plain.percentile(99) / hedged.percentile(99)
-    print(f"\np99 is {gain:.1f} times lower, for {hedged.load - 1:.1%} more attempts")
-    if gain < LEAST_GAIN or hedged.load > MOST_LOAD:
+    print(f"\np99 is {gain:.1f} times lower, for {hedged.load() - 1:.1%} more attempts")
+    if gain < LEAST_GAIN or hedged.load() > MOST_LOAD:
         sys.exit(f"the target is {LEAST_GAIN} times, for at most {MOST_LOAD - 1:.0%}")
 
 

@@ -1,4 +1,4 @@
-"""Starts HAProxy or nginx on loopback, with one worker, in front of one upstream port.
+"""Starts HAProxy or nginx on loopback, with one worker, in front of an upstream's ports.
 
     with scope(), haproxy(upstream_port, "retries 3") as peer:
         measure(peer.port, peer.pid)
@@ -9,6 +9,7 @@ A peer stops when its `with` block or the harness's scope ends, whichever comes 
 import os
 import shutil
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 from harness import accepts, program, reserve_port, spawn, temporary_directory, wait_until
@@ -28,7 +29,7 @@ listen proxy
   bind 127.0.0.1:{port}
   default-server {server}
   {options}
-  server upstream 127.0.0.1:{upstream}
+  {servers}
 """
 
 NGINX = """\
@@ -45,6 +46,7 @@ http {{
   uwsgi_temp_path {directory}/uwsgi;
   keepalive_requests 1000000000;
   upstream origin {{
+    {balance}
     {servers}
     keepalive 256;
     keepalive_requests 1000000000;
@@ -92,16 +94,24 @@ def version(name: str) -> str:
     return " ".join((result.stdout + result.stderr).split()[:3])
 
 
+def _ports(upstream: int | Sequence[int]) -> Sequence[int]:
+    return [upstream] if isinstance(upstream, int) else upstream
+
+
 def haproxy(
-    upstream: int, options: str = "", server: str = "", process: str = "", connections: int = 4000
+    upstream: int | Sequence[int],
+    options: str = "",
+    server: str = "",
+    process: str = "",
+    connections: int = 4000,
 ) -> Peer:
-    """`options` go in the proxy's section, `server` on its server and `process` in `global`."""
+    """`options` go in the proxy's section, `server` on each server and `process` in `global`."""
     port, directory = reserve_port(), temporary_directory()
     config = directory / "haproxy.cfg"
     config.write_text(
         HAPROXY.format(
             port=port,
-            upstream=upstream,
+            servers="\n  ".join(f"server s{n} 127.0.0.1:{n}" for n in _ports(upstream)),
             options=options,
             server=server,
             process=process,
@@ -112,14 +122,15 @@ def haproxy(
 
 
 def nginx(
-    upstream: int,
+    upstream: int | Sequence[int],
     options: str = "",
     server: str = "max_fails=0",
     copies: int = 1,
     connections: int = 12000,
     scheme: str = "http",
+    balance: str = "",
 ) -> Peer:
-    """`options` go in the location and `server` on each `server` line.
+    """`options` go in the location, `server` on each `server` line and `balance` before those.
 
     nginx tries each line once for a request, so it needs `copies` of the line to retry.
     """
@@ -129,7 +140,8 @@ def nginx(
         NGINX.format(
             port=port,
             directory=directory,
-            servers=f"server 127.0.0.1:{upstream} {server}; " * copies,
+            balance=balance,
+            servers="".join(f"server 127.0.0.1:{n} {server}; " for n in _ports(upstream)) * copies,
             scheme=scheme,
             options=options,
             connections=connections,

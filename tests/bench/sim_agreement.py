@@ -1,4 +1,4 @@
-"""Does retryd-sim predict the daemon? Both meet the storm's troubles with the same config."""
+"""Does retryd-sim predict the daemon? Both meet four troubles with the same config."""
 
 import argparse
 import math
@@ -6,9 +6,15 @@ import statistics
 import sys
 from functools import partial
 
-from storm import TROUBLES
-from trouble import Trouble, play_all, print_table, simulate, start_retryd
+from simulated import Simulated, simulate
+from trouble import play_all, print_table, share, start_retryd
 
+TROUBLES = [
+    Simulated(kind="flaky", duration=20, begin=0, end=20, failure_rate=0.2),
+    Simulated(kind="restart", duration=6, begin=1, end=3),
+    Simulated(kind="outage", duration=16, begin=1, end=7, failure_rate=1),
+    Simulated(kind="overload", rate=280, duration=16, begin=1, end=6, capacity=300),
+]
 SUCCESS_TOLERANCE = 2  # percentage points
 LOAD_TOLERANCE = 0.05
 SEEDS = 500
@@ -20,16 +26,18 @@ def runs_needed(successes: list[float]) -> int:
     return max(FEWEST_RUNS, math.ceil((2 * statistics.stdev(successes) / SUCCESS_TOLERANCE) ** 2))
 
 
-def compare(trouble: Trouble, policy: str, jobs: int) -> list[str]:
+def compare(trouble: Simulated, policy: str, jobs: int) -> list[str]:
     predictions = [simulate(trouble, policy, seed) for seed in range(SEEDS)]
     successes = [row["success_pct"] for row in predictions]
     runs = runs_needed(successes)
     print(f"playing {trouble.kind} {runs} times with {policy}.yaml", file=sys.stderr)
     records = list(play_all([(trouble, partial(start_retryd, policy))] * runs, jobs))
 
-    success = statistics.mean(record.success_pct for record in records), statistics.mean(successes)
+    success = statistics.mean(100 * share(record.calls) for record in records), statistics.mean(
+        successes
+    )
     load = (
-        statistics.mean(record.load for record in records),
+        statistics.mean(record.load() for record in records),
         statistics.mean(row["trouble_load"] for row in predictions),
     )
     agree = math.isclose(*success, abs_tol=SUCCESS_TOLERANCE) and math.isclose(
