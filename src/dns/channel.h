@@ -1,37 +1,49 @@
-/* A c-ares channel, driven by the calling thread's loop. */
+/* Asks /etc/hosts and DNS for a host's addresses, through c-ares on the calling thread's loop. */
 #pragma once
 
-#include "config/config.h"
-
-#include <ares.h>
+#include "dns/resolver.h"
 
 enum {
-    /* The loser of a race lingers until it times out, and c-ares has only 65,536 query ids. */
-    RESOLVER_MAX_RACES = 1024
+    FAMILY_COUNT = 2,           /* IPv4, then IPv6 */
+    CHANNEL_MAX_QUERIES = 8192, /* each takes two of the 65,536 ids that c-ares has */
 };
 
-struct resolver_channel;
-
-struct answer {
-    int status;
-    const struct ares_addrinfo *found; /* NULL unless it has an address */
-    bool early;                        /* IPv4 alone, and the last answer is yet to come */
-    bool doubtful;                     /* a query timed out, so one family may be missing */
+/* From the best to the worst. Only the first is an answer, though it may hold no address. */
+enum dns_status {
+    DNS_ANSWERED,
+    DNS_FAILED,
+    DNS_SILENT,
+    DNS_SHORTAGE,
 };
 
-/* `answer` lasts only for the call. */
-typedef void answer_callback(void *argument, const struct answer *answer);
+/* What is known of one family. */
+struct rrset {
+    enum dns_status status;
+    int64_t expires_us;
+    size_t count;
+    struct sockaddr_in6 ips[LOOKUP_MAX_ADDRESSES]; /* or the shorter sockaddr_in */
+};
+
+struct question {
+    const char *host;
+    /* While the question is still `open`, a family is late and another call will follow. */
+    void (*on_answer)(struct question *question, const struct rrset sets[FAMILY_COUNT]);
+    bool open;
+    int found_step; /* where the search last found the host; the asker may set it back to 0 */
+    int step;
+    enum dns_status status; /* of the steps so far */
+};
+
+struct channel;
 
 /* No servers means resolv.conf. */
-struct resolver_channel *resolver_channel_new(const struct address_list *servers,
-                                              struct error *error);
+struct channel *channel_new(const struct address_list *servers, struct error *error);
 
-/* Calls back each open question with ARES_EDESTRUCTION. */
-void resolver_channel_free(struct resolver_channel *channel);
+/* Its open questions are never answered. */
+void channel_free(struct channel *channel);
 
-/*
- * Asks /etc/hosts, then DNS for A and AAAA. Calls back with the last answer, perhaps before it
- * returns, and `host` lasts until then. If that is slow to come, an early answer may precede it.
- */
-void resolver_channel_ask(struct resolver_channel *channel, const char *host,
-                          answer_callback *on_answer, void *argument);
+/* Whether both were made from the same settings. */
+bool channel_equal(const struct channel *a, const struct channel *b);
+
+/* It may answer before it returns. */
+void channel_ask(struct channel *channel, struct question *question);

@@ -1,232 +1,53 @@
-/* One record for each name: its latest answer, and the lookups that wait for the next. */
+/*
+ * The cache has one record for each name: its last addresses, and the lookups that wait for newer
+ * ones. Only an answer replaces a family's addresses, so they serve through an outage (RFC 8767).
+ */
 #include "dns/resolver.h"
 
 #include "base/table.h"
 #include "dns/channel.h"
-#include "io/socket.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
+#include <sys/param.h>
 
-#define MAX_TTL_US (3600 * SECOND_US)
-#define HOSTS_FILE_TTL_US SECOND_US
 /* Short, so that a request's later retries ask again. */
 #define MISS_TTL_US SECOND_US
-#define SERVER_FAILURE_TTL_US (250 * MILLISECOND_US)
-/* With a TTL of 0, every use of a pooled connection would otherwise send a question. */
-#define MIN_RECHECK_US SECOND_US
-/* The half that an answer may have lost could be the only one that this host can reach. */
-#define DOUBTFUL_RECHECK_US (5 * SECOND_US)
-
-union ip {
-    struct sockaddr any;
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6;
-};
+#define FAILURE_TTL_US (250 * MILLISECOND_US)
+#define MAX_STALE_US (3600 * SECOND_US)
+/* How long a question may keep lookups from stale addresses. It outlasts the channel's grace. */
+#define STALE_WAIT_US (750 * MILLISECOND_US)
+/* For this long after a failure, stale addresses serve with no wait. */
+#define OUTAGE_US (30 * SECOND_US)
+/* With a TTL of 0, every peek would otherwise send a question. */
+#define MIN_REFRESH_US SECOND_US
+#define REFRESH_AFTER_FAILURE_US (2 * SECOND_US)
 
 struct record {
     struct table_entry entry;
-    struct list link; /* in resolver.answered, unless its question is open */
+    struct list link;
     struct list waiters;
     struct resolver *resolver;
-    bool asking;  /* an answer that comes this soon did not come from the network */
-    bool interim; /* after an early answer, the addresses serve until the question closes */
+    struct question question;
+    struct task stale_timer;
     int64_t answered_us;
-    int64_t expires_us;
-    int64_t recheck_us;
-    enum failure failure;
-    const char *cause;
-    size_t count; /* a failure keeps these, to judge pooled connections by */
-    union ip addresses[LOOKUP_MAX_ADDRESSES];
+    int64_t fresh_until_us; /* until then, a lookup takes what is here */
+    int64_t overdue_us;     /* from then, it takes addresses rather than wait for the question */
+    int64_t refresh_us;     /* from then, any use asks again in the background */
+    enum dns_status status; /* the worse of the two families' */
+    struct rrset sets[FAMILY_COUNT];
     char host[];
 };
 
 struct resolver {
-    struct resolver_channel *channel;
+    struct channel *channel;
     struct table records;
-    struct list answered; /* least recently used first */
+    struct list by_use; /* least recently used first */
     size_t open_count;
 };
 
-static bool record_is_open(const struct record *record)
+static bool has_addresses(const struct record *record)
 {
-    return list_is_empty(&record->link);
-}
-
-static void record_free(struct record *record)
-{
-    table_remove(&record->resolver->records, &record->entry);
-    list_remove(&record->link);
-    free(record);
-}
-
-static struct record *record_new(struct resolver *resolver, struct str host)
-{
-    if (resolver->records.count >= RESOLVER_MAX_NAMES) {
-        record_free(CONTAINER_OF(resolver->answered.next, struct record, link));
-    }
-    struct record *record = calloc(1, sizeof *record + host.len + 1);
-    if (!record) {
-        return NULL;
-    }
-    memcpy(record->host, host.ptr, host.len);
-    if (!table_insert(&resolver->records, &record->entry, (struct str){record->host, host.len})) {
-        free(record);
-        return NULL;
-    }
-    record->resolver = resolver;
-    list_append(&resolver->answered, &record->link);
-    list_init(&record->waiters);
-    return record;
-}
-
-/* Returns where the search for the family's next address goes on. */
-static const struct ares_addrinfo_node *
-take_address(struct record *record, const struct ares_addrinfo_node *node, int family)
-{
-    while (node && node->ai_family != family) {
-        node = node->ai_next;
-    }
-    if (!node || record->count == LOOKUP_MAX_ADDRESSES) {
-        return NULL;
-    }
-    memcpy(&record->addresses[record->count++], node->ai_addr, node->ai_addrlen);
-    return node->ai_next;
-}
-
-static void take_addresses(struct record *record, const struct ares_addrinfo *answer)
-{
-    const struct ares_addrinfo_node *v4 = answer->nodes;
-    const struct ares_addrinfo_node *v6 = answer->nodes;
-    record->count = 0;
-    while (v4 || v6) {
-        v4 = take_address(record, v4, AF_INET);
-        v6 = take_address(record, v6, AF_INET6);
-    }
-}
-
-static int64_t shortest_ttl_us(const struct ares_addrinfo *answer)
-{
-    int64_t ttl_us = MAX_TTL_US;
-    for (const struct ares_addrinfo_node *node = answer->nodes; node; node = node->ai_next) {
-        ttl_us = time_min(ttl_us, node->ai_ttl * SECOND_US);
-    }
-    for (const struct ares_addrinfo_cname *alias = answer->cnames; alias; alias = alias->next) {
-        ttl_us = time_min(ttl_us, alias->ttl * SECOND_US);
-    }
-    return ttl_us;
-}
-
-/* c-ares reports a socket or hosts file that it could not open as a dead server or a miss. */
-static bool descriptors_are_short(void)
-{
-    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (fd < 0) {
-        return socket_is_shortage(errno);
-    }
-    close(fd);
-    return false;
-}
-
-/* Returns how long the failure may be cached. */
-static int64_t take_failure(struct record *record, int status)
-{
-    if (status == ARES_ENOMEM || descriptors_are_short()) {
-        record->failure = FAILURE_SHORTAGE;
-        record->cause = "out of descriptors or memory";
-        return 0;
-    }
-    record->failure = FAILURE_DNS;
-    switch (status) {
-    case ARES_SUCCESS:
-    case ARES_ENODATA:
-    case ARES_ENOTFOUND:
-    case ARES_EBADNAME:
-        record->cause = "no such host";
-        return MISS_TTL_US;
-    case ARES_ETIMEOUT:
-        record->cause = "the name server did not answer";
-        return SERVER_FAILURE_TTL_US;
-    default:
-        record->cause = "the name server failed";
-        return SERVER_FAILURE_TTL_US;
-    }
-}
-
-static bool record_is_fresh(const struct record *record)
-{
-    return record->interim || loop_now_us() < record->expires_us;
-}
-
-static bool record_has(const struct record *record, int family)
-{
-    for (size_t i = 0; i < record->count; i++) {
-        if (record->addresses[i].any.sa_family == family) {
-            return true;
-        }
-    }
-    return false;
-}
-
-/* 1 if only the answer has the family, -1 if only the record has it, and otherwise 0. */
-static int gain(const struct record *record, const struct answer *answer, int family)
-{
-    const struct ares_addrinfo_node *node = answer->found->nodes;
-    while (node && node->ai_family != family) {
-        node = node->ai_next;
-    }
-    return (node != NULL) - record_has(record, family);
-}
-
-/* A doubtful answer must not spoil addresses that are still good. */
-static bool is_worth_taking(const struct record *record, const struct answer *answer)
-{
-    if (!answer->doubtful || record->failure != FAILURE_NONE) {
-        return true;
-    }
-    int ipv4 = gain(record, answer, AF_INET);
-    int ipv6 = gain(record, answer, AF_INET6);
-    /* What an early answer gains may be from the wrong search domain. */
-    if (!answer->early && (ipv4 > 0 || ipv6 > 0)) {
-        return true;
-    }
-    if (ipv4 < 0 || ipv6 < 0) {
-        return loop_now_us() >= record->expires_us;
-    }
-    /* IPv4 that waited in vain for IPv6 is older than the early answer. */
-    return !record->interim || record_has(record, AF_INET6);
-}
-
-static void take_answer(struct record *record, const struct answer *answer)
-{
-    int64_t now_us = loop_now_us();
-    if (answer->found && is_worth_taking(record, answer)) {
-        take_addresses(record, answer->found);
-        record->answered_us = now_us;
-        record->failure = FAILURE_NONE;
-        record->cause = NULL;
-        record->expires_us =
-            now_us + (record->asking ? HOSTS_FILE_TTL_US : shortest_ttl_us(answer->found));
-    } else if (!record_is_fresh(record)) {
-        record->expires_us = now_us + take_failure(record, answer->status);
-    }
-    record->interim = answer->early;
-    record->recheck_us = time_max(record->expires_us, now_us + MIN_RECHECK_US);
-    if (answer->doubtful || !answer->found) {
-        record->recheck_us = time_min(record->recheck_us, now_us + DOUBTFUL_RECHECK_US);
-    }
-}
-
-static void set_address(struct address *address, const union ip *ip, uint16_t port)
-{
-    if (ip->any.sa_family == AF_INET) {
-        *address = (struct address){.v4 = ip->v4, .length = sizeof ip->v4};
-        address->v4.sin_port = htons(port);
-    } else {
-        *address = (struct address){.v6 = ip->v6, .length = sizeof ip->v6};
-        address->v6.sin6_port = htons(port);
-    }
+    return record->sets[0].count + record->sets[1].count > 0;
 }
 
 static void lookup_end(struct lookup *lookup, enum failure failure, const char *cause)
@@ -236,14 +57,34 @@ static void lookup_end(struct lookup *lookup, enum failure failure, const char *
     lookup->cause = cause;
 }
 
+static void lookup_add(struct lookup *lookup, const struct rrset *set, size_t index)
+{
+    if (index < set->count && lookup->count < LOOKUP_MAX_ADDRESSES) {
+        struct address *address = &lookup->addresses[lookup->count++];
+        *address = (struct address){.v6 = set->ips[index]};
+        address->length =
+            address->any.sa_family == AF_INET ? sizeof address->v4 : sizeof address->v6;
+        address->v6.sin6_port = htons(lookup->port); /* where sin_port is too */
+    }
+}
+
 static void lookup_answer(struct lookup *lookup, const struct record *record)
 {
+    static const char *const causes[] = {
+        [DNS_ANSWERED] = "no such host",
+        [DNS_FAILED] = "the name server failed",
+        [DNS_SILENT] = "the name server did not answer",
+        [DNS_SHORTAGE] = "out of descriptors, memory or room for lookups",
+    };
     lookup->answered_us = record->answered_us;
-    lookup->count = record->failure == FAILURE_NONE ? record->count : 0;
-    for (size_t i = 0; i < lookup->count; i++) {
-        set_address(&lookup->addresses[i], &record->addresses[i], lookup->port);
+    lookup->count = 0;
+    for (size_t i = 0; i < LOOKUP_MAX_ADDRESSES; i++) {
+        lookup_add(lookup, &record->sets[0], i);
+        lookup_add(lookup, &record->sets[1], i);
     }
-    lookup_end(lookup, record->failure, record->cause);
+    enum failure failure = record->status == DNS_SHORTAGE ? FAILURE_SHORTAGE : FAILURE_DNS;
+    lookup_end(lookup, lookup->count ? FAILURE_NONE : failure,
+               lookup->count ? NULL : causes[record->status]);
 }
 
 static void answer_waiters(struct record *record)
@@ -256,83 +97,142 @@ static void answer_waiters(struct record *record)
     }
 }
 
-static void ask(struct record *record);
-
-static void on_answer(void *argument, const struct answer *answer)
+static void run_stale_timer(struct task *task)
 {
-    struct record *record = argument;
-    if (answer->status == ARES_EDESTRUCTION && !list_is_empty(&record->waiters)) {
-        ask(record); /* on the channel that takes this one's place */
+    struct record *record = CONTAINER_OF(task, struct record, stale_timer);
+    if (loop_now_us() < record->overdue_us) {
+        task_wake_at(task, record->overdue_us);
+    } else if (has_addresses(record)) {
+        answer_waiters(record);
+    }
+}
+
+static void take_sets(struct record *record, const struct rrset sets[FAMILY_COUNT])
+{
+    int64_t now_us = loop_now_us();
+    int64_t until_us = NEVER_US;
+    for (size_t i = 0; i < FAMILY_COUNT; i++) {
+        if (sets[i].status == DNS_ANSWERED) {
+            record->sets[i] = sets[i];
+            record->answered_us = now_us;
+            until_us = time_min(until_us, sets[i].count ? sets[i].expires_us : NEVER_US);
+        } else {
+            until_us = time_min(until_us, now_us + OUTAGE_US);
+        }
+    }
+    record->status = MAX(sets[0].status, sets[1].status);
+    record->fresh_until_us = has_addresses(record) ? until_us : 0;
+}
+
+static void on_answer(struct question *question, const struct rrset sets[FAMILY_COUNT])
+{
+    struct record *record = CONTAINER_OF(question, struct record, question);
+    int64_t now_us = loop_now_us();
+    take_sets(record, sets);
+    record->overdue_us = now_us;
+    if (has_addresses(record) || !question->open) {
+        answer_waiters(record);
+    }
+    if (question->open) {
         return;
     }
-    take_answer(record, answer);
-    answer_waiters(record);
-    if (!answer->early) {
-        record->resolver->open_count--;
-        list_append(&record->resolver->answered, &record->link);
+    record->resolver->open_count--;
+    bool answered = record->status == DNS_ANSWERED;
+    if (!has_addresses(record) && record->status != DNS_SHORTAGE) {
+        record->fresh_until_us = now_us + (answered ? MISS_TTL_US : FAILURE_TTL_US);
     }
+    record->refresh_us = answered ? time_max(record->fresh_until_us, now_us + MIN_REFRESH_US)
+                                  : now_us + REFRESH_AFTER_FAILURE_US;
 }
 
 static void ask(struct record *record)
 {
-    record->asking = true;
-    resolver_channel_ask(record->resolver->channel, record->host, on_answer, record);
-    record->asking = false;
-}
-
-static void open_question(struct record *record)
-{
-    list_remove(&record->link);
     record->resolver->open_count++;
-    ask(record);
+    record->overdue_us = loop_now_us() + STALE_WAIT_US;
+    record->question.found_step = has_addresses(record) ? record->question.found_step : 0;
+    channel_ask(record->resolver->channel, &record->question);
 }
 
 /* Asks on behalf of later callers. Half of the room is kept for those who cannot go on without. */
-static void recheck(struct record *record)
+static void refresh(struct record *record)
 {
-    if (!record_is_open(record) && loop_now_us() >= record->recheck_us &&
+    if (!record->question.open && loop_now_us() >= record->refresh_us &&
         record->resolver->open_count < RESOLVER_MAX_QUESTIONS / 2) {
-        open_question(record);
+        ask(record);
     }
 }
 
-/* A new record is one whose answer has expired. NULL when memory is short. */
+static void record_free(struct record *record)
+{
+    table_remove(&record->resolver->records, &record->entry);
+    list_remove(&record->link);
+    task_fini(&record->stale_timer);
+    free(record);
+}
+
+static struct record *record_new(struct resolver *resolver, struct str host)
+{
+    for (struct list *node = resolver->by_use.next;
+         resolver->records.count >= RESOLVER_MAX_NAMES;) {
+        struct record *oldest = CONTAINER_OF(node, struct record, link);
+        node = node->next;
+        if (!oldest->question.open) {
+            record_free(oldest);
+        }
+    }
+    struct record *record = calloc(1, sizeof *record + host.len + 1);
+    if (!record) {
+        return NULL;
+    }
+    memcpy(record->host, host.ptr, host.len);
+    if (!table_insert(&resolver->records, &record->entry, str_from(record->host))) {
+        free(record);
+        return NULL;
+    }
+    record->resolver = resolver;
+    record->question = (struct question){.host = record->host, .on_answer = on_answer};
+    list_init(&record->link);
+    list_init(&record->waiters);
+    task_init(&record->stale_timer, run_stale_timer);
+    return record;
+}
+
+/* Finds or makes the record, less the addresses that are too stale. NULL when memory is short. */
 static struct record *use_record(struct resolver *resolver, struct str host)
 {
     struct table_entry *entry = table_find(&resolver->records, host);
     struct record *record =
         entry ? CONTAINER_OF(entry, struct record, entry) : record_new(resolver, host);
-    if (record && !record_is_open(record)) {
+    if (record) {
         list_remove(&record->link);
-        list_append(&resolver->answered, &record->link);
+        list_append(&resolver->by_use, &record->link);
+        for (struct rrset *set = record->sets; set < record->sets + FAMILY_COUNT; set++) {
+            if (set->count > 0 && loop_now_us() >= set->expires_us + MAX_STALE_US) {
+                set->count = 0;
+                record->fresh_until_us = 0;
+            }
+        }
     }
     return record;
 }
 
-static void lookup_name(struct lookup *lookup, struct resolver *resolver, struct str host)
+static void lookup_name(struct lookup *lookup, struct record *record)
 {
-    struct record *record = use_record(resolver, host);
-    if (!record) {
-        lookup_end(lookup, FAILURE_SHORTAGE, "out of memory");
-        return;
-    }
-    if (record_is_fresh(record)) {
+    bool open = record->question.open;
+    bool full = !open && record->resolver->open_count == RESOLVER_MAX_QUESTIONS;
+    bool overdue = open && loop_now_us() >= record->overdue_us;
+    if (loop_now_us() < record->fresh_until_us || (has_addresses(record) && (overdue || full))) {
         lookup_answer(lookup, record);
-        recheck(record);
-        return;
-    }
-    if (!record_is_open(record)) {
-        if (resolver->open_count == RESOLVER_MAX_QUESTIONS) {
-            lookup_end(lookup, FAILURE_SHORTAGE, "too many names are being looked up");
-            return;
-        }
-        open_question(record);
-    }
-    if (record_is_open(record)) {
+        refresh(record);
+    } else if (full) {
+        lookup_end(lookup, FAILURE_SHORTAGE, "too many names are being looked up");
+    } else {
         lookup->shared = !list_is_empty(&record->waiters);
         list_append(&record->waiters, &lookup->link);
-    } else {
-        lookup_answer(lookup, record);
+        if (!open) {
+            ask(record);
+        }
+        task_wake_at(&record->stale_timer, record->overdue_us);
     }
 }
 
@@ -342,9 +242,7 @@ void lookup_start(struct lookup *lookup, struct resolver *resolver, const struct
     list_init(&lookup->link);
     lookup->owner = owner;
     lookup->port = origin->port;
-    lookup->named = false;
-    lookup->done = false;
-    lookup->shared = false;
+    lookup->named = lookup->done = lookup->shared = false;
     lookup->count = 0;
     bool local = origin->scheme == SCHEME_UNIX;
     if (local ? address_from_path(lookup->addresses, origin->host)
@@ -355,7 +253,12 @@ void lookup_start(struct lookup *lookup, struct resolver *resolver, const struct
         lookup_end(lookup, FAILURE_DNS, "the socket's path is too long");
     } else {
         lookup->named = true;
-        lookup_name(lookup, resolver, str_from(origin->host));
+        struct record *record = use_record(resolver, str_from(origin->host));
+        if (record) {
+            lookup_name(lookup, record);
+        } else {
+            lookup_end(lookup, FAILURE_SHORTAGE, "out of memory");
+        }
     }
 }
 
@@ -366,30 +269,6 @@ void lookup_fini(struct lookup *lookup)
     }
 }
 
-/* An answer with nothing in the address's family may have lost that half, and proves nothing. */
-static bool replaces(const struct record *record, const struct address *address, uint16_t port)
-{
-    for (size_t i = 0; i < record->count; i++) {
-        struct address listed;
-        set_address(&listed, &record->addresses[i], port);
-        if (memcmp(&listed.any, &address->any, address->length) == 0) {
-            return false;
-        }
-    }
-    return record_has(record, address->any.sa_family);
-}
-
-bool resolver_has_moved(struct resolver *resolver, const struct origin *origin,
-                        const struct address *address)
-{
-    struct record *record = use_record(resolver, str_from(origin->host));
-    if (!record) {
-        return false;
-    }
-    recheck(record);
-    return replaces(record, address, origin->port);
-}
-
 bool resolver_peek(struct resolver *resolver, const struct origin *origin, int64_t since_us,
                    struct lookup *lookup)
 {
@@ -397,33 +276,59 @@ bool resolver_peek(struct resolver *resolver, const struct origin *origin, int64
     if (!record) {
         return false;
     }
-    recheck(record);
-    if (record->answered_us <= since_us) {
+    refresh(record);
+    if (record->answered_us <= since_us || !has_addresses(record)) {
         return false;
     }
     lookup->port = origin->port;
     lookup_answer(lookup, record);
-    return lookup->count > 0;
+    return true;
 }
 
-static void replace_channel(struct resolver *resolver, struct resolver_channel *channel)
+bool resolver_has_moved(struct resolver *resolver, const struct origin *origin,
+                        const struct address *address)
 {
-    struct resolver_channel *old = resolver->channel;
+    struct lookup latest;
+    size_t count = resolver_peek(resolver, origin, 0, &latest) ? latest.count : 0;
+    bool has_family = false;
+    for (size_t i = 0; i < count; i++) {
+        if (memcmp(&latest.addresses[i].any, &address->any, address->length) == 0) {
+            return false;
+        }
+        has_family |= latest.addresses[i].any.sa_family == address->any.sa_family;
+    }
+    return has_family;
+}
+
+static void replace_channel(struct resolver *resolver, struct channel *channel)
+{
+    channel_free(resolver->channel);
     resolver->channel = channel;
-    resolver_channel_free(old);
-    LIST_EACH (node, &resolver->answered) {
-        record_free(CONTAINER_OF(node, struct record, link));
+    resolver->open_count = 0;
+    LIST_EACH (node, &resolver->by_use) {
+        struct record *record = CONTAINER_OF(node, struct record, link);
+        if (list_is_empty(&record->waiters)) {
+            record_free(record);
+        } else {
+            record->sets[0].count = record->sets[1].count = 0;
+            ask(record);
+        }
     }
 }
 
 bool resolver_configure(struct resolver *resolver, const struct address_list *servers,
                         struct error *error)
 {
-    struct resolver_channel *channel = resolver_channel_new(servers, error);
-    if (channel) {
+    struct channel *channel = channel_new(servers, error);
+    if (!channel) {
+        return false;
+    }
+    if (resolver->channel && channel_equal(resolver->channel, channel)) {
+        channel_free(channel);
+    } else {
         replace_channel(resolver, channel);
     }
-    return channel != NULL;
+    return true;
 }
 
 struct resolver *resolver_new(const struct address_list *servers, struct error *error)
@@ -433,9 +338,9 @@ struct resolver *resolver_new(const struct address_list *servers, struct error *
         error_set(error, "out of memory");
         return NULL;
     }
-    list_init(&resolver->answered);
+    list_init(&resolver->by_use);
     if (!resolver_configure(resolver, servers, error)) {
-        resolver_free(resolver);
+        free(resolver);
         return NULL;
     }
     return resolver;

@@ -30,7 +30,10 @@ struct lookup {
 /* Belongs to the calling thread's loop. No servers means resolv.conf. */
 struct resolver *resolver_new(const struct address_list *servers, struct error *error);
 
-/* Switches to these servers and empties the cache. Lookups under way start over. */
+/*
+ * Reads resolv.conf again. If the servers or the search domains have changed, it empties the cache
+ * and lookups under way start over.
+ */
 bool resolver_configure(struct resolver *resolver, const struct address_list *servers,
                         struct error *error);
 
@@ -45,8 +48,9 @@ void lookup_start(struct lookup *lookup, struct resolver *resolver, const struct
 void lookup_fini(struct lookup *lookup);
 
 /*
- * Fills in `lookup` from the name's latest addresses, if those arrived after `since_us`. It never
- * waits: when they are old it asks again, for the sake of later calls. It needs no lookup_fini.
+ * Fills in `lookup` from the name's latest addresses, if those arrived after `since_us`. A family
+ * that failed keeps its earlier ones. It never waits: when they are old it asks again, for the sake
+ * of later calls. It needs no lookup_fini.
  */
 bool resolver_peek(struct resolver *resolver, const struct origin *origin, int64_t since_us,
                    struct lookup *lookup);

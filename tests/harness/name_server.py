@@ -57,8 +57,13 @@ def _parse(query: bytes, transport: str) -> tuple[Question, bytes]:
     return Question(".".join(labels).lower(), kind, transport, query[:2]), query[12 : at + 5]
 
 
+def _send_late(sock: socket.socket, answer: bytes, client: tuple[str, int]) -> None:
+    with contextlib.suppress(OSError):  # the test may be over
+        sock.sendto(answer, client)
+
+
 class NameServer:
-    """A test may change `zone`, `ttl` and `ignores` at any time. Other names do not exist."""
+    """A test may change `zone`, `ttl` and the three hooks at any time. Other names do not exist."""
 
     def __init__(
         self, zone: dict[str, Entry] | None = None, ttl: int = 60, host: str = "127.0.0.1"
@@ -66,6 +71,8 @@ class NameServer:
         self.zone = zone or {}
         self.ttl = ttl
         self.ignores: Callable[[Question], bool] = lambda _: False
+        self.fails: Callable[[Question], bool] = lambda _: False
+        self.delay: Callable[[Question], float] = lambda _: 0  # in seconds, over UDP
         self.questions: list[Question] = []
         place = host, reserve_port()
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -77,7 +84,7 @@ class NameServer:
         self._start(self._serve_tcp, socket.create_server(place, family=family))
 
     def asked(self) -> list[str]:
-        """The name in each lookup so far. Only its AAAA question is never asked anew."""
+        """The name in each lookup so far, however often its AAAA question was sent."""
         lookups = {(each.name, each.number): None for each in self.questions if each.kind == AAAA}
         return [name for name, _ in lookups]
 
@@ -98,7 +105,13 @@ class NameServer:
             query, client = sock.recvfrom(_UDP_SIZE)
             if not query:
                 return
-            if answer := self._answer(query, "udp"):
+            delay = self.delay(_parse(query, "udp")[0])
+            answer = self._answer(query, "udp")
+            if answer and delay:
+                timer = threading.Timer(delay, _send_late, (sock, answer, client))
+                timer.daemon = True
+                timer.start()
+            elif answer:
                 sock.sendto(answer, client)
 
     def _serve_tcp(self, listener: socket.socket) -> None:
@@ -112,6 +125,8 @@ class NameServer:
         question, echo = _parse(query, transport)
         ignored = self.ignores(question)
         code, records = self._look_up(question.name, question.kind)
+        if self.fails(question):
+            code, records = SERVFAIL, []
         self.questions.append(question)  # now a test that waits for it may change the zone
         if transport == "udp" and 12 + len(echo) + sum(map(len, records)) > _UDP_SIZE:
             code, records = _TRUNCATED, []

@@ -81,6 +81,38 @@ def test_search_domains_are_tried_in_order():
     assert upstream.requests[0]["Host"] == f"app:{upstream.port}"
 
 
+def test_a_long_search_list_is_tried_to_its_end():
+    domains = [f"d{number}.test" for number in range(10)]
+    names = NameServer({"app.d9.test": HERE})
+    assert start(names, url_of(Upstream(OK), "app"), " ".join(domains)).fetch().status == 200
+    assert names.asked() == [f"app.{domain}" for domain in domains]
+
+
+@pytest.mark.parametrize("failing", [{A}, {AAAA}, {A, AAAA}], ids=["A", "AAAA", "both"])
+@pytest.mark.parametrize("found", ["app.two.test", "app"])
+def test_the_search_goes_on_past_a_domain_that_fails(found, failing):
+    names = NameServer({"app.one.test": [], found: HERE})
+    names.fails = lambda question: question.name == "app.one.test" and question.kind in failing
+    proxy = start(names, url_of(Upstream(OK), "app"), search="one.test two.test")
+    assert proxy.fetch().verdict == (200, 1, None)
+
+
+def test_a_host_found_past_a_failure_is_soon_looked_for_again():
+    upstream, _ = twins("127.0.0.2", "127.0.0.3")
+    names = NameServer({"app.one.test": SERVFAIL, "app.two.test": ["127.0.0.3"]}, ttl=600)
+    proxy = start(names, url_of(upstream, "app"), search="one.test two.test")
+    assert proxy.fetch().body == b"127.0.0.3"
+    names.zone["app.one.test"] = ["127.0.0.2"]
+    wait_until(lambda: proxy.fetch().body == b"127.0.0.2", "the first domain's host")
+
+
+def test_localhost_needs_no_name_server():
+    names = NameServer()
+    _, launcher = replacing("/etc/hosts", "")
+    proxy = Retryd(url_of(Upstream(OK), "localhost"), dns=names.settings, launcher=launcher)
+    assert (proxy.fetch().status, names.questions) == (200, [])
+
+
 def test_a_final_dot_turns_the_search_off():
     names = NameServer({"app.one.test": HERE})
     proxy = start(names, url_of(Upstream(OK), "app."), search="one.test", retry=NO_RETRIES)
@@ -100,6 +132,17 @@ def test_a_reload_reads_resolv_conf_again():
     assert proxy.fetch().body == b"127.0.0.3"
 
 
+def test_a_reload_keeps_the_answers_until_the_servers_change():
+    upstream, _ = twins("127.0.0.2", "127.0.0.3")
+    names = NameServer({"app.test": ["127.0.0.2"]}, ttl=600)
+    proxy = start(names, url_of(upstream))
+    assert proxy.fetch().body == b"127.0.0.2"
+    assert proxy.reload()
+    assert (proxy.fetch().body, names.asked()) == (b"127.0.0.2", ["app.test"])
+    assert proxy.reload(dns=NameServer({"app.test": ["127.0.0.3"]}).settings)
+    assert proxy.fetch().body == b"127.0.0.3"
+
+
 def test_an_answer_too_long_for_udp_is_fetched_over_tcp():
     names = NameServer({"app.test": [*HERE, *(f"127.0.1.{n}" for n in range(1, 60))]})
     assert start(names, url_of(Upstream(OK))).fetch().verdict == (200, 1, None)
@@ -115,16 +158,11 @@ def test_the_next_name_server_takes_over(fault):
     assert proxy.fetch().verdict == (200, 1, None)
 
 
-@pytest.mark.parametrize("answered", [None, A], ids=["unanswered", "half answered"])
+@pytest.mark.parametrize("answered", [None, AAAA], ids=["unanswered", "half answered"])
 def test_a_reload_moves_a_waiting_lookup_to_the_new_server(answered):
     upstream, _ = twins("127.0.0.2", "127.0.0.3")
     old = NameServer({"app.test": ["127.0.0.2"]})
-
-    def ignores(question):
-        seen = any(each.kind == question.kind for each in old.questions)
-        return question.kind != answered or seen  # IPv4 alone gets no answer
-
-    old.ignores = ignores
+    old.ignores = lambda question: question.kind != answered
     proxy = start(old, url_of(upstream), timeouts={"connect": "1m"})
     client = proxy.connect().send(request())
     wait_until(lambda: len(old.questions) > 2, "a question to be sent again")
@@ -191,6 +229,50 @@ def test_retries_outlast_a_name_that_is_not_there_yet():
     proxy.wait_for_log("event=retry")
     names.zone["app.test"] = HERE
     assert client.read_response().status == 200
+
+
+# ---- Outages ----
+
+
+@pytest.mark.parametrize("fault", ["fails", "ignores"])
+def test_the_last_addresses_serve_until_the_name_server_is_back(fault):
+    upstream, _ = twins("127.0.0.2", "127.0.0.3")
+    names = NameServer({"app.test": ["127.0.0.2"]}, ttl=0)
+    proxy = start(names, url_of(upstream), retry=NO_RETRIES)
+    assert proxy.fetch().body == b"127.0.0.2"
+    setattr(names, fault, lambda _: True)
+    names.zone["app.test"] = ["127.0.0.3"]
+    assert [proxy.fetch().body for _ in range(3)] == [b"127.0.0.2"] * 3
+    setattr(names, fault, lambda _: False)
+    wait_until(lambda: proxy.fetch().body == b"127.0.0.3", "the new address")
+
+
+@pytest.mark.parametrize("entry", [NXDOMAIN, []], ids=str)
+def test_a_name_that_is_gone_is_no_outage_even_if_another_domain_fails(entry):
+    names = NameServer({"app.one.test": SERVFAIL, "app.two.test": HERE}, ttl=0)
+    proxy = start(names, url_of(Upstream(OK), "app"), "one.test two.test", retry=NO_RETRIES)
+    assert proxy.fetch().status == 200
+    names.zone["app.two.test"] = entry
+    assert "No such host" in proxy.fetch().json()["detail"]
+
+
+def test_an_outage_does_not_lead_to_a_host_in_another_search_domain():
+    upstream, _ = twins("127.0.0.2", "127.0.0.3")
+    names = NameServer({"app.one.test": ["127.0.0.2"], "app.two.test": ["127.0.0.3"]}, ttl=0)
+    proxy = start(names, url_of(upstream, "app"), search="one.test two.test")
+    assert proxy.fetch().body == b"127.0.0.2"
+    names.zone["app.one.test"] = SERVFAIL
+    assert proxy.fetch().body == b"127.0.0.2"
+
+
+@pytest.mark.parametrize("kind, host", [(A, "127.0.0.2"), (AAAA, "::1")])
+def test_a_family_that_failed_is_soon_asked_for_again(kind, host):
+    names = NameServer({"app.test": ["127.0.0.2", "::1"]}, ttl=600)
+    names.fails = lambda question: question.kind == kind
+    proxy = start(names, url_of(Upstream(OK, host=host)), retry=NO_RETRIES)
+    assert proxy.fetch().status == 502
+    names.fails = lambda _: False
+    wait_until(lambda: proxy.fetch().status == 200, "the other family")
 
 
 # ---- Pooled connections ----
@@ -321,6 +403,28 @@ def test_a_name_server_that_drops_ipv6_questions_costs_no_attempt(host):
     assert proxy.fetch().verdict == (200, 1, None)
 
 
+@pytest.mark.parametrize("entry, count", [(NXDOMAIN, 8), ([], 1)], ids=str)
+def test_dropped_ipv6_questions_do_not_stall_the_search(entry, count):
+    domains = [f"d{number}.test" for number in range(count)]
+    names = NameServer({"app.test": HERE, **{f"app.test.{each}": entry for each in domains}})
+    names.ignores = lambda question: question.kind == AAAA
+    env = {"LOCALDOMAIN": " ".join(domains), "RES_OPTIONS": "ndots:5"}
+    proxy = Retryd(url_of(Upstream(OK)), dns=names.settings, env=env, timeouts={"connect": "3s"})
+    assert proxy.fetch().verdict == (200, 1, None)
+
+
+@pytest.mark.parametrize(
+    "slow, host", [({A, AAAA}, "127.0.0.1"), ({A}, "127.0.0.1"), ({AAAA}, "::1")], ids=str
+)
+def test_a_name_server_that_has_been_quick_may_take_its_time(slow, host):
+    upstream, quick = Upstream(OK, host=host), [f"quick{number}.test" for number in range(4)]
+    names = NameServer({name: [host] for name in ["app.test", *quick]})
+    names.delay = lambda question: 1.3 * (question.name == "app.test" and question.kind in slow)
+    proxy = start(names, search="one.test", timeouts={"connect": "1m"}, retry=NO_RETRIES)
+    for name in *quick, "app.test":
+        assert proxy.fetch(target=url_of(upstream, name)).verdict == (200, 1, None)
+
+
 def lose_ipv6_questions(names, count):
     def ignores(question):
         return question.kind == AAAA and sum(each.kind == AAAA for each in names.questions) < count
@@ -328,13 +432,13 @@ def lose_ipv6_questions(names, count):
     names.ignores = ignores
 
 
-@pytest.mark.parametrize("lost", [2, 3], ids=["its last try", "a later lookup"])
-def test_an_answer_that_lacks_its_ipv6_half_gets_it_from(lost):
+@pytest.mark.parametrize("lost, lookups", [(3, 1), (5, 2)], ids=["a resend", "a later lookup"])
+def test_an_answer_that_lacks_its_ipv6_half_gets_it_from(lost, lookups):
     names = NameServer({"app.test": ["127.0.0.2", "::1"]}, ttl=600)
     lose_ipv6_questions(names, lost)
     proxy = start(names, url_of(Upstream(OK, host="::1")), retry=NO_RETRIES)
     wait_until(lambda: proxy.fetch().status == 200, "the IPv6 address")
-    assert len(names.asked()) == lost - 1
+    assert len(names.asked()) == lookups
 
 
 def test_one_lost_question_does_not_lead_to_a_host_in_another_search_domain():

@@ -4,31 +4,24 @@
 #include "dns/channel.h"
 #include "dns/resolver.h"
 
-#include <arpa/inet.h>
 #include <stdio.h>
-#include <sys/resource.h>
 
-enum {
-    TTL_SECONDS = 60
-};
+#define TTL_US (60 * SECOND_US)
+#define HOUR_US (3600 * SECOND_US)
+#define NONE ((struct rrset){.status = DNS_ANSWERED})
+#define FAILED ((struct rrset){.status = DNS_FAILED})
+#define SILENT ((struct rrset){.status = DNS_SILENT})
 
-enum turn {
-    LAST,
-    EARLY
-};
-
-struct resolver_channel {
+struct channel {
     size_t asked;
-    bool silent; /* otherwise it answers at once, with `status` */
-    int status;
-    size_t open_count;
-    answer_callback *on_answer;
-    void *open[RESOLVER_MAX_QUESTIONS];
+    struct question *latest;
 };
 
-static struct resolver_channel stand_in;
+static const struct origin app = {.scheme = SCHEME_HTTP, .host = "app", .port = 80};
+static struct channel stand_in;
 static struct resolver *tested;
 static struct task idler;
+static struct task *timer;
 static int64_t clock_us;
 
 int64_t loop_now_us(void)
@@ -41,49 +34,56 @@ struct event_base *loop_base(void)
     return NULL;
 }
 
+void task_init(struct task *task, void (*run)(struct task *task))
+{
+    task->run = run;
+}
+
+void task_fini(struct task *task)
+{
+    timer = timer == task ? NULL : timer;
+}
+
 void task_wake(struct task *task)
 {
     (void)task;
 }
 
-struct resolver_channel *resolver_channel_new(const struct address_list *servers,
-                                              struct error *error)
+/* Only the latest timer is kept. */
+void task_wake_at(struct task *task, int64_t when_us)
+{
+    timer = task;
+    task->armed_us = when_us;
+}
+
+struct channel *channel_new(const struct address_list *servers, struct error *error)
 {
     (void)servers;
     (void)error;
-    stand_in = (struct resolver_channel){.status = ARES_ENOTFOUND};
     return &stand_in;
 }
 
-static void answer_all(int status)
+void channel_free(struct channel *channel)
 {
-    while (stand_in.open_count > 0) {
-        stand_in.on_answer(stand_in.open[--stand_in.open_count],
-                           &(struct answer){.status = status});
-    }
+    (void)channel;
 }
 
-void resolver_channel_free(struct resolver_channel *channel)
+bool channel_equal(const struct channel *a, const struct channel *b)
 {
-    if (channel) {
-        answer_all(ARES_EDESTRUCTION);
-    }
+    return a == b;
 }
 
-void resolver_channel_ask(struct resolver_channel *channel, const char *host,
-                          answer_callback *on_answer, void *argument)
+void channel_ask(struct channel *channel, struct question *question)
 {
-    (void)host;
     channel->asked++;
-    channel->on_answer = on_answer;
-    channel->open[channel->open_count++] = argument;
-    if (!channel->silent) {
-        answer_all(channel->status);
-    }
+    channel->latest = question;
+    question->open = true;
 }
 
 static void set_up(void)
 {
+    stand_in = (struct channel){0};
+    clock_us = SECOND_US;
     tested = resolver_new(NULL, NULL);
 }
 
@@ -92,188 +92,211 @@ static void tear_down(void)
     resolver_free(tested);
 }
 
-/* Starts a lookup of that numbered name, and abandons it. FAILURE_NONE if it would have waited. */
-static enum failure look_up(int number)
+static void pass(int64_t duration_us)
+{
+    clock_us += duration_us;
+    struct task *due = timer;
+    if (due && due->armed_us <= clock_us) {
+        timer = NULL;
+        due->run(due);
+    }
+}
+
+static struct rrset found(const char *ip)
+{
+    struct address address = {0};
+    ck_assert(address_from_ip(&address, ip, 0));
+    return (struct rrset){.expires_us = clock_us + TTL_US, .count = 1, .ips = {address.v6}};
+}
+
+static void answer(struct rrset v4, struct rrset v6)
+{
+    ck_assert(stand_in.latest->open);
+    stand_in.latest->open = false;
+    stand_in.latest->on_answer(stand_in.latest, (struct rrset[]){v4, v6});
+}
+
+/* Its addresses, the cause of its failure, or "waits". */
+static const char *outcome(const struct lookup *lookup)
+{
+    static char text[LOOKUP_MAX_ADDRESSES * ADDRESS_TEXT_SIZE];
+    char *end = text;
+    for (size_t i = 0; i < lookup->count; i++) {
+        end = stpcpy(end, i > 0 ? " " : "");
+        end += strlen(address_format(&lookup->addresses[i], end));
+    }
+    return !lookup->done ? "waits" : lookup->count > 0 ? text : lookup->cause;
+}
+
+/* Starts a lookup, and abandons it. */
+static const char *look_up(const struct origin *origin)
+{
+    struct lookup lookup;
+    lookup_start(&lookup, tested, origin, &idler);
+    lookup_fini(&lookup);
+    return outcome(&lookup);
+}
+
+static const char *look_up_number(int number)
 {
     struct origin origin = {.scheme = SCHEME_HTTP};
     (void)snprintf(origin.host, sizeof origin.host, "host%d.test", number);
+    return look_up(&origin);
+}
+
+static const char *peek(int64_t since_us)
+{
     struct lookup lookup;
-    lookup_start(&lookup, tested, &origin, &idler);
-    lookup_fini(&lookup);
-    return lookup.done ? lookup.failure : FAILURE_NONE;
+    return resolver_peek(tested, &app, since_us, &lookup) ? outcome(&lookup) : "no news";
 }
 
-static bool is_cached(int number)
+static void cache_and_expire(struct rrset v4, struct rrset v6)
 {
-    size_t before = stand_in.asked;
-    look_up(number);
-    return stand_in.asked == before;
+    look_up(&app);
+    answer(v4, v6);
+    pass(TTL_US);
 }
 
-START_TEST(the_least_recently_used_name_is_forgotten)
+START_TEST(the_least_recently_used_name_is_forgotten_unless_it_is_being_looked_up)
 {
-    for (int i = 0; i < RESOLVER_MAX_NAMES; i++) {
-        ck_assert_int_eq(look_up(i), FAILURE_DNS);
+    look_up(&app);
+    for (int i = 1; i < RESOLVER_MAX_NAMES; i++) {
+        look_up_number(i);
+        answer(NONE, NONE);
     }
-    ck_assert(is_cached(0));
-    ck_assert(!is_cached(RESOLVER_MAX_NAMES));
-    ck_assert(is_cached(0) && is_cached(2));
-    ck_assert(!is_cached(1));
+    ck_assert_str_eq(look_up_number(1), "no such host");
+    ck_assert_str_eq(look_up_number(RESOLVER_MAX_NAMES), "waits");
+    look_up(&app);
+    ck_assert_uint_eq(stand_in.asked, RESOLVER_MAX_NAMES + 1);
+    ck_assert_str_eq(look_up_number(1), "no such host");
+    ck_assert_str_eq(look_up_number(3), "no such host");
+    ck_assert_str_eq(look_up_number(2), "waits");
 }
 
-START_TEST(open_questions_are_shared_and_bounded)
+START_TEST(open_questions_are_bounded_and_stale_addresses_serve_past_the_bound)
 {
-    stand_in.silent = true;
+    cache_and_expire(found("127.0.0.2"), NONE);
     for (int i = 0; i < RESOLVER_MAX_QUESTIONS; i++) {
-        ck_assert_int_eq(look_up(i), FAILURE_NONE);
+        ck_assert_str_eq(look_up_number(i), "waits");
     }
-    ck_assert_int_eq(look_up(RESOLVER_MAX_QUESTIONS), FAILURE_SHORTAGE);
-    ck_assert_int_eq(look_up(0), FAILURE_NONE);
-    ck_assert_uint_eq(stand_in.asked, RESOLVER_MAX_QUESTIONS);
+    ck_assert_str_eq(look_up_number(-1), "too many names are being looked up");
+    ck_assert_str_eq(look_up_number(0), "waits");
+    ck_assert_str_eq(look_up(&app), "127.0.0.2:80");
+    ck_assert_uint_eq(stand_in.asked, RESOLVER_MAX_QUESTIONS + 1);
+    answer(SILENT, SILENT);
+    ck_assert_str_eq(look_up_number(-1), "waits");
+}
 
-    answer_all(ARES_ETIMEOUT);
-    ck_assert_int_eq(look_up(0), FAILURE_DNS);
-    ck_assert_int_eq(look_up(RESOLVER_MAX_QUESTIONS), FAILURE_NONE);
+START_TEST(lookups_share_a_question)
+{
+    struct lookup first;
+    struct lookup second;
+    lookup_start(&first, tested, &app, &idler);
+    lookup_start(&second, tested, &app, &idler);
+    answer(found("127.0.0.2"), found("::1"));
+    ck_assert(!first.shared && second.shared && stand_in.asked == 1);
+    ck_assert_str_eq(outcome(&first), "127.0.0.2:80 [::1]:80");
+    ck_assert_str_eq(outcome(&second), "127.0.0.2:80 [::1]:80");
 }
 
 START_TEST(a_shortage_is_no_miss_and_is_not_cached)
 {
-    stand_in.status = ARES_ENOMEM;
-    ck_assert_int_eq(look_up(0), FAILURE_SHORTAGE);
-
-    struct rlimit usual;
-    getrlimit(RLIMIT_NOFILE, &usual);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, usual.rlim_max});
-    stand_in.status = ARES_ECONNREFUSED;
-    enum failure without_descriptors = look_up(0);
-    setrlimit(RLIMIT_NOFILE, &usual);
-    ck_assert_int_eq(without_descriptors, FAILURE_SHORTAGE);
-    ck_assert_int_eq(look_up(0), FAILURE_DNS);
-}
-
-/* Gives the one open question a doubtful answer. Either address may be NULL. */
-static void answer_with(enum turn turn, const char *ipv4, const char *ipv6)
-{
-    const char *texts[] = {ipv4, ipv6};
-    struct address addresses[2];
-    struct ares_addrinfo_node nodes[2];
-    struct ares_addrinfo found = {0};
-    for (size_t i = 0; i < 2; i++) {
-        if (texts[i] && address_from_ip(&addresses[i], texts[i], 0)) {
-            nodes[i] = (struct ares_addrinfo_node){.ai_ttl = TTL_SECONDS,
-                                                   .ai_family = addresses[i].any.sa_family,
-                                                   .ai_addrlen = addresses[i].length,
-                                                   .ai_addr = &addresses[i].any,
-                                                   .ai_next = found.nodes};
-            found.nodes = &nodes[i];
-        }
-    }
-    ck_assert_uint_eq(stand_in.open_count, 1);
-    stand_in.open_count = turn == EARLY;
-    struct answer answer = {.found = &found, .early = turn == EARLY, .doubtful = true};
-    stand_in.on_answer(stand_in.open[0], &answer);
-}
-
-/* What a lookup gets at once: "IPV4 IPV6", with "-" for a family that it lacks. */
-static const char *served(void)
-{
-    static char text[2 * INET6_ADDRSTRLEN];
-    char ipv4[INET_ADDRSTRLEN] = "-";
-    char ipv6[INET6_ADDRSTRLEN] = "-";
     struct lookup lookup;
-    stand_in.silent = true;
-    lookup_start(&lookup, tested, &(struct origin){.scheme = SCHEME_HTTP, .host = "app"}, &idler);
-    lookup_fini(&lookup);
-    for (size_t i = 0; i < lookup.count; i++) {
-        const struct address *address = &lookup.addresses[i];
-        if (address->any.sa_family == AF_INET) {
-            inet_ntop(AF_INET, &address->v4.sin_addr, ipv4, sizeof ipv4);
-        } else {
-            inet_ntop(AF_INET6, &address->v6.sin6_addr, ipv6, sizeof ipv6);
-        }
-    }
-    (void)snprintf(text, sizeof text, "%s %s", ipv4, ipv6);
-    return text;
+    struct rrset shortage = {.status = DNS_SHORTAGE};
+    lookup_start(&lookup, tested, &app, &idler);
+    answer(shortage, shortage);
+    ck_assert_int_eq(lookup.failure, FAILURE_SHORTAGE);
+    ck_assert_str_eq(look_up(&app), "waits");
 }
 
-/* Leaves these addresses in the cache, and a question about them open in the background. */
-static void start_recheck(const char *ipv4, const char *ipv6)
+START_TEST(only_the_first_lookup_of_an_outage_waits_and_only_briefly)
 {
-    served();
-    answer_with(LAST, ipv4, ipv6);
-    clock_us += 5 * SECOND_US;
-    served();
-}
-
-START_TEST(an_early_answer_leaves_good_addresses_alone)
-{
-    start_recheck(NULL, "::1");
-    answer_with(EARLY, "127.0.0.2", NULL);
-    ck_assert_str_eq(served(), "- ::1");
-    clock_us += TTL_SECONDS * SECOND_US;
-    ck_assert_str_eq(served(), "- ::1");
-    answer_with(LAST, "127.0.0.3", NULL);
-    ck_assert_str_eq(served(), "127.0.0.3 -");
-}
-
-START_TEST(rechecks_keep_a_name_fresh_where_ipv6_is_never_answered)
-{
-    served();
-    for (int64_t end_us = clock_us + SECOND_US * 3 * TTL_SECONDS; clock_us < end_us;) {
-        answer_with(EARLY, "127.0.0.2", NULL);
-        answer_with(LAST, "127.0.0.2", NULL);
-        clock_us += 5 * SECOND_US;
-        ck_assert_str_eq(served(), "127.0.0.2 -");
+    cache_and_expire(found("127.0.0.2"), NONE);
+    struct lookup lookup;
+    lookup_start(&lookup, tested, &app, &idler);
+    pass(SECOND_US / 2);
+    ck_assert_str_eq(outcome(&lookup), "waits");
+    pass(SECOND_US / 4);
+    ck_assert_str_eq(outcome(&lookup), "127.0.0.2:80");
+    for (int i = 0; i < 20; i++) {
+        ck_assert_str_eq(look_up(&app), "127.0.0.2:80");
+        answer(SILENT, SILENT);
+        ck_assert_str_eq(look_up(&app), "127.0.0.2:80");
+        pass(10 * SECOND_US);
     }
 }
 
-START_TEST(a_late_answer_with_both_families_follows_a_move)
+START_TEST(stale_addresses_serve_for_an_hour)
 {
-    start_recheck("127.0.0.2", "::2");
-    answer_with(EARLY, "127.0.0.3", NULL);
-    answer_with(LAST, "127.0.0.3", "::3");
-    ck_assert_str_eq(served(), "127.0.0.3 ::3");
+    cache_and_expire(found("127.0.0.2"), NONE);
+    pass(HOUR_US - 1);
+    look_up(&app);
+    answer(FAILED, FAILED);
+    ck_assert_str_eq(look_up(&app), "127.0.0.2:80");
+    pass(1);
+    ck_assert_str_eq(peek(0), "no news");
+    ck_assert_str_eq(look_up(&app), "waits");
+    answer(FAILED, FAILED);
+    ck_assert_str_eq(look_up(&app), "the name server failed");
 }
 
-START_TEST(an_answer_that_lost_a_family_takes_nothing_away_within_the_ttl)
+START_TEST(an_outage_does_not_bring_back_a_name_that_was_gone)
 {
-    start_recheck("127.0.0.2", "::1");
-    answer_with(LAST, NULL, "::1");
-    ck_assert_str_eq(served(), "127.0.0.2 ::1");
-    clock_us += TTL_SECONDS * SECOND_US;
-    ck_assert_str_eq(served(), "- -");
-    answer_with(LAST, NULL, "::1");
-    ck_assert_str_eq(served(), "- ::1");
+    cache_and_expire(found("127.0.0.2"), NONE);
+    cache_and_expire(NONE, NONE);
+    look_up(&app);
+    answer(FAILED, FAILED);
+    ck_assert_str_eq(look_up(&app), "the name server failed");
 }
 
-START_TEST(an_answer_that_waited_in_vain_for_ipv6_does_not_undo_the_early_one)
+START_TEST(a_family_that_fails_keeps_its_addresses_and_is_soon_asked_for_again)
 {
-    served();
-    answer_with(EARLY, "127.0.0.3", NULL);
-    clock_us += 3 * SECOND_US;
-    answer_with(LAST, "127.0.0.2", NULL);
-    ck_assert_str_eq(served(), "127.0.0.3 -");
-    clock_us += (TTL_SECONDS - 3) * SECOND_US;
-    ck_assert_str_eq(served(), "- -");
+    cache_and_expire(found("127.0.0.2"), found("::2"));
+    ck_assert_str_eq(peek(clock_us - TTL_US), "no news");
+    answer(FAILED, found("::3"));
+    ck_assert_str_eq(peek(clock_us - TTL_US), "127.0.0.2:80 [::3]:80");
+    ck_assert(!stand_in.latest->open);
+    pass(2 * SECOND_US);
+    peek(0);
+    answer(NONE, found("::3"));
+    ck_assert_str_eq(peek(0), "[::3]:80");
 }
 
-START_TEST(a_doubtful_answer_that_brings_a_family_is_taken)
+START_TEST(one_family_serves_while_the_other_is_late)
 {
-    start_recheck("127.0.0.2", NULL);
-    answer_with(LAST, "127.0.0.3", "::1");
-    ck_assert_str_eq(served(), "127.0.0.3 ::1");
+    struct lookup lookup;
+    lookup_start(&lookup, tested, &app, &idler);
+    stand_in.latest->on_answer(stand_in.latest, (struct rrset[]){found("127.0.0.2"), SILENT});
+    ck_assert_str_eq(outcome(&lookup), "127.0.0.2:80");
+    answer(found("127.0.0.2"), found("::1"));
+    ck_assert_str_eq(look_up(&app), "127.0.0.2:80 [::1]:80");
+}
+
+START_TEST(peeks_ask_at_most_once_a_second)
+{
+    struct rrset brief = found("127.0.0.2");
+    brief.expires_us = clock_us;
+    peek(0);
+    answer(brief, NONE);
+    pass(SECOND_US - 1);
+    ck_assert_str_eq(peek(0), "127.0.0.2:80");
+    ck_assert_uint_eq(stand_in.asked, 1);
+    pass(1);
+    peek(0);
+    ck_assert_uint_eq(stand_in.asked, 2);
 }
 
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, tear_down);
-    tcase_add_test(tests, the_least_recently_used_name_is_forgotten);
-    tcase_add_test(tests, open_questions_are_shared_and_bounded);
+    tcase_add_test(tests, the_least_recently_used_name_is_forgotten_unless_it_is_being_looked_up);
+    tcase_add_test(tests, open_questions_are_bounded_and_stale_addresses_serve_past_the_bound);
+    tcase_add_test(tests, lookups_share_a_question);
     tcase_add_test(tests, a_shortage_is_no_miss_and_is_not_cached);
-    tcase_add_test(tests, an_early_answer_leaves_good_addresses_alone);
-    tcase_add_test(tests, rechecks_keep_a_name_fresh_where_ipv6_is_never_answered);
-    tcase_add_test(tests, a_late_answer_with_both_families_follows_a_move);
-    tcase_add_test(tests, an_answer_that_lost_a_family_takes_nothing_away_within_the_ttl);
-    tcase_add_test(tests, an_answer_that_waited_in_vain_for_ipv6_does_not_undo_the_early_one);
-    tcase_add_test(tests, a_doubtful_answer_that_brings_a_family_is_taken);
+    tcase_add_test(tests, only_the_first_lookup_of_an_outage_waits_and_only_briefly);
+    tcase_add_test(tests, stale_addresses_serve_for_an_hour);
+    tcase_add_test(tests, an_outage_does_not_bring_back_a_name_that_was_gone);
+    tcase_add_test(tests, a_family_that_fails_keeps_its_addresses_and_is_soon_asked_for_again);
+    tcase_add_test(tests, one_family_serves_while_the_other_is_late);
+    tcase_add_test(tests, peeks_ask_at_most_once_a_second);
 }
