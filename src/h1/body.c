@@ -24,7 +24,9 @@ void h1_body_init(struct h1_body *body, const struct head *head)
         uint64_t length = head->body_length == BODY_NONE ? 0 : (uint64_t)head->body_length;
         *body = (struct h1_body){.framing = H1_FRAMING_LENGTH, .remaining = length};
     } else if (head->chunked) {
-        *body = (struct h1_body){.framing = H1_FRAMING_CHUNKED, .state = STATE_FIRST_DIGIT};
+        *body = (struct h1_body){.framing = H1_FRAMING_CHUNKED,
+                                 .state = STATE_FIRST_DIGIT,
+                                 .lenient = head->status != 0};
     } else {
         h1_body_init_until_close(body);
     }
@@ -112,6 +114,19 @@ static enum state advance(struct h1_body *body, char byte)
     }
 }
 
+/* A bare LF is read as the CRLF that it stands for. */
+static void read_byte(struct h1_body *body, char byte)
+{
+    bool follows_cr = body->state == STATE_SIZE_LF || body->state == STATE_DATA_LF;
+    if (byte == '\n' && !follows_cr && body->lenient) {
+        body->repaired = true;
+        body->state = (uint8_t)advance(body, '\r');
+    }
+    if (body->state != STATE_MALFORMED) {
+        body->state = (uint8_t)advance(body, byte);
+    }
+}
+
 enum h1_body_step h1_body_next(struct h1_body *body, struct str *input)
 {
     if (body->framing != H1_FRAMING_CHUNKED) {
@@ -127,6 +142,6 @@ enum h1_body_step h1_body_next(struct h1_body *body, struct str *input)
         if (input->len == 0) {
             return H1_BODY_MORE;
         }
-        body->state = (uint8_t)advance(body, input->ptr[0]);
+        read_byte(body, input->ptr[0]);
     }
 }

@@ -13,12 +13,14 @@ enum h1_framing {
     H1_FRAMING_UNTIL_CLOSE,
 };
 
-/* Every idle connection holds one: keep it to 16 bytes. */
+/* Every idle connection holds one, so it is kept to 16 bytes. */
 struct h1_body {
     uint64_t remaining; /* of the body or of the current chunk; UINT64_MAX until close */
     uint32_t line_bytes;
     uint8_t framing;
     uint8_t state;
+    bool lenient;  /* it is a response's, so a chunk line may end with a bare LF */
+    bool repaired; /* one did, so the connection is not to be trusted with another request */
 };
 
 enum h1_body_step {

@@ -1,13 +1,14 @@
 /*
  * What a head's fields say about where its body ends and what becomes of the connection
- * (RFC 9112, sections 6 and 9). Whatever two readers could take differently is refused.
+ * (RFC 9112, sections 6 and 9). What two readers could take differently is refused, unless it is
+ * in a response and the RFC says how to read it.
  */
 #include "h1/framing.h"
 
 #include "h1/syntax.h"
 
 enum {
-    /* Each costs a pass over the fields. */
+    /* The limit is low because each option costs a pass over the fields. */
     MAX_CONNECTION_OPTIONS = 128,
 };
 
@@ -20,7 +21,7 @@ static void hide(struct head *head, struct str name)
     for (size_t i = 0; i < head->field_count; i++) {
         head->fields[i].hop_by_hop |= str_equal_nocase(head->fields[i].name, name);
     }
-    /* These two are read here and written afresh, so no peer can make them vanish. */
+    /* Naming Host or Content-Length in Connection must not change the routing or the framing. */
     if (id != FIELD_HOST && id != FIELD_CONTENT_LENGTH) {
         head->present &= ~FIELD_BIT(id);
     }
@@ -99,7 +100,7 @@ static const char *read_length(struct head *head, struct str digits)
     return NULL;
 }
 
-/* `codings` is one run of text, so it can grow only over a comma, not into another field. */
+/* `codings` is one slice of the head. Returns false if it would have to span two fields. */
 static bool add_coding(struct head *head, struct str coding)
 {
     const char *start = head->codings.len > 0 ? head->codings.ptr : coding.ptr;
@@ -142,13 +143,17 @@ static const char *read_coding(struct head *head, struct str coding)
     return add_coding(head, coding) ? NULL : "transfer codings are spread over several fields";
 }
 
+/* A server this confused may send more than its framing says, so its connection is not reused. */
+static void distrust_length(struct head *response)
+{
+    response->present &= ~FIELD_BIT(FIELD_CONTENT_LENGTH);
+    response->keep_alive = false;
+}
+
 static const char *read_body_length(struct head *head, bool is_request)
 {
     if (!head_has(head, FIELD_TRANSFER_ENCODING)) {
         return read_lists(head, FIELD_CONTENT_LENGTH, read_length);
-    }
-    if (head_has(head, FIELD_CONTENT_LENGTH)) {
-        return "both Content-Length and Transfer-Encoding are present";
     }
     if (head->version == 10) {
         return "HTTP/1.0 has no Transfer-Encoding";
@@ -157,6 +162,12 @@ static const char *read_body_length(struct head *head, bool is_request)
     const char *cause = read_lists(head, FIELD_TRANSFER_ENCODING, read_coding);
     if (is_identity(head->codings)) {
         head->codings.len = 0;
+    }
+    if (!cause && head_has(head, FIELD_CONTENT_LENGTH)) {
+        if (is_request || !head->chunked) {
+            return "both Content-Length and Transfer-Encoding are present";
+        }
+        distrust_length(head);
     }
     if (!cause && is_request && !head->chunked) {
         return "Transfer-Encoding does not end with chunked";
@@ -199,9 +210,7 @@ static const char *frame_without_body(struct head *head)
     bool forbidden = head->status < 200 || head->status == 204 ? is_coded || head->body_length > 0
                                                                : is_coded && head->body_length >= 0;
     if (forbidden) {
-        /* A server this confused may send that body after all. */
-        head->present &= ~FIELD_BIT(FIELD_CONTENT_LENGTH);
-        head->keep_alive = false;
+        distrust_length(head);
     }
     head->body_length = BODY_NONE;
     return cause;

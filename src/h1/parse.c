@@ -12,7 +12,8 @@
 enum section {
     SECTION_REQUEST,
     SECTION_RESPONSE,
-    SECTION_TRAILERS,
+    SECTION_REQUEST_TRAILERS,
+    SECTION_RESPONSE_TRAILERS,
 };
 
 enum {
@@ -36,11 +37,17 @@ static struct h1_parsed refuse(const char *cause)
     return (struct h1_parsed){.verdict = verdict, .cause = cause};
 }
 
+static bool is_trailers(enum section section)
+{
+    return section == SECTION_REQUEST_TRAILERS || section == SECTION_RESPONSE_TRAILERS;
+}
+
 /* Only a response may end a line with a bare LF. */
 static inline bool accept_line_end(struct str *rest, enum section section)
 {
     return h1_accept(rest, STR("\r\n")) ||
-           (section == SECTION_RESPONSE && h1_accept(rest, STR("\n")));
+           ((section == SECTION_RESPONSE || section == SECTION_RESPONSE_TRAILERS) &&
+            h1_accept(rest, STR("\n")));
 }
 
 /* Most of a head's bytes are in values, so this skips eight at a time while none is a control. */
@@ -115,14 +122,14 @@ static const char *read_status_line(struct head *head, struct str *rest)
 
 static const char *read_start_line(struct head *head, struct str *rest, enum section section)
 {
-    if (section == SECTION_TRAILERS) {
+    if (is_trailers(section)) {
         return NULL;
     }
     return section == SECTION_REQUEST ? read_request_line(head, rest)
                                       : read_status_line(head, rest);
 }
 
-/* Never empty: a head ends with a line feed that no field takes. */
+/* `rest` cannot be empty, because a head ends with a line feed that no field takes. */
 static bool starts_with_blank(struct str rest)
 {
     return rest.ptr[0] == ' ' || rest.ptr[0] == '\t';
@@ -191,7 +198,10 @@ static const char *read_fields(struct head *head, struct str rest, enum section 
     return NULL;
 }
 
-/* The length up to the end of the first empty line, or 0. Counts the other lines from `from` on. */
+/*
+ * Searches from `from` for the first empty line, and counts the lines that it passes. Returns the
+ * length up to that line's end, or 0 when there is none.
+ */
 static size_t find_end(struct str text, size_t from, size_t *line_count)
 {
     const char *end = text.ptr + text.len;
@@ -229,9 +239,9 @@ static const char *check_unfinished(struct str text, size_t line_count, uint32_t
                                     enum section section)
 {
     if (text.len == 0 || str_equal(text, STR("\r"))) {
-        return NULL; /* perhaps one more empty line, which would move the offsets */
+        return NULL; /* This may be an empty line to skip, so no offset is noted yet. */
     }
-    bool checked = section == SECTION_TRAILERS || (*scanned & START_LINE_CHECKED);
+    bool checked = is_trailers(section) || (*scanned & START_LINE_CHECKED);
     *scanned = (uint32_t)text.len | (checked || line_count > 0 ? START_LINE_CHECKED : 0);
     if (checked) {
         return NULL;
@@ -241,7 +251,7 @@ static const char *check_unfinished(struct str text, size_t line_count, uint32_t
 
 static struct h1_parsed read_head(struct str text, size_t line_count, enum section section)
 {
-    size_t capacity = line_count - (section != SECTION_TRAILERS && line_count > 0);
+    size_t capacity = line_count - (!is_trailers(section) && line_count > 0);
     if (capacity > H1_MAX_FIELDS) {
         const char *cause = check_start_line(text, section);
         return refuse(cause ? cause : too_many_fields);
@@ -276,7 +286,7 @@ static struct h1_parsed parse(struct str input, size_t max_bytes, uint32_t *scan
     }
     max_bytes = max_bytes < INT32_MAX ? max_bytes : INT32_MAX;
     struct str text = {input.ptr, input.len < max_bytes ? input.len : max_bytes};
-    text = section == SECTION_TRAILERS ? text : skip_empty_lines(text);
+    text = is_trailers(section) ? text : skip_empty_lines(text);
 
     size_t from = *scanned & ~START_LINE_CHECKED;
     size_t line_count = 0;
@@ -323,7 +333,23 @@ struct h1_parsed h1_parse_response(struct str input, size_t max_bytes, uint32_t 
                        : parsed;
 }
 
-struct h1_parsed h1_parse_trailers(struct str input, size_t max_bytes, uint32_t *scanned)
+static bool has_bare_lf(struct str text)
 {
-    return parse(input, max_bytes, scanned, SECTION_TRAILERS);
+    for (size_t i = 0; i < text.len; i++) {
+        if (text.ptr[i] == '\n' && (i == 0 || text.ptr[i - 1] != '\r')) {
+            return true;
+        }
+    }
+    return false;
+}
+
+struct h1_parsed h1_parse_trailers(struct str input, size_t max_bytes, uint32_t *scanned,
+                                   bool lenient)
+{
+    struct h1_parsed parsed = parse(input, max_bytes, scanned,
+                                    lenient ? SECTION_RESPONSE_TRAILERS : SECTION_REQUEST_TRAILERS);
+    if (parsed.head) {
+        parsed.head->keep_alive = !has_bare_lf((struct str){input.ptr, parsed.consumed});
+    }
+    return parsed;
 }

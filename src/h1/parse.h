@@ -36,4 +36,7 @@ enum h1_asked {
 struct h1_parsed h1_parse_request(struct str input, size_t max_bytes, uint32_t *scanned);
 struct h1_parsed h1_parse_response(struct str input, size_t max_bytes, uint32_t *scanned,
                                    enum h1_asked asked);
-struct h1_parsed h1_parse_trailers(struct str input, size_t max_bytes, uint32_t *scanned);
+
+/* With `lenient`, for a response, a line may end with a bare LF; `keep_alive` is then false. */
+struct h1_parsed h1_parse_trailers(struct str input, size_t max_bytes, uint32_t *scanned,
+                                   bool lenient);

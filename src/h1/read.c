@@ -112,7 +112,7 @@ void h1_begin_reading(struct h1_connection *connection, const struct head *head)
 static struct h1_parsed parse_trailers(struct h1_connection *connection)
 {
     return h1_parse_trailers(buffer_bytes(connection->input), connection->max_head,
-                             &connection->scanned);
+                             &connection->scanned, connection->body.lenient);
 }
 
 static enum stream_status read_trailers(struct h1_connection *connection)
@@ -120,12 +120,16 @@ static enum stream_status read_trailers(struct h1_connection *connection)
     connection->reading = H1_AT_TRAILERS;
     enum stream_status status =
         h1_expect_section(connection, parse_trailers, &connection->stream.trailers);
-    return status == STREAM_OK ? end_reading(connection) : status;
+    if (status != STREAM_OK) {
+        return status;
+    }
+    connection->keep_alive &= !connection->body.repaired && connection->stream.trailers->keep_alive;
+    return end_reading(connection);
 }
 
 static enum stream_status on_body_eof(struct h1_connection *connection)
 {
-    /* A failed write takes the socket's error, and the read after it then sees a clean end. */
+    /* A write that fails clears the socket's error, so a reset can then look like a clean end. */
     bool whole = connection->body.framing == H1_FRAMING_UNTIL_CLOSE &&
                  (connection->stream.failure == FAILURE_NONE || connection->socket.hung_up);
     return whole ? end_reading(connection) : fail_early_end(connection);

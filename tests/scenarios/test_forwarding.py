@@ -135,6 +135,27 @@ def test_interim_responses_and_trailers_pass_on_every_attempt():
         assert (message.body, message.trailers) == (b"data", [("X-Sum", "1")])
 
 
+@pytest.mark.parametrize(
+    "fields, sent, trailers",
+    [
+        ({}, b"5\nhello\n0\r\n\r\n", b""),
+        ({}, b"5\r\nhello\r\n0\r\n\n", b""),
+        ({}, b"5\r\nhello\r\n0\r\nX-Sum: 1\n\r\n", b"X-Sum: 1\r\n"),
+        ({"Content-Length": 3}, b"5\r\nhello\r\n0\r\n\r\n", b""),
+    ],
+)
+def test_loose_framing_is_cleaned_and_its_connection_is_not_reused(fields, sent, trailers):
+    clean = head("HTTP/1.1 200 OK", CHUNKED) + chunk(b"ok") + chunk(b"")
+    upstream = Upstream(head("HTTP/1.1 200 OK", CHUNKED | fields) + sent, clean)
+    client = Retryd(upstream).connect()
+    response = client.send(request()).read_head()
+    assert (response["Transfer-Encoding"], response["Content-Length"]) == ("chunked", None)
+    body = chunk(b"hello") + b"0\r\n" + trailers + b"\r\n"
+    assert client.read(len(body)) == body
+    assert [client.fetch().body for _ in range(2)] == [b"ok"] * 2
+    assert [asked.connection for asked in upstream.requests] == [1, 2, 2]
+
+
 def test_a_transfer_coding_under_chunked_is_kept():
     coded = head("HTTP/1.1 200 OK", {"Transfer-Encoding": "gzip, chunked"})
     response = Retryd(Upstream(coded + chunk(b"zipped") + chunk(b""))).fetch()

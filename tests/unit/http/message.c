@@ -38,7 +38,8 @@ static enum h1_verdict read_section(struct message *message, enum message_kind k
     uint32_t scanned = 0;
     struct h1_parsed parsed;
     do {
-        parsed = message->head ? h1_parse_trailers(source->arrived, MESSAGE_MAX_HEAD, &scanned)
+        parsed = message->head ? h1_parse_trailers(source->arrived, MESSAGE_MAX_HEAD, &scanned,
+                                                   kind != MESSAGE_REQUEST)
                                : parse(kind, source->arrived, &scanned);
     } while (parsed.verdict == H1_INCOMPLETE && receive(source));
     if (parsed.verdict == H1_COMPLETE) {

@@ -100,6 +100,8 @@ static const struct {
     {MESSAGE_REQUEST, true, "GET / HTTP/1.2\r\nHost: a\r\n\r\n"},
     {MESSAGE_REQUEST, true, POST "Content-Length: 1\r\nContent-Length: 1\r\n\r\na"},
     {MESSAGE_RESPONSE, true, OK "X: a\nY: b\n\n"},
+    {MESSAGE_RESPONSE, true, OK "Transfer-Encoding: chunked\r\n\r\n1\na\n0\n\n"},
+    {MESSAGE_RESPONSE, true, OK "Transfer-Encoding: chunked\r\nContent-Length: 1\r\n\r\n0\r\n\r\n"},
     {MESSAGE_REQUEST, false, "GET / HTTP/1.1\r\n\r\n"},
     {MESSAGE_REQUEST, false, POST "Host: b\r\n\r\n"},
     {MESSAGE_REQUEST, false, "GET /\r\n\r\n"},

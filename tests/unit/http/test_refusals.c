@@ -11,8 +11,7 @@
 
 /* Each follows a sound start line. */
 static const struct str from_either_side[] = {
-    STR_INIT("Content-Length: 5\r\nTransfer-Encoding: chunked" EMPTY_CHUNKS),
-    STR_INIT("Transfer-Encoding: chunked\r\nContent-Length: 0" EMPTY_CHUNKS),
+    STR_INIT("Content-Length: 5\r\nTransfer-Encoding: gzip" EMPTY_CHUNKS),
     STR_INIT("Transfer-Encoding: identity\r\nContent-Length: 5" EMPTY_CHUNKS),
     STR_INIT("Content-Length: 5\r\nContent-Length: 4" EMPTY_CHUNKS),
     STR_INIT("Content-Length: 5, 4" EMPTY_CHUNKS),
@@ -64,18 +63,27 @@ static const struct str from_either_side[] = {
     STR_INIT(CHUNKED "0x1\r\na\r\n0\r\n\r\n"),
     STR_INIT(CHUNKED "0_1\r\na\r\n0\r\n\r\n"),
     STR_INIT(CHUNKED "0 1\r\na\r\n0\r\n\r\n"),
-    STR_INIT(CHUNKED "1\na\r\n0\r\n\r\n"),
+    STR_INIT(CHUNKED "\n0\r\n\r\n"),
     STR_INIT(CHUNKED "1\ra\r\n0\r\n\r\n"),
-    STR_INIT(CHUNKED "1;a\nb\r\na\r\n0\r\n\r\n"),
     STR_INIT(CHUNKED "1;a=\"\r\"\r\na\r\n0\r\n\r\n"),
-    STR_INIT(CHUNKED "1\r\na\n0\r\n\r\n"),
     STR_INIT(CHUNKED "1\r\nabc0\r\n\r\n"),
     STR_INIT(CHUNKED "8000000000000000\r\n"),
     STR_INIT(CHUNKED "10000000000000001\r\na\r\n0\r\n\r\n"),
-    STR_INIT(CHUNKED "0\r\n\n"),
-    STR_INIT(CHUNKED "0\r\nX: a\n\r\n"),
     STR_INIT(CHUNKED "0\r\nX: a\r\n b\r\n\r\n"),
     STR_INIT(CHUNKED "0\r\nGET /hidden HTTP/1.1\r\n\r\n"),
+};
+
+/* Each follows a sound start line too, and has the body "a". */
+static const char *const repaired_in_a_response[] = {
+    "Content-Length: 5\r\n" CHUNKED "1\r\na\r\n0\r\n\r\n",
+    "Transfer-Encoding: chunked\r\nContent-Length: 0\r\n\r\n1\r\na\r\n0\r\n\r\n",
+    CHUNKED "1\na\r\n0\r\n\r\n",
+    CHUNKED "1 \na\r\n0\r\n\r\n",
+    CHUNKED "1;b\na\r\n0\r\n\r\n",
+    CHUNKED "1\r\na\n0\r\n\r\n",
+    CHUNKED "1\r\na\r\n0\n\r\n",
+    CHUNKED "1\r\na\r\n0\r\n\n",
+    CHUNKED "1\r\na\r\n0\r\nX: a\n\r\n",
 };
 
 static const struct {
@@ -89,6 +97,7 @@ static const struct {
     {MESSAGE_REQUEST, H1_MALFORMED, POST "X : a\r\n\r\n"},
     {MESSAGE_REQUEST, H1_MALFORMED, POST "X: a\nY: b\r\n\r\n"},
     {MESSAGE_REQUEST, H1_MALFORMED, POST "\n"},
+    {MESSAGE_REQUEST, H1_MALFORMED, POST CHUNKED "1;a\nb\r\na\r\n0\r\n\r\n"},
     {MESSAGE_REQUEST, H1_MALFORMED, POST "Host: a\r\n\r\n"},
     {MESSAGE_REQUEST, H1_MALFORMED, "GET / HTTP/1.1\r\n\r\n"},
     {MESSAGE_REQUEST, H1_MALFORMED, "GET / HTTP/1.1\r\nHost: a b\r\n\r\n"},
@@ -141,6 +150,18 @@ START_TEST(ambiguous_framing_is_refused_from_either_side)
     }
 }
 
+START_TEST(loose_framing_is_refused_in_a_request_and_repaired_in_a_response)
+{
+    char text[256];
+    stpcpy(stpcpy(text, POST), repaired_in_a_response[_i]);
+    ck_assert_int_eq(verdict_on(MESSAGE_REQUEST, str_from(text)), H1_MALFORMED);
+    stpcpy(stpcpy(text, OK), repaired_in_a_response[_i]);
+    ck_assert_int_eq(verdict_on(MESSAGE_RESPONSE, str_from(text)), H1_COMPLETE);
+    struct message response = message_read(MESSAGE_RESPONSE, str_from(text), NULL);
+    ck_assert(str_equal(response.body, STR("a")) && response.length == strlen(text));
+    message_fini(&response);
+}
+
 START_TEST(a_malformed_message_is_refused)
 {
     ck_assert_int_eq(verdict_on(from_one_side[_i].kind, str_from(from_one_side[_i].text)),
@@ -189,6 +210,8 @@ void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, ambiguous_framing_is_refused_from_either_side, 0,
                         COUNT_OF(from_either_side));
+    tcase_add_loop_test(tests, loose_framing_is_refused_in_a_request_and_repaired_in_a_response, 0,
+                        COUNT_OF(repaired_in_a_response));
     tcase_add_loop_test(tests, a_malformed_message_is_refused, 0, COUNT_OF(from_one_side));
     tcase_add_loop_test(tests, each_limit_is_exact, 0, COUNT_OF(limits));
     tcase_add_test(tests, a_head_is_refused_as_soon_as_it_fills_the_limit);
