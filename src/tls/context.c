@@ -107,6 +107,8 @@ static bool load_identity(SSL_CTX *library, const struct tls_settings *settings,
     if (!cert_file) {
         return !key_file || error_set(error, "tls.key_file %s: needs a cert_file", key_file);
     }
+    /* In TLS 1.3 a server may ask only once it has seen the path, and only if this is offered. */
+    SSL_CTX_set_post_handshake_auth(library, 1);
     SSL_CTX_set_default_passwd_cb(library, on_password);
     if (!load_key(library, key_file, error)) {
         return false;

@@ -15,13 +15,14 @@ struct tls {
     SSL *ssl;
     struct tls_context *context;
     struct tls_wire wire;
+    size_t uncounted; /* bytes of the caller's whose record is still in the wire's backlog */
     bool established;
     bool asked_for_certificate;
     bool closed_write;
     int read_end; /* IO_AGAIN until the input has ended; an end met behind data waits here */
     enum failure failure;
     const char *cause;
-    char origin[]; /* names its session */
+    char origin[]; /* the key of its session in the context's cache */
 };
 
 static int on_session(SSL *ssl, SSL_SESSION *session)
@@ -111,6 +112,7 @@ void tls_free(struct tls *tls, bool orderly)
         tls_close_write(tls);
     }
     SSL_free(tls->ssl);
+    free(tls->wire.backlog);
     tls_context_free(tls->context);
     free(tls);
 }
@@ -156,14 +158,14 @@ static enum failure diagnose(const struct tls *tls, const char **cause)
 {
     unsigned long code = ERR_peek_error();
     int reason = ERR_GET_REASON(code);
-    long verdict = SSL_get_verify_result(tls->ssl);
-    if (reason == ERR_R_MALLOC_FAILURE || verdict == X509_V_ERR_OUT_OF_MEM ||
+    long verification = SSL_get_verify_result(tls->ssl);
+    if (reason == ERR_R_MALLOC_FAILURE || verification == X509_V_ERR_OUT_OF_MEM ||
         tls->wire.error == ENOMEM || tls->wire.error == ENOBUFS) {
         *cause = "out of memory";
         return FAILURE_SHORTAGE;
     }
-    if (verdict != X509_V_OK) {
-        *cause = X509_verify_cert_error_string(verdict);
+    if (verification != X509_V_OK) {
+        *cause = X509_verify_cert_error_string(verification);
         return FAILURE_CERTIFICATE;
     }
     if (ERR_GET_LIB(code) == ERR_LIB_SSL && refuses_our_certificate(tls, reason)) {
@@ -191,15 +193,23 @@ static int fail(struct tls *tls)
     return IO_FAILED;
 }
 
-/* For a call that made no progress. */
+/* Tells why a call of OpenSSL's made no progress: IO_AGAIN or IO_FAILED. */
 static int wait_or_fail(struct tls *tls, int result)
 {
     int status = SSL_get_error(tls->ssl, result);
     return status == SSL_ERROR_WANT_READ || status == SSL_ERROR_WANT_WRITE ? IO_AGAIN : fail(tls);
 }
 
+static int flush(struct tls *tls)
+{
+    int result = tls_wire_flush(&tls->wire);
+    return result == IO_FAILED ? fail(tls) : result;
+}
+
+/* Here and in tls_read, a flush that fails is passed over, since the input may tell why. */
 int tls_handshake(struct tls *tls)
 {
+    tls_wire_flush(&tls->wire);
     int result = SSL_do_handshake(tls->ssl);
     if (result != 1) {
         return wait_or_fail(tls, result);
@@ -212,6 +222,7 @@ int tls_handshake(struct tls *tls)
 ssize_t tls_read(struct tls *tls, char *data, size_t size)
 {
     size_t total = 0;
+    tls_wire_flush(&tls->wire);
     while (tls->read_end == IO_AGAIN) {
         size_t count = 0;
         if (!SSL_read_ex(tls->ssl, data + total, size - total, &count)) {
@@ -233,29 +244,33 @@ ssize_t tls_write(struct tls *tls, const char *data, size_t size)
         return IO_FAILED;
     }
     size_t total = 0;
-    while (total < size) {
-        size_t count = 0;
-        if (!SSL_write_ex(tls->ssl, data + total, size - total, &count)) {
-            int result = wait_or_fail(tls, 0);
-            /* Records that left before a failure count, or a request would pass for unsent. */
-            return total > 0 ? (ssize_t)total : result;
+    int result;
+    while ((result = flush(tls)) == 1) {
+        total += tls->uncounted;
+        tls->uncounted = 0;
+        if (total == size) {
+            return (ssize_t)total;
         }
-        total += count;
+        if (!SSL_write_ex(tls->ssl, data + total, size - total, &tls->uncounted)) {
+            result = wait_or_fail(tls, 0);
+            break;
+        }
     }
-    return (ssize_t)total;
+    /* Records that left before a failure count, or a request would pass for unsent. */
+    return total > 0 ? (ssize_t)total : result;
 }
 
 int tls_close_write(struct tls *tls)
 {
     if (!tls->closed_write) {
-        /* Called once too often, SSL_shutdown would read, and discard the peer's data. */
+        /* A second SSL_shutdown would wait for the peer's close_notify, and discard its data. */
         int result = SSL_shutdown(tls->ssl);
         if (result < 0) {
             return wait_or_fail(tls, result);
         }
         tls->closed_write = true;
     }
-    return 1;
+    return flush(tls);
 }
 
 bool tls_is_drained(const struct tls *tls)

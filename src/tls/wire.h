@@ -1,4 +1,5 @@
-/* The socket under a TLS connection. Unlike OpenSSL's own, it remembers how its last call went. */
+/* The socket under a TLS connection. It remembers how its last call went, and takes whole records.
+ */
 #pragma once
 
 #include <openssl/bio.h>
@@ -9,7 +10,12 @@ struct tls_wire {
     int error;       /* the errno of a call that failed for good, else 0 */
     bool read_short; /* the last read left nothing in the socket */
     bool at_end;
+    char *backlog; /* what OpenSSL has written and the socket has not taken; the owner frees it */
+    size_t backlog_length;
 };
+
+/* Sends the backlog. 1 when there is none left, IO_AGAIN or IO_FAILED. */
+int tls_wire_flush(struct tls_wire *wire);
 
 /* NULL when memory is short. */
 BIO_METHOD *tls_wire_method_new(void);

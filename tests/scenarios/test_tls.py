@@ -215,6 +215,23 @@ def test_a_client_certificate_is_presented_with_its_chain(serve, trusting, versi
     assert upstream.handshakes[1].client_name == identity.name
 
 
+@pytest.mark.parametrize("body", [b"", bytes(8_000_000)], ids=["bare", "upload"])
+def test_a_client_certificate_is_presented_after_the_handshake(authority, serve, trusting, body):
+    def ask_for_certificate(connection, sent):
+        connection.socket.verify_client_post_handshake()
+        connection.socket.do_handshake()
+        connection.read_body(sent)
+
+    identity = authority.issue()
+    upstream = serve(early(ask_for_certificate, OK), OK, clients=authority)
+    upstream.context.post_handshake_auth = True
+    client = trusting(upstream, identity.settings).connect()
+    assert client.fetch("PUT", body=body).verdict == (200, 1, None)
+    assert upstream.handshakes[1].client_name is None and upstream.requests[0].body == body
+    assert client.fetch().status == 200
+    assert upstream.handshakes[1].client_name == identity.name
+
+
 @both_versions
 @pytest.mark.parametrize("body", [b"", bytes(500_000)], ids=["bare", "upload"])
 def test_a_refused_client_certificate_is_never_retried(serve, trusting, version, body):

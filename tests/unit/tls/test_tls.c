@@ -51,18 +51,22 @@ static void start_server(X509 *certificate, EVP_PKEY *key)
 {
     SSL_CTX *library = SSL_CTX_new(TLS_server_method());
     ck_assert(SSL_CTX_use_cert_and_key(library, certificate, key, NULL, 1));
+    X509_STORE_add_cert(SSL_CTX_get_cert_store(library), certificate);
     server = SSL_new(library);
     SSL_set_fd(server, ends[1]);
     SSL_CTX_free(library);
 }
 
-static void start_client(X509 *trusted, const struct origin *origin)
+/* The two ends share one certificate. */
+static void start_client(X509 *trusted, EVP_PKEY *key, const struct origin *origin)
 {
     struct error error;
     struct tls_context *context = tls_context_new(&(struct tls_settings){0}, &error);
     X509_STORE *store = X509_STORE_new();
     X509_STORE_add_cert(store, trusted);
     SSL_CTX_set0_verify_cert_store(context->library, store);
+    ck_assert(SSL_CTX_use_cert_and_key(context->library, trusted, key, NULL, 1));
+    SSL_CTX_set_post_handshake_auth(context->library, 1);
     client = tls_new(context, ends[0], origin);
     tls_context_free(context);
 }
@@ -74,7 +78,7 @@ static void set_up(void)
     EVP_PKEY *key = EVP_EC_gen("P-256");
     X509 *certificate = certify(key, origin.host);
     start_server(certificate, key);
-    start_client(certificate, &origin);
+    start_client(certificate, key, &origin);
     X509_free(certificate);
     EVP_PKEY_free(key);
 
@@ -121,6 +125,26 @@ START_TEST(a_half_close_waits_for_room_and_loses_no_input)
     ck_assert_int_eq(tls_read(client, data, sizeof data), 4);
     ck_assert_mem_eq(data, "late", 4);
     ck_assert_int_eq(tls_read(client, data, sizeof data), IO_EOF);
+}
+
+/* The server asks once it has a request's head, which is when a large upload stands blocked. */
+START_TEST(a_certificate_request_can_come_while_a_write_waits)
+{
+    static char data[RECORD_SIZE];
+    sends_left = 0;
+    send_error = EAGAIN;
+    ck_assert_int_eq(tls_write(client, "body", 4), IO_AGAIN);
+    SSL_set_verify(server, SSL_VERIFY_PEER, NULL);
+    ck_assert(SSL_verify_client_post_handshake(server) && SSL_do_handshake(server) == 1);
+    ck_assert_int_eq(tls_read(client, data, sizeof data), IO_AGAIN);
+    ck_assert_int_eq(tls_write(client, "body", 4), IO_AGAIN);
+    sends_left = -1;
+    ck_assert_int_eq(tls_read(client, data, sizeof data), IO_AGAIN);
+    ck_assert_int_eq(tls_write(client, "body, more", 10), 10);
+    ck_assert_int_eq(SSL_read(server, data, sizeof data), 4);
+    ck_assert_int_eq(SSL_read(server, data + 4, sizeof data - 4), 6);
+    ck_assert_mem_eq(data, "body, more", 10);
+    ck_assert_ptr_nonnull(SSL_get0_peer_certificate(server));
 }
 
 static bool is_offered(struct tls_sessions *sessions, struct str origin)
@@ -212,6 +236,7 @@ void add_tests(TCase *tests)
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_loop_test(tests, records_that_left_before_a_failure_are_counted, 0, 2);
     tcase_add_test(tests, a_half_close_waits_for_room_and_loses_no_input);
+    tcase_add_test(tests, a_certificate_request_can_come_while_a_write_waits);
     tcase_add_test(tests, past_the_bound_the_oldest_session_goes);
     tcase_add_loop_test(tests, a_fingerprint_follows_the_certificates_and_not_their_files, 0, 2);
     tcase_add_test(tests, a_fingerprint_follows_the_system_trust_store);
