@@ -23,7 +23,7 @@ PURE_LIBS = libconfig.a libpolicy.a libhttp.a libbase.a $(YAML_LIBS) $(JANSSON_L
 # The same, up to the event loop and the resolver, and then up to the proxy.
 IO_LIBS = libdns.a libio.a libtls.a libobserve.a $(PURE_LIBS) $(CARES_LIBS) $(OPENSSL_LIBS) \
 	$(EVENT_LIBS)
-PROXY_LIBS = libproxy.a libfleet.a libupstream.a libh1.a libh1wire.a libbody.a $(IO_LIBS) \
+PROXY_LIBS = libproxy.a libcall.a libfleet.a libupstream.a libh1.a libh1wire.a libbody.a $(IO_LIBS) \
 	$(HIREDIS_LIBS)
 
 include src/base/module.am
@@ -40,6 +40,7 @@ include src/h1/wire.am
 include src/h1/module.am
 include src/upstream/module.am
 include src/fleet/module.am
+include src/call/module.am
 include src/proxy/module.am
 include src/admin/module.am
 include src/daemon/module.am

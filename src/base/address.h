@@ -46,6 +46,22 @@ const char *address_format(const struct address *address, char text[ADDRESS_TEXT
 /* The IP alone, with IPv4-mapped addresses as IPv4; "unix" for a Unix socket. Returns `text`. */
 const char *address_format_ip(const struct address *address, char text[ADDRESS_TEXT_SIZE]);
 
+static inline bool address_equal(const struct address *a, const struct address *b)
+{
+    return a->length == b->length && memcmp(&a->any, &b->any, a->length) == 0;
+}
+
+static inline bool address_is_among(const struct address *address, const struct address *others,
+                                    size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (address_equal(address, &others[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Unix sockets count as loopback. */
 bool address_is_loopback(const struct address *address);
 

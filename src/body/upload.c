@@ -7,18 +7,22 @@
 enum {
     TURN_BYTES = 128 * 1024,
     MIN_PIECE_BYTES = 256,
+    /* More than Linux lets the sending and the receiving buffer of a connection grow to. */
+    SOCKET_BUFFERS = 12 * 1024 * 1024,
 };
 
 void upload_init(struct upload *upload, struct stream *client, const struct head *request,
                  int64_t max_body, const struct process_settings *limits, struct task *owner)
 {
     bool ended = request->body_length == BODY_NONE || request->body_length == 0;
+    int64_t most = request->body_length > max_body ? 0 : max_body;
     *upload = (struct upload){
         .client = client,
         .limits = limits,
         .kept.owner = owner,
         .declared = request->body_length,
-        .room = request->body_length > max_body ? 0 : max_body,
+        .most = most,
+        .room = most,
         .expecting = !ended && request->version > 10 &&
                      head_lists(request, FIELD_EXPECT, STR("100-continue")),
         .ended = ended,
@@ -100,6 +104,15 @@ void upload_gather(struct upload *upload, struct task *owner)
     }
 }
 
+void upload_read_ahead(struct upload *upload, struct task *owner)
+{
+    if (!upload->read_ahead && upload->declared - upload->kept.length <= SOCKET_BUFFERS) {
+        upload->read_ahead = true;
+        upload->room = SOCKET_BUFFERS;
+        upload_gather(upload, owner);
+    }
+}
+
 static struct cursor *cursor_of(const struct stream *stream)
 {
     return CONTAINER_OF(stream, struct cursor, stream);
@@ -133,6 +146,10 @@ static void cursor_consume(struct stream *stream, size_t count)
         upload->client->ops->consume(upload->client, count);
     }
     cursor->offset += (int64_t)count;
+    if (cursor->offset > upload->most) {
+        upload->lost = true;
+        upload_stop_keeping(upload);
+    }
 }
 
 static bool cursor_can_splice(const struct stream *stream)

@@ -9,8 +9,10 @@ struct upload {
     const struct process_settings *limits;
     struct replay kept;
     int64_t declared; /* the head's body_length */
+    int64_t most;     /* what an attempt can send and still leave the body fit for another */
     int64_t room;     /* how much more may be kept */
     bool expecting;   /* the client waits for a 100, and has sent none of the body */
+    bool read_ahead;
     bool ended;
     bool failed;      /* the client's stream says why */
     bool lost;        /* a byte went out without being kept, so only that attempt can go on */
@@ -33,6 +35,12 @@ void upload_fini(struct upload *upload);
 
 /* Takes in as much as can be kept, while no attempt is reading. */
 void upload_gather(struct upload *upload, struct task *owner);
+
+/*
+ * A client that has left says so only after its last byte. So this takes in, once, as much beyond
+ * `max_body` as can hide in the kernel's buffers. The body is still sent only once.
+ */
+void upload_read_ahead(struct upload *upload, struct task *owner);
 
 /* No attempt will follow, so what comes from here on is not kept. */
 void upload_stop_keeping(struct upload *upload);

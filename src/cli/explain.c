@@ -114,8 +114,8 @@ static const struct policy *print_route(const struct upstream_config *upstream,
     return &route->policy;
 }
 
-static void print_verdict(const struct retry_settings *retry, const struct request *request,
-                          struct request_facts facts)
+static void print_repeatability(const struct retry_settings *retry, const struct request *request,
+                                struct request_facts facts)
 {
     fputs("Retried:   ", stdout);
     if (retry->max_retries == 0) {
@@ -142,9 +142,9 @@ static void print_verdict(const struct retry_settings *retry, const struct reque
     }
 }
 
-static void print_hedge(const struct hedge_settings *hedge, struct request_facts facts)
+static void print_hedge(const struct policy *policy, struct request_facts facts)
 {
-    if (request_is_hedgeable(&facts, hedge)) {
+    if (request_is_hedgeable(&facts, policy) && policy->hedge.after_us != AUTO) {
         printf("Hedged:    yes%s\n",
                facts.write && !facts.keyed
                    ? "; with no key, the cancelled attempt may run after a later write"
@@ -184,7 +184,8 @@ static int64_t longest_request_us(const struct policy *policy)
     struct backoff_settings slowest = policy->backoff;
     slowest.base_us = time_max(slowest.base_us, slowest.throttled_base_us);
     int64_t asked_us = policy->retry.max_retry_after_us + policy->retry.max_retry_after_us / 5;
-    int64_t attempt_us = policy->timeouts.connect_us + policy->timeouts.attempt_us;
+    int64_t attempt_us =
+        time_min(policy->timeouts.connect_us + attempt_timeout_us(&policy->timeouts), NEVER_US);
     int retries = policy->retry.max_retries;
     int64_t sum_us = attempt_us + (retries > 0 ? policy->retry.restart_grace_us : 0);
     for (int n = 0; n < retries && sum_us < policy->timeouts.total_us; n++) {
@@ -233,9 +234,9 @@ static void explain(const struct config *config, const struct request *request)
         return;
     }
     struct request_facts facts =
-        classify_request(&policy->retry, &(struct head){.method = request->method});
-    print_verdict(&policy->retry, request, facts);
-    print_hedge(&policy->hedge, facts);
+        classify_request(&policy->retry, &(struct head){.method = request->method}, 0, STR("/"));
+    print_repeatability(&policy->retry, request, facts);
+    print_hedge(policy, facts);
     print_worst_case(policy, print_delays(policy));
     print_policy(policy);
 }

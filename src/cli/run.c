@@ -94,6 +94,7 @@ static void feed_watchdog(struct control *control)
 static void keep_house(struct control *control)
 {
     if (loop_now_us() >= control->housekeeping_at_us) {
+        registry_sweep(control->daemon.registry);
 #ifdef __GLIBC__
         /* By itself glibc gives back only the top of a heap, which one live block can pin. */
         malloc_trim(0);

@@ -4,47 +4,7 @@
 #include "base/address.h"
 #include "base/arena.h"
 #include "base/error.h"
-#include "base/table.h"
-#include "http/url.h"
-#include "policy/settings.h"
-
-/* NULL where unset. A relative path has been joined to the config file's directory. */
-struct tls_settings {
-    const char *ca_file;
-    const char *cert_file;
-    const char *key_file;
-    const char *server_name;
-};
-
-struct route_config {
-    struct str path_prefix;
-    struct name_list methods; /* empty: any */
-    struct policy policy;
-};
-
-enum {
-    MAX_REPLICAS = 64
-};
-
-struct upstream_config {
-    const char *name;
-    size_t index;     /* in config.upstreams */
-    struct url *urls; /* the replicas; each path is empty or a prefix with no final slash */
-    size_t url_count;
-    struct name_list hosts;
-    bool preserve_host;
-    struct tls_settings tls;
-    unsigned tls_line, tls_column; /* for an error about its files */
-    struct policy policy;
-    struct route_config *routes;
-    size_t route_count;
-
-    /* The indexes of route.c. */
-    struct table_entry by_name;
-    struct table prefixes;
-    size_t *lengths; /* of the prefixes */
-    size_t length_count;
-};
+#include "config/upstream.h"
 
 struct listener_config {
     const char *name;         /* the address in canonical form; NULL for an admin that is off */

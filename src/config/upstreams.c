@@ -90,8 +90,8 @@ static bool add_upstream(const struct reader *reader, const struct place *map,
                          const struct member *member, const char *flag_url, struct config *config)
 {
     struct upstream_config *upstream = &config->upstreams[config->upstream_count];
-    *upstream =
-        (struct upstream_config){.index = config->upstream_count++, .policy = config->defaults};
+    *upstream = (struct upstream_config){
+        .index = config->upstream_count++, .rewrite_location = true, .policy = config->defaults};
     struct place defaults = place_child(map->parent, "defaults");
     struct place place = {.parent = map, .key = member->key->text, .node = member->value};
     struct level level = {&(struct level){.place = &defaults}, &place};

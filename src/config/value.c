@@ -90,7 +90,8 @@ static bool parse_number(const struct value_input *input, void *value)
 static void print_number(const struct option_spec *option, const void *value, FILE *out)
 {
     char text[UNITS_TEXT_SIZE];
-    fputs(option->type->format_bound(*(const double *)value, text), out);
+    double number = *(const double *)value;
+    fputs(number == AUTO ? "auto" : option->type->format_bound(number, text), out);
 }
 
 static bool parse_count(const struct value_input *input, void *value)
@@ -159,13 +160,51 @@ static bool parse_timeout(const struct value_input *input, void *value)
     return valid;
 }
 
+static bool is_auto(const struct value_input *input)
+{
+    return value_is_one_of(input->text, "auto");
+}
+
+static bool or_auto(const struct value_input *input, bool valid)
+{
+    return valid || error_set(input->error, "%s; auto also works", input->error->text);
+}
+
+static bool parse_auto_count(const struct value_input *input, void *value)
+{
+    *(int *)value = AUTO;
+    return is_auto(input) || or_auto(input, parse_count(input, value));
+}
+
+static bool parse_auto_ratio(const struct value_input *input, void *value)
+{
+    *(double *)value = AUTO;
+    return is_auto(input) || or_auto(input, parse_ratio(input, value));
+}
+
+static bool parse_auto_duration(const struct value_input *input, void *value)
+{
+    *(int64_t *)value = AUTO;
+    return is_auto(input) || or_auto(input, parse_duration(input, value));
+}
+
+static bool parse_auto_timeout(const struct value_input *input, void *value)
+{
+    *(int64_t *)value = AUTO;
+    return is_auto(input) || or_auto(input, parse_timeout(input, value));
+}
+
 static bool parse_hedge(const struct value_input *input, void *value)
 {
     struct hedge_settings *hedge = value;
     *hedge = (struct hedge_settings){0};
+    if (is_auto(input)) {
+        hedge->after_us = AUTO;
+        return true;
+    }
     if (tolower((unsigned char)input->text[0]) != 'p') {
         return parse_duration_or_off(input, &hedge->after_us) ||
-               error_set(input->error, "%s; off, or a percentile such as p95, also works",
+               error_set(input->error, "%s; auto, off, or a percentile such as p95, also works",
                          input->error->text);
     }
     double percent = 0;
@@ -183,7 +222,7 @@ static void print_hedge(const struct option_spec *option, const void *value, FIL
     if (hedge->percentile > 0) {
         fprintf(out, "p%g", hedge->percentile * 100);
     } else {
-        print_amount(option, &(int64_t){hedge->after_us > 0 ? hedge->after_us : NEVER_US}, out);
+        print_amount(option, &(int64_t){hedge->after_us != 0 ? hedge->after_us : NEVER_US}, out);
     }
 }
 
@@ -248,8 +287,20 @@ const struct value_type type_timeout = {
     "off or a duration", parse_timeout, print_amount, format_duration,
     .pattern = FALSE_WORDS "|" DURATION};
 const struct value_type type_hedge = {
-    "off, a percentile such as p95, or a duration", parse_hedge, print_hedge, format_duration,
-    .pattern = FALSE_WORDS "|p" NUMBER "|" DURATION};
+    "auto, off, a percentile such as p95, or a duration", parse_hedge, print_hedge, format_duration,
+    .pattern = "auto|" FALSE_WORDS "|p" NUMBER "|" DURATION};
+const struct value_type type_auto_count = {
+    "auto or a whole number", parse_auto_count, print_count, format_number,
+    .json_type = "integer", .pattern = "auto|" NUMBER};
+const struct value_type type_auto_ratio = {
+    "auto or a ratio", parse_auto_ratio, print_number, format_number,
+    .json_type = "number", .pattern = "auto|" NUMBER " *%?"};
+const struct value_type type_auto_duration = {
+    "auto or a duration", parse_auto_duration, print_amount, format_duration,
+    .pattern = "auto|" DURATION};
+const struct value_type type_auto_timeout = {
+    "auto, off or a duration", parse_auto_timeout, print_amount, format_duration,
+    .pattern = "auto|" FALSE_WORDS "|" DURATION};
 const struct value_type type_choice = {.parse = parse_choice, .print = print_choice};
 const struct value_type type_switch = {.parse = parse_switch};
 /* A choice that is stored nowhere: it stands for other keys. */

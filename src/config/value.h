@@ -36,6 +36,10 @@ struct value_type {
 extern const struct value_type type_boolean, type_count, type_workers, type_number, type_ratio,
     type_size, type_duration, type_timeout, type_hedge, type_choice, type_switch, type_preset;
 
+/* The same, or the word auto, which is stored as AUTO. */
+extern const struct value_type type_auto_count, type_auto_ratio, type_auto_duration,
+    type_auto_timeout;
+
 /* The terms of HTTP, in value_http.c. */
 extern const struct value_type type_condition, type_status, type_method, type_path_prefix, type_url,
     type_host, type_server_name;

@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "config/route.h"
 #include "policy/backoff.h"
+#include "policy/breaker.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -102,15 +103,17 @@ static bool check_backoff(const struct policy *policy, struct error *cause)
 static bool check_breaker(const struct policy *policy, struct error *cause)
 {
     const struct breaker_settings *breaker = &policy->protection.breaker;
-    return !breaker->enabled || breaker->open_us <= breaker->max_open_us ||
-           error_set(cause, "breaker.open (%s) is above breaker.max_open (%s)",
-                     DURATION(breaker->open_us), DURATION(breaker->max_open_us));
+    int64_t first_us = breaker_first_pause_us(breaker);
+    int64_t longest_us = breaker_longest_pause_us(breaker);
+    return !breaker->enabled || first_us <= longest_us ||
+           error_set(cause, "breaker.open (%s) is above breaker.max_open (%s)", DURATION(first_us),
+                     DURATION(longest_us));
 }
 
 static bool check_hedge(const struct policy *policy, struct error *cause)
 {
     const struct timeout_settings *timeouts = &policy->timeouts;
-    int64_t limit_us = time_min(timeouts->attempt_us, timeouts->total_us);
+    int64_t limit_us = time_min(attempt_timeout_us(timeouts), timeouts->total_us);
     return policy->hedge.after_us < limit_us ||
            error_set(cause, "hedge.after (%s) is not below timeouts.%s (%s), so no hedge starts",
                      DURATION(policy->hedge.after_us),

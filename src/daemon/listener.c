@@ -67,3 +67,13 @@ void listener_drain(struct listener *listener, struct task *task)
     listener->port = NULL;
     h1_server_drain(&listener->server, task);
 }
+
+void listener_sweep(struct listener *listener)
+{
+    if (h1_server_is_empty(&listener->server)) {
+        listener_free(listener);
+    } else if (listener->intake.snapshot && !h1_server_expects_requests(&listener->server)) {
+        /* Otherwise one long stream would keep a whole config in memory. */
+        intake_configure(&listener->intake, NULL, NULL);
+    }
+}

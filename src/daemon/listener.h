@@ -28,3 +28,6 @@ void listener_open(struct listener *listener, struct snapshot *snapshot, enum ac
 
 /* Lets go of the port. `task` is woken as its connections come to their end. */
 void listener_drain(struct listener *listener, struct task *task);
+
+/* Frees what a draining listener needs no more: first its snapshot, and at last itself. */
+void listener_sweep(struct listener *listener);

@@ -3,6 +3,7 @@
 
 #include "daemon/listener.h"
 #include "io/buffer.h"
+#include "proxy/exchange.h"
 
 #include <semaphore.h>
 #include <stdlib.h>
@@ -36,14 +37,13 @@ static struct listener *listener_at(struct list *node)
     return CONTAINER_OF(node, struct listener, link);
 }
 
-/* Frees the listeners that have drained. */
 static void sweep(struct task *task)
 {
     struct worker *worker = CONTAINER_OF(task, struct worker, sweep);
     LIST_EACH (node, &worker->listeners) {
         struct listener *listener = listener_at(node);
-        if (!listener->port && h1_server_is_empty(&listener->server)) {
-            listener_free(listener);
+        if (!listener->port) {
+            listener_sweep(listener);
         }
     }
     if (list_is_empty(&worker->listeners)) {
@@ -57,8 +57,8 @@ static void on_descriptor_taken(struct fd_budget *budget)
 {
     struct worker *worker = CONTAINER_OF(budget, struct worker, budget);
     int slack = fd_budget_margin(budget->size) / 2;
-    if ((int)worker->proxy.pool.idle_count > fd_budget_left(budget) + slack) {
-        pool_close_idle(&worker->proxy.pool);
+    if ((int)worker->proxy.calls.pool.idle_count > fd_budget_left(budget) + slack) {
+        pool_close_idle(&worker->proxy.calls.pool);
     }
 }
 
@@ -66,7 +66,7 @@ static void on_descriptor_taken(struct fd_budget *budget)
 static void relieve(struct task *task)
 {
     struct worker *worker = CONTAINER_OF(task, struct worker, relief);
-    pool_close_idle(&worker->proxy.pool);
+    pool_close_idle(&worker->proxy.calls.pool);
     LIST_EACH (node, &worker->listeners) {
         h1_server_shed_idle(&listener_at(node)->server);
     }
@@ -169,6 +169,7 @@ static void *run(void *context)
     while (worker->running) {
         loop_turn();
     }
+    exchange_cancel_all(&worker->proxy);
     proxy_fini(&worker->proxy);
     LIST_EACH (node, &worker->listeners) {
         listener_free(listener_at(node));

@@ -285,21 +285,6 @@ bool resolver_peek(struct resolver *resolver, const struct origin *origin, int64
     return true;
 }
 
-bool resolver_has_moved(struct resolver *resolver, const struct origin *origin,
-                        const struct address *address)
-{
-    struct lookup latest;
-    size_t count = resolver_peek(resolver, origin, 0, &latest) ? latest.count : 0;
-    bool has_family = false;
-    for (size_t i = 0; i < count; i++) {
-        if (memcmp(&latest.addresses[i].any, &address->any, address->length) == 0) {
-            return false;
-        }
-        has_family |= latest.addresses[i].any.sa_family == address->any.sa_family;
-    }
-    return has_family;
-}
-
 static void replace_channel(struct resolver *resolver, struct channel *channel)
 {
     channel_free(resolver->channel);

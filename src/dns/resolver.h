@@ -54,10 +54,3 @@ void lookup_fini(struct lookup *lookup);
  */
 bool resolver_peek(struct resolver *resolver, const struct origin *origin, int64_t since_us,
                    struct lookup *lookup);
-
-/*
- * Whether the name's latest answer has replaced `address`, which an earlier one gave. It never
- * waits: when that answer is old it asks again, for the sake of later calls.
- */
-bool resolver_has_moved(struct resolver *resolver, const struct origin *origin,
-                        const struct address *address);

@@ -14,6 +14,9 @@ enum {
 
 struct h1_client {
     struct h1_connection connection;
+    struct codec codec;
+    struct task *owner; /* of the connection, between requests */
+    bool lent;
     size_t skipped_bytes;
 };
 
@@ -63,9 +66,9 @@ static enum stream_status skip_body(struct h1_client *client)
     return status;
 }
 
-static enum stream_status recycle(struct stream *stream)
+/* Readies it for another request. STREAM_AGAIN while an unwanted body is being skipped. */
+static enum stream_status recycle(struct h1_client *client)
 {
-    struct h1_client *client = CONTAINER_OF(stream, struct h1_client, connection.stream);
     struct h1_connection *connection = &client->connection;
     if (connection->writing != H1_AT_HEAD) {
         if (!connection->keep_alive || connection->writing != H1_AT_END || connection->output ||
@@ -83,21 +86,51 @@ static enum stream_status recycle(struct stream *stream)
     return !connection->input && h1_fill(connection) == STREAM_AGAIN ? STREAM_OK : STREAM_FAILED;
 }
 
-static void close_client(struct stream *stream)
+static struct h1_client *client_of(struct codec *codec)
+{
+    return CONTAINER_OF(codec, struct h1_client, codec);
+}
+
+static enum codec_state poll_client(struct codec *codec)
+{
+    struct h1_client *client = client_of(codec);
+    enum stream_status status = client->lent ? STREAM_AGAIN : recycle(client);
+    if (status == STREAM_AGAIN) {
+        return CODEC_BUSY;
+    }
+    return status == STREAM_OK ? CODEC_READY : CODEC_BROKEN;
+}
+
+static struct stream *open_stream(struct codec *codec, struct task *owner)
+{
+    struct h1_client *client = client_of(codec);
+    client->lent = true;
+    client->connection.socket.owner = owner;
+    return &client->connection.stream;
+}
+
+static void close_stream(struct stream *stream)
 {
     struct h1_client *client = CONTAINER_OF(stream, struct h1_client, connection.stream);
-    h1_connection_fini(&client->connection);
-    free(client);
+    client->lent = false;
+    client->connection.socket.owner = client->owner;
+}
+
+static void close_client(struct codec *codec)
+{
+    h1_connection_fini(&client_of(codec)->connection);
+    free(client_of(codec));
     metric_add(METRIC_UPSTREAM_CONNECTIONS, -1);
 }
 
-static const struct stream_ops client_ops = {
-    H1_SHARED_OPS,      .read_head = read_response, .write_head = write_request,
-    .recycle = recycle, .close = close_client,
-};
-
-struct stream *h1_client_new(struct socket *socket, size_t max_head)
+static struct codec *start_client(struct socket *socket, struct task *owner, size_t max_head)
 {
+    static const struct stream_ops ops = {
+        H1_SHARED_OPS,
+        .read_head = read_response,
+        .write_head = write_request,
+        .close = close_stream,
+    };
     struct h1_client *client = calloc(1, sizeof *client);
     if (!client) {
         socket_close(socket);
@@ -108,9 +141,13 @@ struct stream *h1_client_new(struct socket *socket, size_t max_head)
         free(client);
         return NULL;
     }
-    connection->stream.ops = &client_ops;
+    client->codec.protocol = &h1_protocol;
+    client->owner = connection->socket.owner = owner;
+    connection->stream.ops = &ops;
     connection->max_head = (uint32_t)max_head;
     connection->keep_alive = true;
     metric_add(METRIC_UPSTREAM_CONNECTIONS, 1);
-    return &connection->stream;
+    return &client->codec;
 }
+
+const struct protocol h1_protocol = {1, start_client, poll_client, open_stream, close_client};

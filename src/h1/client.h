@@ -1,8 +1,6 @@
 /* Our end of an HTTP/1 connection to an upstream. */
 #pragma once
 
-#include "io/socket.h"
-#include "stream/stream.h"
+#include "stream/codec.h"
 
-/* Takes over the connected socket, and closes it on failure. */
-struct stream *h1_client_new(struct socket *socket, size_t max_head);
+extern const struct protocol h1_protocol;

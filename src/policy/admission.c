@@ -1,10 +1,112 @@
-/* The states before an attempt: a new request, a backoff, the restart grace and the bulkhead. */
-#include "policy/machine.h"
+/*
+ * The gates before an attempt, in order. Each lets the call pass, refuses it, or has it wait, in
+ * which case it is asked again. A gate with a queue also says how to leave that early.
+ */
+#include "policy/admission.h"
+
+static const struct ruling PASS = {.answer = ANSWER_GRANTED};
+
+static struct ruling refuse(enum stop stop)
+{
+    return (struct ruling){.answer = ANSWER_REFUSED, .stop = stop};
+}
+
+static struct ruling wait_until(int64_t until_us)
+{
+    return (struct ruling){.answer = ANSWER_PENDING, .until_us = until_us};
+}
 
 static bool is_first(const struct retry *retry)
 {
     return retry->number == 0;
 }
+
+bool admission_start_waiting(struct retry *retry)
+{
+    struct bulkhead *bulkhead = &retry->protection->bulkhead;
+    if (!retry->admission.waiting && bulkhead->waiting < bulkhead->settings->max_waiting) {
+        bulkhead->waiting++;
+        retry->admission.waiting = true;
+    }
+    return retry->admission.waiting;
+}
+
+/* False when there is no room to wait. */
+static bool enter_queue(struct retry *retry)
+{
+    retry->admission.queued = admission_start_waiting(retry);
+    return retry->admission.queued;
+}
+
+/* ---- The backoff, the breakers and the throttle ---- */
+
+static struct ruling ask_backoff(struct retry *retry, struct turn *turn)
+{
+    int64_t until_us = retry->admission.not_before_us;
+    return turn->now_us < until_us ? wait_until(until_us) : PASS;
+}
+
+static struct ruling ask_breakers(struct retry *retry, struct turn *turn)
+{
+    bool allowed = circuit_allows(&retry->circuit, is_first(retry), turn->now_us);
+    return allowed ? PASS : refuse(STOP_BREAKER_OPEN);
+}
+
+static struct ruling ask_throttle(struct retry *retry, struct turn *turn)
+{
+    bool is_new = is_first(retry) && retry->last.failure == FAILURE_NONE;
+    bool shed = is_new && throttle_refuses(&retry->protection->throttle, turn->now_us, turn->rng);
+    return shed ? refuse(STOP_THROTTLED) : PASS;
+}
+
+/* ---- The hold ---- */
+
+static struct ruling refuse_held(struct retry *retry)
+{
+    retry->held = true;
+    return refuse(STOP_THROTTLED);
+}
+
+static struct ruling poll_hold(struct retry *retry, int64_t now_us)
+{
+    struct hold *hold = retry->admission.hold;
+    int64_t until_us = NEVER_US;
+    if (retry->waiter.answer == ANSWER_PENDING) {
+        until_us = hold_poll(&retry->protection->holds, hold, &retry->waiter, now_us);
+    }
+    if (retry->waiter.answer != ANSWER_PENDING) {
+        return retry->waiter.answer == ANSWER_GRANTED ? PASS : refuse_held(retry);
+    }
+    bool too_late = time_max(hold->until_us, now_us) >= retry_deadline_us(retry);
+    return too_late ? refuse_held(retry) : wait_until(until_us);
+}
+
+static struct ruling ask_hold(struct retry *retry, struct turn *turn)
+{
+    struct hold_table *holds = &retry->protection->holds;
+    if (!retry->admission.queued) {
+        struct hold *hold = hold_find(holds, retry->facts.quota, turn->now_us);
+        if (hold == NULL || !retry->protection->settings.throttle.hold ||
+            hold_lets_pass(hold, turn->now_us)) {
+            return PASS;
+        }
+        if (!enter_queue(retry)) {
+            return refuse(STOP_OVERLOADED);
+        }
+        retry->admission.hold = hold;
+        hold_join(holds, hold, &retry->waiter);
+    }
+    return poll_hold(retry, turn->now_us);
+}
+
+static void leave_hold(struct retry *retry)
+{
+    if (retry->waiter.answer == ANSWER_PENDING) {
+        hold_leave(&retry->protection->holds, retry->admission.hold, &retry->waiter);
+    }
+}
+
+/* ---- The restart grace ---- */
 
 static int64_t grace_length_us(const struct retry *retry)
 {
@@ -12,144 +114,123 @@ static int64_t grace_length_us(const struct retry *retry)
     return settings->max_retries > 0 ? settings->restart_grace_us : 0;
 }
 
-/* Fails a request that has no reason left to wait. */
-static bool give_up(struct retry *retry, int64_t now_us)
-{
-    if (now_us >= machine_deadline_us(retry)) {
-        machine_expire(retry, STOP_DEADLINE);
-    } else if (now_us >= retry->cutoff_us) {
-        machine_expire(retry, STOP_CLIENT_LEFT);
-    } else if (machine_client_left(retry) && !is_first(retry)) {
-        machine_fail(retry, STOP_CLIENT_LEFT);
-    } else if (retry->body_lost) {
-        machine_fail(retry, STOP_BODY_TOO_LARGE);
-    }
-    return retry->state == RETRY_STATE_FAILED;
-}
-
-static bool wait_until(const struct retry *retry, struct turn *turn, int64_t until_us)
-{
-    return machine_wait(turn,
-                        time_min(until_us, time_min(machine_deadline_us(retry), retry->cutoff_us)));
-}
-
-/* Fails the request if the breaker would not let its next attempt through. */
-static bool pass_breaker(struct retry *retry, int64_t now_us)
-{
-    if (breaker_allows(&retry->protection->breaker, is_first(retry), now_us)) {
-        return true;
-    }
-    machine_fail(retry, STOP_BREAKER_OPEN);
-    return false;
-}
-
-static void enter_bulkhead(struct retry *retry)
-{
-    struct bulkhead *bulkhead = &retry->protection->bulkhead;
-    if (!bulkhead_has_place(bulkhead) && !machine_start_waiting(retry)) {
-        machine_fail(retry, STOP_OVERLOADED);
-        return;
-    }
-    bulkhead_ask(bulkhead, &retry->waiter);
-    retry->state = RETRY_STATE_QUEUED;
-}
-
-static void enter_grace(struct retry *retry)
-{
-    if (!machine_start_waiting(retry)) {
-        machine_fail(retry, STOP_OVERLOADED);
-        return;
-    }
-    grace_join(&retry->protection->grace, &retry->waiter, grace_length_us(retry));
-    retry->deferred = true;
-    retry->state = RETRY_STATE_GRACE;
-}
-
 bool admission_is_deferred(const struct retry *retry, int64_t now_us)
 {
-    return grace_holds(&retry->protection->grace, grace_length_us(retry), now_us);
+    return grace_holds(&retry_reachability(retry)->grace, grace_length_us(retry), now_us);
 }
 
-void admission_begin(struct retry *retry, int64_t now_us)
+static struct ruling ask_grace(struct retry *retry, struct turn *turn)
 {
-    retry->deferred = retry->probing = false;
-    if (admission_is_deferred(retry, now_us)) {
-        enter_grace(retry);
-    } else {
-        enter_bulkhead(retry);
-    }
-}
-
-bool state_new(struct retry *retry, struct turn *turn)
-{
-    if (!pass_breaker(retry, turn->now_us)) {
-        return false;
-    }
-    if (throttle_refuses(&retry->protection->throttle, turn->now_us, turn->rng)) {
-        machine_fail(retry, STOP_THROTTLED);
-    } else {
-        admission_begin(retry, turn->now_us);
-    }
-    return false;
-}
-
-bool state_backoff(struct retry *retry, struct turn *turn)
-{
-    if (give_up(retry, turn->now_us)) {
-        return false;
-    }
-    if (turn->now_us < retry->retry_at_us) {
-        return wait_until(retry, turn, retry->retry_at_us);
-    }
-    if (pass_breaker(retry, turn->now_us)) {
-        admission_begin(retry, turn->now_us);
-    }
-    return false;
-}
-
-bool state_grace(struct retry *retry, struct turn *turn)
-{
-    if (give_up(retry, turn->now_us)) {
-        return false;
+    struct grace *grace = &retry_reachability(retry)->grace;
+    if (!retry->admission.queued) {
+        if (!admission_is_deferred(retry, turn->now_us)) {
+            return PASS;
+        }
+        if (!enter_queue(retry)) {
+            return refuse(STOP_OVERLOADED);
+        }
+        grace_join(grace, &retry->waiter, grace_length_us(retry));
+        retry->admission.deferred = true;
     }
     int64_t until_us = NEVER_US;
-    enum grace_turn verdict = grace_poll(&retry->protection->grace, &retry->waiter,
-                                         grace_length_us(retry), turn->now_us, &until_us);
-    if (verdict == GRACE_STAY) {
-        return wait_until(retry, turn, until_us);
-    }
-    retry->probing = verdict == GRACE_PROBE;
-    bulkhead_ask(&retry->protection->bulkhead, &retry->waiter);
-    retry->state = RETRY_STATE_QUEUED;
-    return false;
+    enum grace_turn next =
+        grace_poll(grace, &retry->waiter, grace_length_us(retry), turn->now_us, &until_us);
+    retry->admission.probing = next == GRACE_PROBE;
+    return next == GRACE_STAY ? wait_until(until_us) : PASS;
 }
 
-static enum send_kind next_kind(const struct retry *retry)
+static void leave_grace(struct retry *retry)
 {
-    if (retry->deferred) {
-        return SEND_REDIAL;
-    }
-    return is_first(retry) ? SEND_FIRST : SEND_RETRY;
+    grace_leave(&retry_reachability(retry)->grace, &retry->waiter);
 }
 
-bool state_queued(struct retry *retry, struct turn *turn)
+/* ---- The limits on concurrency: the one that is found, and the one that is written ---- */
+
+static struct ruling ask_limiter(struct retry *retry, struct turn *turn)
 {
-    if (give_up(retry, turn->now_us)) {
-        return false;
+    bool allowed = limiter_allows(&retry->protection->limiter, circuit_route_load(&retry->circuit),
+                                  turn->now_us);
+    return allowed ? PASS : refuse(STOP_OVERLOADED);
+}
+
+static struct ruling ask_bulkhead(struct retry *retry, struct turn *turn)
+{
+    (void)turn;
+    struct bulkhead *bulkhead = &retry->protection->bulkhead;
+    if (!retry->admission.queued) {
+        if (!bulkhead_has_place(bulkhead) && !enter_queue(retry)) {
+            return refuse(STOP_OVERLOADED);
+        }
+        bulkhead_ask(bulkhead, &retry->waiter);
     }
-    if (retry->waiter.answer == ANSWER_PENDING) {
-        return wait_until(retry, turn, NEVER_US);
+    retry->slots[0].placed = retry->waiter.answer == ANSWER_GRANTED;
+    return retry->slots[0].placed ? PASS : wait_until(NEVER_US);
+}
+
+static void leave_bulkhead(struct retry *retry)
+{
+    bulkhead_withdraw(&retry->protection->bulkhead, &retry->waiter);
+}
+
+/* The breakers come twice: to refuse before any wait, and because they may open during one. */
+static const struct {
+    struct ruling (*ask)(struct retry *retry, struct turn *turn);
+    void (*leave)(struct retry *retry);
+} gates[] = {
+    {ask_backoff, NULL},            //
+    {ask_breakers, NULL},           //
+    {ask_throttle, NULL},           //
+    {ask_hold, leave_hold},         //
+    {ask_grace, leave_grace},       //
+    {ask_limiter, NULL},            //
+    {ask_bulkhead, leave_bulkhead}, //
+    {ask_breakers, NULL},
+};
+
+void admission_begin(struct retry *retry, int64_t not_before_us)
+{
+    struct admission *admission = &retry->admission;
+    admission->gate = 0;
+    admission->deferred = admission->probing = false;
+    admission->not_before_us = not_before_us;
+}
+
+struct ruling admission_ask(struct retry *retry, struct turn *turn)
+{
+    struct admission *admission = &retry->admission;
+    for (; admission->gate < COUNT_OF(gates); admission->gate++) {
+        struct ruling ruling = gates[admission->gate].ask(retry, turn);
+        if (ruling.answer != ANSWER_GRANTED) {
+            return ruling;
+        }
+        admission->queued = false;
     }
-    if (!pass_breaker(retry, turn->now_us)) {
-        return false;
+    return PASS;
+}
+
+void admission_leave(struct retry *retry)
+{
+    struct admission *admission = &retry->admission;
+    if (admission->queued) {
+        gates[admission->gate].leave(retry);
     }
-    /* A probe keeps its place among the waiting, since it will most likely be back. */
-    if (!retry->probing) {
-        machine_stop_waiting(retry);
-    }
-    slot_launch(retry, 0, next_kind(retry), turn);
-    turn->action.fresh = retry->probing;
-    retry->delay_us = hedge_delay_us(retry);
-    retry->state = RETRY_STATE_FLYING;
-    return true;
+    retry->protection->bulkhead.waiting -= admission->waiting;
+    admission->queued = admission->waiting = false;
+}
+
+bool admission_has_room_for_hedge(struct retry *retry, int64_t now_us)
+{
+    struct protection *protection = retry->protection;
+    return circuit_allows(&retry->circuit, false, now_us) &&
+           hold_find(&protection->holds, retry->facts.quota, now_us) == NULL &&
+           !admission_is_deferred(retry, now_us) &&
+           limiter_limit(&protection->limiter, now_us) == 0 &&
+           bulkhead_has_place(&protection->bulkhead);
+}
+
+int64_t admission_retry_after_us(struct retry *retry, int64_t now_us)
+{
+    const struct hold *hold = hold_find(&retry->protection->holds, retry->facts.quota, now_us);
+    int64_t held_us = hold != NULL ? hold->until_us - now_us : 0;
+    return time_max(time_max(circuit_wait_us(&retry->circuit, now_us), held_us), SECOND_US);
 }

@@ -1,5 +1,34 @@
-/* The circuit breaker. */
+/* The states of one circuit breaker, and what each attempt's result does to them. */
 #include "policy/breaker.h"
+
+#include <sys/param.h>
+
+#define FIRST_PAUSE_US SECOND_US
+#define LONGEST_PAUSE_US (30 * SECOND_US)
+#define LONGEST_AUTO_PAUSE_US (5 * SECOND_US)
+/* A probe may be a long poll, or a slow upload, so it has the breaker to itself only this long. */
+#define PROBE_PATIENCE_US SECOND_US
+
+enum {
+    REFUSALS_PER_SAMPLE = 100,
+    MOST_FAILED_SCOUTS = 5,
+};
+
+int64_t breaker_first_pause_us(const struct breaker_settings *settings)
+{
+    if (settings->open_us != AUTO) {
+        return settings->open_us;
+    }
+    return FIRST_PAUSE_US;
+}
+
+int64_t breaker_longest_pause_us(const struct breaker_settings *settings)
+{
+    if (settings->max_open_us != AUTO) {
+        return settings->max_open_us;
+    }
+    return settings->open_us == AUTO ? LONGEST_AUTO_PAUSE_US : LONGEST_PAUSE_US;
+}
 
 void breaker_init(struct breaker *breaker, const struct breaker_settings *settings)
 {
@@ -10,13 +39,19 @@ static void enter(struct breaker *breaker, enum breaker_state state)
 {
     breaker->state = state;
     breaker->epoch++;
-    breaker->failure_run = breaker->probes_started = breaker->probes_passed = 0;
+    breaker->failure_run = breaker->broken_run = 0;
+    breaker->probes_started = breaker->probes_passed = 0;
     breaker->window = (struct window){0};
+    if (state == BREAKER_CLOSED) {
+        breaker->refusals = 0;
+        memset(breaker->failed_scouts, 0, sizeof breaker->failed_scouts);
+    }
 }
 
 static int64_t clamp_pause_us(const struct breaker_settings *settings, int64_t open_us)
 {
-    return time_max(settings->open_us, time_min(open_us, settings->max_open_us));
+    return time_max(breaker_first_pause_us(settings),
+                    time_min(open_us, breaker_longest_pause_us(settings)));
 }
 
 static void trip(struct breaker *breaker, int64_t open_us, int64_t now_us, struct rng *rng)
@@ -26,23 +61,25 @@ static void trip(struct breaker *breaker, int64_t open_us, int64_t now_us, struc
     breaker->probe_at_us = now_us + rng_between(rng, breaker->open_us / 2, breaker->open_us);
 }
 
-static void close_if_proven(struct breaker *breaker, int64_t now_us)
+static void close_again(struct breaker *breaker, int64_t now_us)
 {
-    if (breaker->probes_passed >= breaker->settings->probes) {
-        enter(breaker, BREAKER_CLOSED);
-        breaker->forgiven_at_us = now_us + breaker->settings->window_us;
-    }
+    enter(breaker, BREAKER_CLOSED);
+    breaker->forgiven_at_us = now_us + breaker->settings->window_us;
 }
 
-void breaker_configure(struct breaker *breaker, int64_t now_us)
+void breaker_configure(struct breaker *breaker, const struct breaker_settings *old, int64_t now_us)
 {
     const struct breaker_settings *settings = breaker->settings;
     if (!settings->enabled) {
         enter(breaker, BREAKER_CLOSED);
         return;
     }
-    if (breaker->state == BREAKER_HALF_OPEN) {
-        close_if_proven(breaker, now_us);
+    /* A window's steps have the length of its old span. */
+    if (settings->window_us != old->window_us) {
+        breaker->window = (struct window){0};
+    }
+    if (breaker->state == BREAKER_HALF_OPEN && breaker->probes_passed >= settings->probes) {
+        close_again(breaker, now_us);
     }
     breaker->open_us = clamp_pause_us(settings, breaker->open_us);
     breaker->probe_at_us = time_min(breaker->probe_at_us, now_us + breaker->open_us);
@@ -50,104 +87,165 @@ void breaker_configure(struct breaker *breaker, int64_t now_us)
 
 void breaker_advance(struct breaker *breaker, int64_t now_us)
 {
+    /* The epoch stays, so that a scout or a sample that is under way still counts. */
     if (breaker->state == BREAKER_OPEN && now_us >= breaker->probe_at_us) {
-        enter(breaker, BREAKER_HALF_OPEN);
+        breaker->state = BREAKER_HALF_OPEN;
     }
 }
 
-bool breaker_allows(struct breaker *breaker, bool first, int64_t now_us)
+enum breaker_pass breaker_check(const struct breaker *breaker, bool first, enum precedent precedent,
+                                int64_t now_us)
 {
+    const struct breaker_settings *settings = breaker->settings;
     if (breaker->state == BREAKER_CLOSED) {
-        return true;
+        return first ? PASS_FIRST : PASS_RETRY;
     }
-    breaker_advance(breaker, now_us);
-    return first && breaker->state == BREAKER_HALF_OPEN &&
-           breaker->probes_started < breaker->settings->probes;
+    if (!first) {
+        return PASS_DENIED;
+    }
+    if (precedent != PRECEDENT_FAILURE && breaker->failed_scouts[precedent] < MOST_FAILED_SCOUTS) {
+        return PASS_SCOUT;
+    }
+    if (breaker->state == BREAKER_HALF_OPEN &&
+        (breaker->probes_started < settings->probes || now_us >= breaker->probe_at_us)) {
+        return PASS_PROBE;
+    }
+    bool due = settings->open_us == AUTO && breaker->refusals >= REFUSALS_PER_SAMPLE;
+    return due ? PASS_SAMPLE : PASS_DENIED;
 }
 
-struct breaker_ticket breaker_admit(struct breaker *breaker, bool first)
+void breaker_on_refusal(struct breaker *breaker)
 {
-    bool probing = breaker->state == BREAKER_HALF_OPEN;
-    breaker->probes_started += probing;
-    return (struct breaker_ticket){breaker->epoch, breaker->settings->enabled, first, probing};
+    breaker->refusals += breaker->refusals < REFUSALS_PER_SAMPLE;
 }
 
-/* Whether the ticket is unused, and from the present state. */
-static bool is_good(const struct breaker *breaker, const struct breaker_ticket *ticket)
+struct breaker_ticket breaker_admit(struct breaker *breaker, bool first, enum precedent precedent,
+                                    int64_t now_us)
 {
-    return ticket->valid && ticket->epoch == breaker->epoch;
+    if (!breaker->settings->enabled) {
+        return (struct breaker_ticket){.pass = PASS_DENIED};
+    }
+    enum breaker_pass pass = breaker_check(breaker, first, precedent, now_us);
+    if (pass == PASS_PROBE) {
+        breaker->probes_started++;
+        breaker->probe_at_us = now_us + PROBE_PATIENCE_US;
+    }
+    if (pass == PASS_PROBE || pass == PASS_SAMPLE) {
+        breaker->refusals = 0;
+    }
+    return (struct breaker_ticket){breaker->epoch, pass, precedent};
 }
 
-static bool redeem(const struct breaker *breaker, struct breaker_ticket *ticket)
+/* Uses the ticket up. PASS_DENIED when it was used already, or is from an earlier state. */
+static enum breaker_pass redeem(const struct breaker *breaker, struct breaker_ticket *ticket)
 {
-    bool good = is_good(breaker, ticket);
-    ticket->valid = false;
-    return good;
+    enum breaker_pass pass = ticket->epoch == breaker->epoch ? ticket->pass : PASS_DENIED;
+    ticket->pass = PASS_DENIED;
+    return pass;
 }
 
-static bool has_failed_enough(const struct breaker *breaker)
+static void count(struct breaker *breaker, int requests, int successes, int64_t now_us)
+{
+    window_slide(&breaker->window, breaker->settings->window_us, now_us);
+    window_add(&breaker->window, requests, successes);
+}
+
+static void on_probe_passed(struct breaker *breaker, enum breaker_pass pass, int64_t now_us)
+{
+    breaker->state = BREAKER_HALF_OPEN;
+    breaker->probes_started += pass == PASS_SAMPLE;
+    if (++breaker->probes_passed >= breaker->settings->probes) {
+        close_again(breaker, now_us);
+    }
+}
+
+void breaker_on_success(struct breaker *breaker, struct breaker_ticket *ticket, bool saves,
+                        int64_t now_us)
+{
+    enum breaker_pass pass = redeem(breaker, ticket);
+    if (pass == PASS_FIRST || pass == PASS_RETRY) {
+        bool counts = pass == PASS_FIRST || (saves && breaker_failures(breaker) > 0);
+        count(breaker, pass == PASS_FIRST, counts, now_us);
+        breaker->broken_run = breaker->failure_run;
+        breaker->failure_run = 0;
+        ticket->pass = counts ? PASS_FIRST : PASS_DENIED;
+    } else if (pass == PASS_SCOUT) {
+        close_again(breaker, now_us);
+    } else if (pass != PASS_DENIED) {
+        on_probe_passed(breaker, pass, now_us);
+        *ticket = (struct breaker_ticket){.epoch = breaker->epoch, .pass = PASS_SAMPLE};
+    }
+}
+
+static void trip_if_failing(struct breaker *breaker, int64_t now_us, struct rng *rng)
 {
     const struct breaker_settings *settings = breaker->settings;
     struct window_counts sum = breaker->window.sum;
-    if (breaker->failure_run >= settings->consecutive_failures) {
-        return true;
-    }
-    return sum.requests >= (uint32_t)settings->min_requests &&
-           (double)(sum.requests - sum.successes) / sum.requests >= settings->failure_ratio;
-}
-
-static void record_first(struct breaker *breaker, bool success, int64_t now_us, struct rng *rng)
-{
-    window_slide(&breaker->window, breaker->settings->window_us, now_us);
-    window_add(&breaker->window, 1, success);
-    if (success) {
-        return;
-    }
-    breaker->failure_run++;
-    if (has_failed_enough(breaker)) {
+    if (breaker->failure_run >= settings->consecutive_failures ||
+        (sum.requests >= settings->min_requests &&
+         (double)(sum.requests - sum.successes) / sum.requests >= settings->failure_ratio)) {
         trip(breaker, now_us < breaker->forgiven_at_us ? breaker->open_us : 0, now_us, rng);
     }
 }
 
-static void record_probe(struct breaker *breaker, bool success, int64_t now_us, struct rng *rng)
+void breaker_on_failure(struct breaker *breaker, struct breaker_ticket *ticket, int64_t now_us,
+                        struct rng *rng)
 {
-    if (success) {
-        breaker->probes_passed++;
-        close_if_proven(breaker, now_us);
-    } else {
+    enum breaker_pass pass = redeem(breaker, ticket);
+    if (pass == PASS_FIRST) {
+        count(breaker, 1, 0, now_us);
+        breaker->failure_run++;
+        trip_if_failing(breaker, now_us, rng);
+    } else if (pass == PASS_PROBE) {
+        trip(breaker, 2 * breaker->open_us, now_us, rng);
+    } else if (pass == PASS_SCOUT) {
+        uint8_t *failed = &breaker->failed_scouts[ticket->precedent];
+        *failed += *failed < MOST_FAILED_SCOUTS;
+    }
+}
+
+void breaker_on_cut(struct breaker *breaker, struct breaker_ticket *ticket, int64_t now_us,
+                    struct rng *rng)
+{
+    enum breaker_pass pass = redeem(breaker, ticket);
+    if (pass == PASS_FIRST) {
+        count(breaker, 0, -1, now_us);
+        breaker->failure_run += breaker->broken_run + 1;
+        breaker->broken_run = 0;
+        trip_if_failing(breaker, now_us, rng);
+    } else if (pass == PASS_SAMPLE) {
         trip(breaker, 2 * breaker->open_us, now_us, rng);
     }
 }
 
-void breaker_record(struct breaker *breaker, struct breaker_ticket *ticket, bool success,
-                    int64_t now_us, struct rng *rng)
-{
-    if (!redeem(breaker, ticket)) {
-        return;
-    }
-    if (success) {
-        breaker->failure_run = 0;
-    }
-    if (breaker->state == BREAKER_HALF_OPEN) {
-        breaker->probes_started += !ticket->probing;
-        record_probe(breaker, success, now_us, rng);
-    } else if (ticket->first) {
-        record_first(breaker, success, now_us, rng);
-    }
-}
-
-void breaker_make_way(struct breaker *breaker, struct breaker_ticket *ticket)
-{
-    if (ticket->probing && is_good(breaker, ticket)) {
-        breaker->probes_started--;
-    }
-    ticket->probing = false;
-}
-
 void breaker_cancel(struct breaker *breaker, struct breaker_ticket *ticket)
 {
-    breaker_make_way(breaker, ticket);
-    ticket->valid = false;
+    breaker->probes_started -= redeem(breaker, ticket) == PASS_PROBE;
+}
+
+void breaker_bar_scouts(struct breaker *breaker)
+{
+    if (breaker->state != BREAKER_CLOSED) {
+        memset(breaker->failed_scouts, MOST_FAILED_SCOUTS, sizeof breaker->failed_scouts);
+    }
+}
+
+int breaker_failures(const struct breaker *breaker)
+{
+    return MAX(breaker->window.sum.requests - breaker->window.sum.successes, breaker->failure_run);
+}
+
+void breaker_excuse(struct breaker *breaker, int failures)
+{
+    struct window_counts sum = breaker->window.sum;
+    /* The steps in which they were counted are not known, so the window starts over without them.
+     */
+    int left = MAX(sum.requests - sum.successes - failures, 0);
+    int successes = MAX(sum.successes, 0);
+    breaker->window = (struct window){.step_ends_us = breaker->window.step_ends_us};
+    window_add(&breaker->window, successes + left, successes);
+    breaker->failure_run = MAX(breaker->failure_run - failures, 0);
+    breaker->broken_run = 0;
 }
 
 int64_t breaker_wait_us(const struct breaker *breaker, int64_t now_us)

@@ -1,4 +1,10 @@
-/* The circuit breaker: leaves a failing upstream alone, and probes it at growing intervals. */
+/*
+ * One circuit breaker: it leaves failing traffic alone, and probes it at growing intervals.
+ *
+ * A breaker may watch more traffic than is at fault. So while it is open it still passes a request
+ * whose own kind has not been failing, as a scout. A scout that succeeds closes it, and a few that
+ * fail show that the trouble is general. scope.h says which breakers a request meets.
+ */
 #pragma once
 
 #include "base/rng.h"
@@ -11,47 +17,92 @@ enum breaker_state {
     BREAKER_OPEN,
 };
 
-/* An attempt's leave to start. It is good for one result. */
+/* How the latest attempt of the same caller on the same route ended. */
+enum precedent {
+    PRECEDENT_NONE,
+    PRECEDENT_SUCCESS,
+    PRECEDENT_FAILURE,
+};
+
+/* Why an attempt may start. */
+enum breaker_pass {
+    PASS_DENIED,
+    PASS_RETRY,  /* closed; its failure does not count, so one bad request cannot open it */
+    PASS_FIRST,  /* closed */
+    PASS_PROBE,  /* half-open */
+    PASS_SAMPLE, /* open, but a hundred requests have been refused since the last one */
+    PASS_SCOUT,  /* not closed, but nothing is known against this kind of request */
+};
+
+/* An attempt's leave to start. It is good for one result, in the state that it was issued in. */
 struct breaker_ticket {
-    unsigned epoch : 29;
-    bool valid : 1;
-    bool first : 1;   /* of its request; only those count */
-    bool probing : 1; /* holds one of the places that a half-open breaker has */
+    unsigned epoch : 27;
+    enum breaker_pass pass : 3; /* PASS_DENIED once it is used up */
+    enum precedent precedent : 2;
 };
 
 struct breaker {
     const struct breaker_settings *settings;
     enum breaker_state state;
-    unsigned epoch : 29; /* changes with the state, which voids every ticket */
+    unsigned epoch : 27; /* changes with the state, which voids every ticket */
     int failure_run;
+    int broken_run; /* the run that the latest success ended */
     int probes_started, probes_passed;
-    int64_t open_us;        /* the current pause, before jitter */
-    int64_t probe_at_us;    /* while open */
+    int refusals;
+    uint8_t failed_scouts[PRECEDENT_FAILURE]; /* by their precedent */
+    int64_t open_us;                          /* the current pause, before jitter */
+    int64_t probe_at_us;    /* when the pause ends or, half-open, when one more probe may start */
     int64_t forgiven_at_us; /* until then, a breaker that opens again keeps `open_us` */
     struct window window;
 };
 
+/* What `open` and `max_open` come to. */
+int64_t breaker_first_pause_us(const struct breaker_settings *settings);
+int64_t breaker_longest_pause_us(const struct breaker_settings *settings);
+
 void breaker_init(struct breaker *breaker, const struct breaker_settings *settings);
 
-/* To be called when the settings have changed. */
-void breaker_configure(struct breaker *breaker, int64_t now_us);
+/* To be called when the settings have changed from `old`. */
+void breaker_configure(struct breaker *breaker, const struct breaker_settings *old, int64_t now_us);
 
 /* Turns half-open once the pause is over. */
 void breaker_advance(struct breaker *breaker, int64_t now_us);
 
-/* A first attempt may be a probe; any other needs a closed breaker. */
-bool breaker_allows(struct breaker *breaker, bool first, int64_t now_us);
+/* Changes nothing. Only a request's `first` attempt can pass a breaker that is not closed. */
+enum breaker_pass breaker_check(const struct breaker *breaker, bool first, enum precedent precedent,
+                                int64_t now_us);
 
-/* Right after breaker_allows. The ticket must go to breaker_record or breaker_cancel. */
-struct breaker_ticket breaker_admit(struct breaker *breaker, bool first);
-void breaker_record(struct breaker *breaker, struct breaker_ticket *ticket, bool success,
-                    int64_t now_us, struct rng *rng);
+/* A new request was turned away. */
+void breaker_on_refusal(struct breaker *breaker);
 
-/* The attempt says nothing about the upstream. Harmless on a ticket that is used up. */
+/* Right after a check that passed. The ticket goes to a result below, or to breaker_cancel. */
+struct breaker_ticket breaker_admit(struct breaker *breaker, bool first, enum precedent precedent,
+                                    int64_t now_us);
+
+/*
+ * `saves` takes back the failure of the request's first attempt. The ticket stays good for
+ * breaker_on_cut, and for nothing else.
+ */
+void breaker_on_success(struct breaker *breaker, struct breaker_ticket *ticket, bool saves,
+                        int64_t now_us);
+void breaker_on_failure(struct breaker *breaker, struct breaker_ticket *ticket, int64_t now_us,
+                        struct rng *rng);
+
+/* The response that counted as a success did not arrive whole. */
+void breaker_on_cut(struct breaker *breaker, struct breaker_ticket *ticket, int64_t now_us,
+                    struct rng *rng);
+
+/* The attempt says nothing about this traffic. Harmless on a ticket that is used up. */
 void breaker_cancel(struct breaker *breaker, struct breaker_ticket *ticket);
 
-/* Lets another probe start. The result of this one still counts. */
-void breaker_make_way(struct breaker *breaker, struct breaker_ticket *ticket);
+/* The upstream cannot be reached, so no kind of request has better hopes than another. */
+void breaker_bar_scouts(struct breaker *breaker);
+
+/* Failures so far that count toward opening it. */
+int breaker_failures(const struct breaker *breaker);
+
+/* That many of them have turned out to be the fault of a part of its traffic. */
+void breaker_excuse(struct breaker *breaker, int failures);
 
 /* Until an open breaker lets a probe through; otherwise 0. */
 int64_t breaker_wait_us(const struct breaker *breaker, int64_t now_us);

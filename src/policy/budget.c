@@ -9,8 +9,13 @@
 /* Sharing must last this long to restore the reserve, so that a flapping link cannot. */
 #define RESERVE_RESTORED_US (60 * SECOND_US)
 
+#define FIRST_LEAN_US (10 * SECOND_US)
+#define LONGEST_LEAN_US (160 * SECOND_US)
+
 enum {
-    MOST_HELD = 2
+    MOST_HELD = 2,
+    /* A lean period leaves the bucket empty, so the first refusals after it prove nothing. */
+    REFUSALS_AFTER_LEAN = 20,
 };
 
 static double share_of_burst(const struct budget *budget)
@@ -31,10 +36,12 @@ void budget_resize(struct budget *budget)
     add_tokens(budget, 0);
 }
 
-void budget_init(struct budget *budget, const struct budget_settings *settings, int64_t now_us)
+void budget_init(struct budget *budget, const struct budget_settings *settings,
+                 struct observer *observer, int64_t now_us)
 {
     *budget = (struct budget){
         .settings = settings,
+        .observer = observer,
         .tokens = settings->burst,
         .refilled_us = now_us,
         .fleet_size = 1,
@@ -50,6 +57,44 @@ static double earned_by_time(const struct budget *budget, int64_t since_us, int6
     return budget->settings->min_per_second * (double)time_max(now_us - since_us, 0) / SECOND_US;
 }
 
+double budget_ratio(const struct budget *budget)
+{
+    if (budget->settings->ratio != AUTO) {
+        return budget->settings->ratio;
+    }
+    return budget->lean ? BUDGET_LEAN_RATIO : BUDGET_GENEROUS_RATIO;
+}
+
+static void set_lean(struct budget *budget, bool lean, int64_t until_us)
+{
+    budget->lean = lean;
+    budget->lean_until_us = until_us;
+    budget->refusals = 0;
+    observer_tell(budget->observer, (struct change){CHANGE_RATIO, .ratio = budget_ratio(budget)});
+}
+
+void budget_on_empty(struct budget *budget, int64_t now_us)
+{
+    if (budget->settings->ratio != AUTO || budget->lean) {
+        return;
+    }
+    bool relapse = now_us < budget->lean_until_us + budget->lean_us;
+    if (!relapse || ++budget->refusals >= REFUSALS_AFTER_LEAN) {
+        budget->lean_us = relapse ? time_min(2 * budget->lean_us, LONGEST_LEAN_US) : FIRST_LEAN_US;
+        set_lean(budget, true, now_us + budget->lean_us);
+    }
+}
+
+/* A bucket that has filled up at the lean ratio shows that the trouble is over. */
+static void end_lean_if_due(struct budget *budget, int64_t now_us)
+{
+    double tokens = budget->shared ? budget->fleet_tokens : budget->tokens;
+    bool full = tokens >= fmax(budget->settings->burst, REFUSALS_AFTER_LEAN);
+    if (full || now_us >= budget->lean_until_us) {
+        set_lean(budget, false, time_min(now_us, budget->lean_until_us));
+    }
+}
+
 void budget_refill(struct budget *budget, int64_t now_us)
 {
     if (!budget->shared) {
@@ -60,6 +105,9 @@ void budget_refill(struct budget *budget, int64_t now_us)
         budget->borrowed = 0;
         budget->shared_since_us = now_us;
     }
+    if (budget->lean) {
+        end_lean_if_due(budget, now_us);
+    }
     /* Threads read the clock at different moments, so time can seem to step back. */
     budget->refilled_us = time_max(budget->refilled_us, now_us);
 }
@@ -67,7 +115,7 @@ void budget_refill(struct budget *budget, int64_t now_us)
 void budget_on_success(struct budget *budget, bool paid)
 {
     const struct budget_settings *settings = budget->settings;
-    double amount = settings->ratio + (paid && settings->refund ? 1 : 0);
+    double amount = budget_ratio(budget) + (paid && settings->refund ? 1 : 0);
     if (!budget->shared) {
         add_tokens(budget, amount);
     } else if (settings->enabled) {

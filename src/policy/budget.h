@@ -1,16 +1,23 @@
 /*
  * The retry budget: a token bucket that successes and time fill, and retries and hedges drain.
  *
+ * With `ratio: auto` a success earns generously, which hides a flaky upstream's failures. If the
+ * bucket empties even so, retries are not helping, and a success earns little for a while.
+ *
  * While it is shared with a fleet the real bucket is elsewhere. Requests then queue for tokens,
  * earnings pile up for the next order, and the local bucket is a reserve: this sidecar's share.
  */
 #pragma once
 
+#include "policy/observer.h"
 #include "policy/settings.h"
 #include "policy/waiter.h"
 
 /* The longest that a request waits for the fleet before it turns to the reserve. */
 #define BUDGET_PATIENCE_US (80 * MILLISECOND_US)
+
+#define BUDGET_GENEROUS_RATIO 0.5
+#define BUDGET_LEAN_RATIO 0.1
 
 struct fleet_order {
     int wanted;    /* tokens for requests that wait and are in no earlier order */
@@ -20,9 +27,14 @@ struct fleet_order {
 
 struct budget {
     const struct budget_settings *settings;
+    struct observer *observer;
     double tokens;
     double capacity;
     int64_t refilled_us;
+
+    bool lean;
+    int refusals; /* since the last lean period ended */
+    int64_t lean_us, lean_until_us;
 
     bool shared;
     int fleet_size; /* 1 without a fleet */
@@ -38,7 +50,20 @@ struct budget {
     int64_t fleet_tokens_us;
 };
 
-void budget_init(struct budget *budget, const struct budget_settings *settings, int64_t now_us);
+void budget_init(struct budget *budget, const struct budget_settings *settings,
+                 struct observer *observer, int64_t now_us);
+
+/* The most that a success can earn, which is what the budget's bound is stated with. */
+static inline double budget_highest_ratio(const struct budget_settings *settings)
+{
+    return settings->ratio == AUTO ? BUDGET_GENEROUS_RATIO : settings->ratio;
+}
+
+/* What a success earns at present. */
+double budget_ratio(const struct budget *budget);
+
+/* A retry or a hedge found no token. */
+void budget_on_empty(struct budget *budget, int64_t now_us);
 
 /* Adds what time has earned. Call it before the settings change, and budget_resize after. */
 void budget_refill(struct budget *budget, int64_t now_us);

@@ -16,9 +16,11 @@ void bulkhead_init(struct bulkhead *bulkhead, const struct limit_settings *setti
 /* Hands free places to the oldest waiters, which is why a free place means an empty queue. */
 void bulkhead_admit_waiters(struct bulkhead *bulkhead);
 
+/* With `auto` there is always a place, and limiter.h does the limiting. */
 static inline bool bulkhead_has_place(const struct bulkhead *bulkhead)
 {
-    return bulkhead->active < bulkhead->settings->max_concurrent;
+    int places = bulkhead->settings->max_concurrent;
+    return places == AUTO || bulkhead->active < places;
 }
 
 /* ANSWER_GRANTED, at once or later, means that the waiter holds a place. */

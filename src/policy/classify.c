@@ -1,7 +1,9 @@
 /* Reduces a request, and the end of an attempt, to the facts that policy decides on. */
 #include "policy/classify.h"
 
+#include "base/hash.h"
 #include "http/retry_after.h"
+#include "http/traffic_key.h"
 
 #include <stdio.h>
 
@@ -44,11 +46,17 @@ static int64_t asked_timeout_us(const struct head *request)
 }
 
 struct request_facts classify_request(const struct retry_settings *settings,
-                                      const struct head *request)
+                                      const struct head *request, uint64_t route, struct str path)
 {
     bool connect = str_equal(request->method, STR("CONNECT"));
+    uint64_t resource = hash_combine(route, traffic_path_key(path));
+    uint64_t caller = traffic_caller_key(request);
     struct request_facts facts = {
         .timeout_us = asked_timeout_us(request),
+        .route = hash_bytes(resource, request->method) | 1,
+        .caller = caller,
+        .quota = hash_combine(resource, caller),
+        .single_use = head_has(request, FIELD_DPOP),
         .listed_method = is_listed(&settings->methods, request->method),
         .write = !is_read(request->method),
         .conditional = (request->present & PRECONDITIONS) != 0,
@@ -66,13 +74,18 @@ struct request_facts classify_request(const struct retry_settings *settings,
 
 bool request_is_repeatable(const struct request_facts *facts)
 {
-    return facts->keyed || (facts->listed_method && !(facts->write && facts->conditional));
+    return !facts->single_use &&
+           (facts->keyed || (facts->listed_method && !(facts->write && facts->conditional)));
 }
 
-bool request_is_hedgeable(const struct request_facts *facts, const struct hedge_settings *settings)
+bool request_is_hedgeable(const struct request_facts *facts, const struct policy *policy)
 {
-    return (settings->after_us > 0 || settings->percentile > 0) && !facts->tunnel &&
-           request_is_repeatable(facts);
+    const struct hedge_settings *hedge = &policy->hedge;
+    bool on = hedge->after_us > 0 || hedge->percentile > 0;
+    if (hedge->after_us == AUTO) {
+        on = policy->timeouts.attempt_us == AUTO && policy->retry.max_retries > 0 && !facts->write;
+    }
+    return on && !facts->tunnel && request_is_repeatable(facts);
 }
 
 static bool advises(const struct head *response, struct str word)
@@ -91,11 +104,11 @@ static enum advice read_advice(const struct head *response)
 
 struct result classify_response(const struct head *response, bool reused, int64_t wall_us)
 {
+    bool may_name_wait = response->status >= 400 || (response->present & WAIT_FIELDS) != 0;
     return (struct result){
         .status = response->status,
         .advice = (response->present & ADVICE_FIELDS) != 0 ? read_advice(response) : ADVICE_NONE,
-        .retry_after_us =
-            (response->present & WAIT_FIELDS) != 0 ? retry_after_us(response, wall_us) : 0,
+        .retry_after_us = may_name_wait ? retry_after_us(response, wall_us) : 0,
         .sent = true,
         .stale = reused && response->status == 408,
     };
@@ -106,14 +119,16 @@ void result_heed(struct result *result, const struct result *lost)
     if (lost->advice == ADVICE_STOP) {
         result->advice = ADVICE_STOP;
     }
-    result->retry_after_us = time_max(result->retry_after_us, lost->retry_after_us);
+    if (!lost->elsewhere) {
+        result->retry_after_us = time_max(result->retry_after_us, lost->retry_after_us);
+    }
 }
 
 int result_outcome(const struct result *result)
 {
     switch (result->failure) {
     case FAILURE_NONE:
-        return result->status;
+        return result_is_rate_limit(result) ? 429 : result->status;
     case FAILURE_DNS:
     case FAILURE_REFUSED:
     case FAILURE_UNREACHABLE:
@@ -130,10 +145,15 @@ int result_outcome(const struct result *result)
     }
 }
 
+bool result_is_in(const struct result *result, const struct outcome_set *set)
+{
+    return outcome_set_has(set, result_outcome(result)) || outcome_set_has(set, result->status);
+}
+
 bool result_is_success(const struct result *result, const struct retry_settings *settings)
 {
     return result->failure == FAILURE_NONE && result->status / 100 != 5 &&
-           !outcome_set_has(&settings->conditions, result->status);
+           !result_is_in(result, &settings->conditions);
 }
 
 const char *outcome_name(int outcome, char space[RESULT_NAME_SIZE])

@@ -5,8 +5,21 @@
 #include "http/head.h"
 #include "policy/settings.h"
 
+enum url_choice {
+    URL_ANY,
+    URL_PREFERRED, /* the client has logged in on a connection to it */
+    URL_ONLY,      /* a CONNECT names it */
+};
+
 struct request_facts {
     int64_t timeout_us; /* from Retryd-Timeout-Ms; NEVER_US without one */
+    /* Hashes that tell traffic apart. With a `route` of 0, all of the upstream's is alike. */
+    uint64_t route;
+    uint64_t caller;
+    uint64_t quota;     /* the caller and the route, whatever the method: what a 429 holds */
+    uint8_t url;        /* with URL_PREFERRED or URL_ONLY, its place in the upstream's list */
+    uint8_t url_choice; /* enum url_choice */
+    bool single_use;    /* carries a proof that the upstream accepts only once */
     bool listed_method; /* in retry.methods */
     bool write;
     bool conditional;
@@ -25,8 +38,11 @@ struct result {
     enum failure failure; /* FAILURE_NONE when there is a status */
     int status;
     enum advice advice;
-    bool sent;              /* a byte of the request may have left */
-    bool stale;             /* a reused connection closed before any response byte, or said 408 */
+    bool sent;      /* a byte of the request may have left */
+    bool disowned;  /* the upstream says that it never began on it, which takes `sent` back */
+    bool stale;     /* a reused connection closed before any response byte, or said 408 */
+    bool shared;    /* of a failed lookup or dial that another request has counted */
+    bool elsewhere; /* the wait is one replica's alone, and another can stand in */
     int64_t retry_after_us; /* 0 for none */
 };
 
@@ -34,8 +50,9 @@ enum {
     RESULT_NAME_SIZE = 16
 };
 
+/* `route` stands for the configured route, and `path` is the request's, query included. */
 struct request_facts classify_request(const struct retry_settings *settings,
-                                      const struct head *request);
+                                      const struct head *request, uint64_t route, struct str path);
 
 /* `wall_us` is the time since the epoch, for a Retry-After date. */
 struct result classify_response(const struct head *response, bool reused, int64_t wall_us);
@@ -46,6 +63,15 @@ void result_heed(struct result *result, const struct result *lost);
 /* The member of an outcome_set that stands for it, or 0 for a failure that is never retried. */
 int result_outcome(const struct result *result);
 
+/* A 429, or a 403 that names a wait, which is how some services spell it. */
+static inline bool result_is_rate_limit(const struct result *result)
+{
+    return result->status == 429 || (result->status == 403 && result->retry_after_us > 0);
+}
+
+/* Whether the set has the result's outcome or its status. */
+bool result_is_in(const struct result *result, const struct outcome_set *set);
+
 /* A response that is neither 5xx nor in `conditions`. */
 bool result_is_success(const struct result *result, const struct retry_settings *settings);
 
@@ -53,7 +79,7 @@ bool result_is_success(const struct result *result, const struct retry_settings 
 bool request_is_repeatable(const struct request_facts *facts);
 
 /* Whether hedging is on, and the request is of a kind that may have two attempts at once. */
-bool request_is_hedgeable(const struct request_facts *facts, const struct hedge_settings *settings);
+bool request_is_hedgeable(const struct request_facts *facts, const struct policy *policy);
 
 /* An outcome as `conditions` spells it: "reset", "503". Returns a constant or `space`. */
 const char *outcome_name(int outcome, char space[RESULT_NAME_SIZE]);

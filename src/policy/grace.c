@@ -14,14 +14,6 @@ void grace_init(struct grace *grace)
     list_init(&grace->queue);
 }
 
-static void wake_first(struct grace *grace)
-{
-    struct waiter *first = waiter_first(&grace->queue);
-    if (first != NULL) {
-        first->wake(first);
-    }
-}
-
 void grace_on_refused(struct grace *grace, int64_t now_us)
 {
     if (!grace->refusing) {
@@ -36,31 +28,13 @@ void grace_on_connected(struct grace *grace, int64_t now_us)
     if (grace->refusing) {
         grace->refusing = false;
         grace->release_at_us = now_us + grace->pace_us;
-        wake_first(grace);
+        waiter_wake_first(&grace->queue);
     }
-}
-
-static int64_t arrived_us(struct list *link)
-{
-    return CONTAINER_OF(link, struct waiter, link)->arrived_us;
-}
-
-/* The node to follow. A probe that comes back is the oldest, and most others are the youngest. */
-static struct list *find_place(struct list *queue, const struct waiter *waiter)
-{
-    if (list_is_empty(queue) || waiter->arrived_us < arrived_us(queue->next)) {
-        return queue;
-    }
-    struct list *place = queue->prev;
-    while (arrived_us(place) > waiter->arrived_us) {
-        place = place->prev;
-    }
-    return place;
 }
 
 void grace_join(struct grace *grace, struct waiter *waiter, int64_t length_us)
 {
-    list_insert_after(find_place(&grace->queue, waiter), &waiter->link);
+    waiter_enqueue_by_age(&grace->queue, waiter);
     grace->count++;
     grace->longest_us = time_max(grace->longest_us, length_us);
     grace->pace_us = time_min(grace->pace_us, LONGEST_RELEASE_US / grace->count);
@@ -79,7 +53,7 @@ void grace_leave(struct grace *grace, struct waiter *waiter)
         grace->longest_us = 0;
         grace->pace_us = SLOWEST_PACE_US;
     } else if (was_first) {
-        wake_first(grace);
+        waiter_wake_first(&grace->queue);
     }
 }
 

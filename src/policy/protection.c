@@ -1,49 +1,93 @@
-/* The policy state that all requests to one upstream share. */
+/* Sets up, reconfigures and sums up the mechanisms that protect one upstream. */
 #include "policy/protection.h"
 
-void protection_init(struct protection *protection, const struct protection_settings *settings,
+#include <stdlib.h>
+
+bool protection_init(struct protection *protection, const struct protection_settings *settings,
                      int64_t now_us)
 {
     *protection = (struct protection){.settings = *settings};
-    bulkhead_init(&protection->bulkhead, &protection->settings.limits);
-    grace_init(&protection->grace);
-    budget_init(&protection->budget, &protection->settings.budget, now_us);
-    breaker_init(&protection->breaker, &protection->settings.breaker);
-    throttle_init(&protection->throttle, &protection->settings.throttle);
+    const struct protection_settings *own = &protection->settings;
+    struct observer *observer = &protection->observer;
+    bulkhead_init(&protection->bulkhead, &own->limits);
+    budget_init(&protection->budget, &own->budget, observer, now_us);
+    scope_table_init(&protection->scopes, &own->breaker, observer);
+    limiter_init(&protection->limiter, &own->limits, observer);
+    hold_table_init(&protection->holds, observer);
+    throttle_init(&protection->throttle, &own->throttle);
+    return reachability_init(&protection->whole, SCOPE_UPSTREAM, 0, &own->breaker);
+}
+
+void protection_fini(struct protection *protection)
+{
+    scope_table_fini(&protection->scopes);
+    hold_table_fini(&protection->holds);
+    free(protection->whole.scope);
 }
 
 void protection_configure(struct protection *protection, const struct protection_settings *settings,
                           int64_t now_us)
 {
+    struct protection_settings old = protection->settings;
     /* A window's steps have the length of its old span. */
-    if (settings->breaker.window_us != protection->settings.breaker.window_us) {
-        protection->breaker.window = (struct window){0};
-    }
-    if (settings->throttle.window_us != protection->settings.throttle.window_us) {
+    if (settings->throttle.window_us != old.throttle.window_us) {
         protection->throttle.window = (struct window){0};
     }
     budget_refill(&protection->budget, now_us);
     protection->settings = *settings;
     budget_resize(&protection->budget);
-    breaker_configure(&protection->breaker, now_us);
+    scope_configure(&protection->scopes, protection->whole.scope, &old.breaker, now_us);
+    scope_table_configure(&protection->scopes, &old.breaker, now_us);
     bulkhead_admit_waiters(&protection->bulkhead);
+}
+
+void protection_sweep(struct protection *protection, int64_t now_us)
+{
+    scope_table_sweep(&protection->scopes, now_us);
+    hold_table_sweep(&protection->holds, now_us);
+    budget_refill(&protection->budget, now_us);
+    limiter_limit(&protection->limiter, now_us);
+}
+
+static void view_breaker(struct protection_view *view, struct breaker *breaker, int64_t now_us)
+{
+    int64_t wait_us = breaker_wait_us(breaker, now_us);
+    if (breaker->state > view->breaker ||
+        (breaker->state == view->breaker && wait_us < view->breaker_wait_us)) {
+        view->breaker = breaker->state;
+        view->breaker_wait_us = wait_us;
+    }
 }
 
 struct protection_view protection_view(struct protection *protection, int64_t now_us)
 {
-    breaker_advance(&protection->breaker, now_us);
-    return (struct protection_view){
-        .breaker = protection->breaker.state,
-        .breaker_wait_us = breaker_wait_us(&protection->breaker, now_us),
+    int written = protection->settings.limits.max_concurrent;
+    protection_sweep(protection, now_us);
+    scope_advance(&protection->scopes, protection->whole.scope, now_us);
+    struct protection_view view = {
+        .whole_breaker = protection->whole.scope->breaker.state,
         .tokens = budget_tokens(&protection->budget, now_us),
+        .ratio = budget_ratio(&protection->budget),
+        .limit = written == AUTO ? limiter_limit(&protection->limiter, now_us) : written,
         .active = protection->bulkhead.active,
         .waiting = protection->bulkhead.waiting,
+        .holds = (int)protection->holds.by_id.count,
+        .held = protection->holds.waiting,
     };
+    view_breaker(&view, &protection->whole.scope->breaker, now_us);
+    LIST_EACH (node, &protection->scopes.tripped) {
+        struct scope *scope = CONTAINER_OF(node, struct scope, tripped);
+        scope_advance(&protection->scopes, scope, now_us);
+        view_breaker(&view, &scope->breaker, now_us);
+        view.tripped_scopes++;
+    }
+    return view;
 }
 
-enum breaker_state protection_breaker_state(const struct protection *protection)
+struct replica_set *protection_new_replicas(struct protection *protection, const struct str *urls,
+                                            size_t count)
 {
-    return protection->breaker.state;
+    return replica_set_new(urls, count, &protection->settings.breaker, &protection->observer);
 }
 
 void protection_join_fleet(struct protection *protection, int fleet_size, int64_t now_us)

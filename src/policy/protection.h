@@ -1,46 +1,64 @@
 /*
- * The policy state that all requests to one upstream share: budget, breaker, throttle, bulkhead,
- * restart grace and recent latency. It has no lock; whoever shares it between threads adds one.
+ * The policy state that all requests to one upstream share. Each part is a mechanism of its own,
+ * which knows none of the others. It has no lock; whoever shares it between threads adds one.
  */
 #pragma once
 
-#include "policy/breaker.h"
 #include "policy/budget.h"
 #include "policy/bulkhead.h"
-#include "policy/grace.h"
+#include "policy/hold.h"
 #include "policy/latency.h"
+#include "policy/limiter.h"
+#include "policy/replica.h"
+#include "policy/scope.h"
 #include "policy/throttle.h"
 
-/* Its parts point at its settings and its queues at themselves, so a protection must not be moved.
- */
+/* Its parts point at its settings and its queues at themselves, so it must not be moved. */
 struct protection {
     struct protection_settings settings;
+    struct observer observer;
     struct bulkhead bulkhead;
-    struct grace grace;
     struct budget budget;
-    struct breaker breaker;
+    struct reachability whole;
+    struct scope_table scopes;
+    struct limiter limiter;
+    struct hold_table holds;
     struct throttle throttle;
     struct latency latency;
 };
 
 struct protection_view {
-    enum breaker_state breaker;
-    int64_t breaker_wait_us; /* until an open breaker lets a probe through */
+    enum breaker_state breaker; /* the most severe state of any of its breakers */
+    int64_t breaker_wait_us;    /* until the first open one lets a probe through */
+    enum breaker_state whole_breaker;
+    int tripped_scopes; /* routes, callers and flows whose breaker is not closed */
     double tokens;
-    int active;  /* attempts */
-    int waiting; /* requests queued, in backoff or in grace */
+    double ratio; /* what a success earns at present */
+    int limit;    /* on concurrency, written or found; 0 for none */
+    int active;   /* attempts */
+    int waiting;  /* requests queued, held, in backoff or in grace */
+    int holds, held;
 };
 
-void protection_init(struct protection *protection, const struct protection_settings *settings,
+/* False when memory is short. It needs protection_fini either way. */
+bool protection_init(struct protection *protection, const struct protection_settings *settings,
                      int64_t now_us);
 
-/* Keeps tokens, breaker state and waiters. */
+/* No request may be using it. */
+void protection_fini(struct protection *protection);
+
+/* Keeps tokens, breaker states and waiters. */
 void protection_configure(struct protection *protection, const struct protection_settings *settings,
                           int64_t now_us);
+
+/* Forgets the routes, callers and holds that have gone unused. */
+void protection_sweep(struct protection *protection, int64_t now_us);
+
 struct protection_view protection_view(struct protection *protection, int64_t now_us);
 
-/* What the breaker last changed to; unlike protection_view, time does not move it. */
-enum breaker_state protection_breaker_state(const struct protection *protection);
+/* Replicas for these urls, which report to this protection. NULL when memory is short. */
+struct replica_set *protection_new_replicas(struct protection *protection, const struct str *urls,
+                                            size_t count);
 
 /* ---- With a fleet, the tokens are in a bucket elsewhere, and requests wait for them. ---- */
 

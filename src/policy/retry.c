@@ -1,11 +1,18 @@
 /* The retry state machine as its driver sees it: facts go in, and actions come out. */
-#include "policy/machine.h"
+#include "policy/admission.h"
+#include "policy/attempting.h"
+#include "policy/decision.h"
+#include "policy/ending.h"
+#include "policy/hedge.h"
+#include "policy/slot.h"
+#include "policy/token.h"
 
 /* A FIN may be only a half-close, so the attempt in hand gets this long to produce a head. */
 #define AFTER_FIN_US SECOND_US
 
 void retry_init(struct retry *retry, const struct policy *policy, struct protection *protection,
-                struct request_facts facts, void (*wake)(struct waiter *), int64_t now_us)
+                struct replica_set *replicas, struct request_facts facts,
+                void (*wake)(struct waiter *), int64_t now_us)
 {
     int64_t total_us = time_min(policy->timeouts.total_us, facts.timeout_us);
     *retry = (struct retry){
@@ -13,75 +20,134 @@ void retry_init(struct retry *retry, const struct policy *policy, struct protect
         .policy = policy,
         .facts = facts,
         .protection = protection,
+        .replicas = replicas,
         .deadline_us = time_min(now_us + total_us, NEVER_US),
         .cutoff_us = NEVER_US,
     };
     list_init(&retry->waiter.link);
 }
 
-void retry_fini(struct retry *retry)
+void retry_fini(struct retry *retry, int64_t now_us, struct rng *rng)
 {
-    machine_abandon(retry);
+    struct turn turn = {.now_us = now_us, .rng = rng};
+    slot_give_up(retry, now_us);
+    ending_fail(retry, retry->stop, &turn);
+    circuit_fini(&retry->circuit, now_us);
     retry->state = RETRY_STATE_DONE;
 }
 
-static bool state_answered(struct retry *retry, struct turn *turn)
+/* ---- The states ---- */
+
+static enum step launch(struct retry *retry, struct turn *turn)
 {
-    turn->action.verb = RETRY_COMMIT;
+    enum send_kind kind = retry->number == 0 ? SEND_FIRST : SEND_RETRY;
+    /* A probe keeps its place among the waiting, since it will most likely be back. */
+    if (!retry->admission.probing) {
+        admission_leave(retry);
+    }
+    slot_launch(retry, &retry->slots[0], retry->admission.deferred ? SEND_REDIAL : kind, turn);
+    retry->hedge_after_us = hedge_delay_us(retry);
+    retry->state = RETRY_STATE_ATTEMPTING;
+    return STEP_ACT;
+}
+
+static enum step state_admission(struct retry *retry, struct turn *turn)
+{
+    if (turn->now_us >= retry->cutoff_us) {
+        return ending_expire(retry, STOP_CLIENT_LEFT, turn);
+    }
+    if (retry_client_left(retry) && retry->number > 0) {
+        return ending_fail(retry, STOP_CLIENT_LEFT, turn);
+    }
+    if (retry->body_lost) {
+        return ending_fail(retry, STOP_BODY_TOO_LARGE, turn);
+    }
+    struct ruling ruling = admission_ask(retry, turn);
+    bool expired = turn->now_us >= retry_deadline_us(retry);
+    if (ruling.answer == ANSWER_REFUSED && (!expired || retry->held)) {
+        return ending_fail(retry, ruling.stop, turn);
+    }
+    if (expired) {
+        return ending_expire(retry, STOP_DEADLINE, turn);
+    }
+    if (ruling.answer == ANSWER_GRANTED) {
+        return launch(retry, turn);
+    }
+    return turn_wait(
+        turn, time_min(ruling.until_us, time_min(retry_deadline_us(retry), retry->cutoff_us)));
+}
+
+static enum step state_paying(struct retry *retry, struct turn *turn)
+{
+    enum stop stop = decision_confirm_retry(retry, turn->now_us);
+    if (stop != STOP_NONE) {
+        return ending_settle(retry, stop, turn);
+    }
+    enum answer answer = retry->admission.free ? ANSWER_GRANTED : token_buy(retry, turn);
+    if (answer != ANSWER_GRANTED) {
+        return answer == ANSWER_PENDING ? STEP_ACT : ending_settle(retry, STOP_BUDGET, turn);
+    }
+    decision_grant_retry(retry);
+    slot_drop(retry, &retry->slots[retry->current], turn);
+    turn->action.verb = RETRY_BACKOFF;
+    turn->action.free = retry->admission.free;
+    turn->action.delay_us = time_max(retry->admission.not_before_us - turn->now_us, 0);
+    retry->state = RETRY_STATE_ADMISSION;
+    return STEP_ACT;
+}
+
+static enum step state_ending(struct retry *retry, struct turn *turn)
+{
+    bool answered = retry->slots[retry->current].state == SLOT_JUDGED;
+    turn->action.verb = answered ? RETRY_COMMIT : RETRY_FAIL;
     turn->action.slot = retry->current;
-    retry->state = RETRY_STATE_DONE;
-    return true;
-}
-
-static bool state_failed(struct retry *retry, struct turn *turn)
-{
-    turn->action.verb = RETRY_FAIL;
-    if (retry->stop == STOP_BREAKER_OPEN || retry->stop == STOP_THROTTLED ||
-        retry->stop == STOP_OVERLOADED) {
-        turn->action.delay_us =
-            time_max(breaker_wait_us(&retry->protection->breaker, turn->now_us), SECOND_US);
+    if (!answered && (retry->stop == STOP_BREAKER_OPEN || retry->stop == STOP_THROTTLED ||
+                      retry->stop == STOP_OVERLOADED)) {
+        turn->action.delay_us = admission_retry_after_us(retry, turn->now_us);
     }
     retry->state = RETRY_STATE_DONE;
-    return true;
+    return STEP_ACT;
 }
 
-static bool state_done(struct retry *retry, struct turn *turn)
+static enum step state_done(struct retry *retry, struct turn *turn)
 {
     (void)retry;
-    return machine_wait(turn, NEVER_US);
+    return turn_wait(turn, NEVER_US);
 }
 
-static bool (*const states[])(struct retry *, struct turn *) = {
-    [RETRY_STATE_NEW] = state_new,         [RETRY_STATE_GRACE] = state_grace,
-    [RETRY_STATE_QUEUED] = state_queued,   [RETRY_STATE_FLYING] = state_flying,
-    [RETRY_STATE_PAYING] = state_paying,   [RETRY_STATE_GRANTED] = state_granted,
-    [RETRY_STATE_BACKOFF] = state_backoff, [RETRY_STATE_ANSWERED] = state_answered,
-    [RETRY_STATE_FAILED] = state_failed,   [RETRY_STATE_DONE] = state_done,
-};
-
 /* The driver hears of a dropped attempt before anything else, so the slot is free for the next. */
-static bool announce_drop(struct retry *retry, struct turn *turn)
+static enum step announce_drop(struct retry *retry, struct turn *turn)
 {
     for (int i = 0; i < RETRY_SLOTS; i++) {
         if (retry->slots[i].dropped) {
             retry->slots[i].dropped = false;
-            turn->action.verb = RETRY_DROP;
-            turn->action.slot = i;
-            return true;
+            turn->action = (struct retry_action){.verb = RETRY_DROP, .slot = i};
+            return STEP_ACT;
         }
     }
-    return false;
+    return STEP_AGAIN;
 }
 
 struct retry_action retry_next(struct retry *retry, int64_t now_us, struct rng *rng)
 {
+    static enum step (*const states[])(struct retry *, struct turn *) = {
+        [RETRY_STATE_ADMISSION] = state_admission, [RETRY_STATE_ATTEMPTING] = state_attempting,
+        [RETRY_STATE_PAYING] = state_paying,       [RETRY_STATE_ENDING] = state_ending,
+        [RETRY_STATE_DONE] = state_done,
+    };
+    /* This touches the shared state, so retry_init cannot do it. */
+    if (retry->circuit.table == NULL) {
+        circuit_init(&retry->circuit, &retry->protection->scopes, retry_reachability(retry)->scope,
+                     retry_is_confined(retry) ? 0 : retry->facts.route, retry->facts.caller);
+    }
     struct turn turn = {.now_us = now_us, .rng = rng};
-    bool decided = false;
-    while (!decided) {
-        decided = announce_drop(retry, &turn) || states[retry->state](retry, &turn);
+    while (announce_drop(retry, &turn) == STEP_AGAIN &&
+           states[retry->state](retry, &turn) == STEP_AGAIN) {
     }
     return turn.action;
 }
+
+/* ---- The facts ---- */
 
 void retry_on_phase(struct retry *retry, int slot, enum attempt_phase phase, int64_t now_us)
 {
@@ -97,7 +163,7 @@ void retry_on_phase(struct retry *retry, int slot, enum attempt_phase phase, int
         retry->cutoff_us = time_max(retry->cutoff_us, now_us + AFTER_FIN_US);
     }
     attempt->timeout_at_us =
-        phase == PHASE_AWAITING ? now_us + retry->policy->timeouts.attempt_us : NEVER_US;
+        phase == PHASE_AWAITING ? now_us + attempt_timeout_us(&retry->policy->timeouts) : NEVER_US;
 }
 
 void retry_on_result(struct retry *retry, int slot, struct result result)
@@ -105,6 +171,7 @@ void retry_on_result(struct retry *retry, int slot, struct result result)
     struct slot *attempt = &retry->slots[slot];
     if (attempt->state == SLOT_LIVE) {
         result.sent |= attempt->result.sent || result.failure == FAILURE_NONE;
+        result.sent &= !result.disowned;
         result_heed(&result, &attempt->result);
         attempt->result = result;
         attempt->state = SLOT_ENDED;
@@ -113,16 +180,8 @@ void retry_on_result(struct retry *retry, int slot, struct result result)
 
 int64_t retry_time_left_us(const struct retry *retry, int64_t now_us)
 {
-    if (retry->deadline_us == NEVER_US || retry->upload == UPLOAD_STARVED) {
-        return retry->deadline_us;
-    }
-    return time_max(retry->deadline_us - now_us, 0);
-}
-
-static void set_time_left(struct retry *retry, int64_t left_us, int64_t now_us)
-{
-    retry->deadline_us =
-        retry->upload == UPLOAD_STARVED ? left_us : time_min(now_us + left_us, NEVER_US);
+    int64_t from_us = retry->upload == UPLOAD_STARVED ? retry->starved_us : now_us;
+    return retry->deadline_us == NEVER_US ? NEVER_US : time_max(retry->deadline_us - from_us, 0);
 }
 
 void retry_on_upload(struct retry *retry, enum upload_state state, int64_t now_us)
@@ -130,9 +189,9 @@ void retry_on_upload(struct retry *retry, enum upload_state state, int64_t now_u
     if (state == retry->upload) {
         return;
     }
-    int64_t left_us = retry_time_left_us(retry, now_us);
+    retry->deadline_us = time_min(now_us + retry_time_left_us(retry, now_us), NEVER_US);
     retry->upload = state;
-    set_time_left(retry, left_us, now_us);
+    retry->starved_us = now_us;
     /* The client's pace is no part of the upstream's latency, or of the wait before a hedge. */
     retry->slots[0].started_us = now_us;
 }
@@ -147,14 +206,18 @@ void retry_on_client_fin(struct retry *retry, int64_t now_us)
     retry->cutoff_us = time_min(retry->cutoff_us, now_us + AFTER_FIN_US);
 }
 
+void retry_on_end(struct retry *retry, struct result result)
+{
+    retry->slots[retry->current].result = result;
+}
+
 void retry_on_cut(struct retry *retry, enum failure failure)
 {
-    struct slot *attempt = &retry->slots[retry->current];
-    attempt->result = (struct result){.failure = failure, .sent = true};
-    attempt->state = SLOT_ENDED;
+    retry_on_end(retry, (struct result){.failure = failure, .sent = true});
+    retry->slots[retry->current].state = SLOT_ENDED;
     retry->resumed = true;
     retry->succeeded = false;
     retry->stop = STOP_NONE;
     retry->deadline_us = NEVER_US;
-    retry->state = RETRY_STATE_FLYING;
+    retry->state = RETRY_STATE_ATTEMPTING;
 }

@@ -1,13 +1,18 @@
 /*
- * The state machine of one request: every attempt starts here. It does no I/O and reads no clock.
+ * The state machine of one call: every attempt starts here. It does no I/O and reads no clock.
  *
- * The driver reports facts with the retry_on_* functions, which touch only the request. It then
- * calls retry_next and carries out each action, until that says RETRY_WAIT. Only retry_next and
- * retry_fini touch the protection.
+ *   ADMISSION -> ATTEMPTING -> ENDING -> DONE
+ *       ^            |           ^
+ *       +--------- PAYING -------+
+ *
+ * The driver reports facts with the retry_on_* functions, which touch only the call. It then calls
+ * retry_next and carries out each action, until that says RETRY_WAIT. Only retry_next,
+ * retry_locate and retry_fini touch the state that calls share.
  */
 #pragma once
 
 #include "base/rng.h"
+#include "policy/circuit.h"
 #include "policy/classify.h"
 #include "policy/protection.h"
 #include "policy/stop.h"
@@ -33,7 +38,7 @@ enum upload_state {
 
 enum retry_verb {
     RETRY_WAIT,    /* call again at `until_us`, after a new fact, or when the waiter is woken */
-    RETRY_SEND,    /* start an attempt in `slot` */
+    RETRY_SEND,    /* start an attempt in `slot`, to that slot's replica */
     RETRY_DROP,    /* cancel or discard the attempt in `slot` */
     RETRY_BACKOFF, /* for the record: a retry was granted, and starts in `delay_us` */
     RETRY_ASK,     /* tell the fleet that protection_take_order has something for it */
@@ -42,15 +47,16 @@ enum retry_verb {
 };
 
 /*
- * Every kind but SEND_STALE adds one to `attempts`. An attempt that is undone takes it off again:
- * one refused during a restart grace, a denied one, and one that a shortage here left unsent.
+ * The first four add one to `attempts`. An attempt that is undone takes it off again: one refused
+ * during a restart grace, a denied one, and one that a shortage here left unsent.
  */
 enum send_kind {
     SEND_FIRST,
     SEND_RETRY,
     SEND_HEDGE,
-    SEND_STALE,  /* the same attempt again, on a new connection */
-    SEND_REDIAL, /* the attempt that was undone, or put off, by the restart grace */
+    SEND_REDIAL,    /* the attempt that was undone, or put off, by the restart grace */
+    SEND_STALE,     /* the same attempt again, on a new connection */
+    SEND_ELSEWHERE, /* the same attempt again, to another url, since its dial was refused */
 };
 
 struct retry_action {
@@ -59,20 +65,16 @@ struct retry_action {
     enum send_kind kind; /* RETRY_SEND */
     int number;          /* RETRY_SEND: the value of Retryd-Retry, 0 on the first attempt */
     bool fresh;          /* RETRY_SEND: dial; a pooled connection will not do */
+    bool free;           /* RETRY_BACKOFF: it waits in the hold, and cost no token */
     int64_t until_us;    /* RETRY_WAIT; may be NEVER_US */
     int64_t delay_us;    /* RETRY_BACKOFF; with RETRY_FAIL, how long the client should stay away */
 };
 
 enum retry_state {
-    RETRY_STATE_NEW,
-    RETRY_STATE_GRACE,   /* waits for a restart to end */
-    RETRY_STATE_QUEUED,  /* waits for a place in the bulkhead */
-    RETRY_STATE_FLYING,  /* has an attempt, or two */
-    RETRY_STATE_PAYING,  /* needs a token for a retry, and still holds the failed attempt */
-    RETRY_STATE_GRANTED, /* has yet to say RETRY_BACKOFF */
-    RETRY_STATE_BACKOFF,
-    RETRY_STATE_ANSWERED, /* has yet to say RETRY_COMMIT */
-    RETRY_STATE_FAILED,   /* has yet to say RETRY_FAIL */
+    RETRY_STATE_ADMISSION,  /* waits until the next attempt may start */
+    RETRY_STATE_ATTEMPTING, /* has an attempt, or two */
+    RETRY_STATE_PAYING,     /* needs a token for a retry, and still holds the failed attempt */
+    RETRY_STATE_ENDING,     /* has yet to say RETRY_COMMIT or RETRY_FAIL */
     RETRY_STATE_DONE,
 };
 
@@ -81,23 +83,38 @@ enum slot_state {
     SLOT_LIVE,
     SLOT_ENDED,  /* has a result that is not judged yet */
     SLOT_JUDGED, /* the driver still holds its response */
-    SLOT_STALE,  /* is to be sent again */
+    SLOT_AGAIN,  /* is to be sent again, as the same attempt */
 };
 
 /* What the machine knows of one attempt. */
 struct slot {
+    struct replica *replica;
     struct result result;
     int64_t started_us;
     int64_t timeout_at_us;
-    struct breaker_ticket ticket;
+    uint64_t refused_urls; /* one bit for each */
+    struct circuit_tickets tickets;
     int number;
-    enum slot_state state : 8;
-    enum attempt_phase phase : 8;
+    enum slot_state state : 4;
+    enum attempt_phase phase : 4;
     bool hedge : 1;
-    bool paid : 1;      /* with a token, which a refund gives back */
-    bool placed : 1;    /* holds a place in the bulkhead */
-    bool connected : 1; /* made a new connection, and the protection has yet to hear of it */
+    bool refundable : 1; /* it cost a token, which a refund gives back */
+    bool placed : 1;     /* holds a place in the bulkhead */
+    bool connected : 1;  /* made a new connection, and the restart grace has yet to hear of it */
+    bool succeeded : 1; /* as far as its head tells; the rest of the response can still undo that */
     bool dropped : 1;   /* the driver has yet to hear RETRY_DROP */
+};
+
+/* A call's way through the gates that admission.c lists. */
+struct admission {
+    uint8_t gate;
+    bool queued : 1;   /* in that gate's queue */
+    bool waiting : 1;  /* counts toward limits.max_waiting */
+    bool deferred : 1; /* has waited in the restart grace */
+    bool probing : 1;  /* ... and dials to see whether the restart is over */
+    bool free : 1;     /* the attempt is a retry that cost no token */
+    int64_t not_before_us;
+    struct hold *hold; /* while queued in it */
 };
 
 struct retry {
@@ -111,37 +128,46 @@ struct retry {
     int retries;
     bool in_doubt;
     bool succeeded; /* the committed response is a success */
+    bool held;      /* STOP_THROTTLED came from the hold */
 
     /* The machine's own. */
-    bool waiting : 1;  /* counts toward limits.max_waiting */
-    bool asking : 1;   /* is in the queue for the fleet's tokens */
-    bool deferred : 1; /* the next attempt has waited in the restart grace */
-    bool probing : 1;  /* ... and dials to see whether the restart is over */
-    bool counted : 1;  /* by the throttle */
+    bool throttle_counted : 1;
+    bool breaker_counted : 1; /* a failure, which a later success takes back */
     bool hedged : 1;
     bool resent : 1; /* after a stale connection */
     bool body_lost : 1;
     bool resumed : 1;
-    enum retry_state state : 8;
-    enum upload_state upload : 8;
-    uint8_t current; /* the slot that `last` came from */
-    int number;      /* of the latest attempt, or of the next once a retry is granted */
+    enum retry_state state : 4;
+    enum upload_state upload : 4;
+    unsigned current : 1; /* the slot that `last` came from */
+    int number;           /* of the latest attempt, or of the next once a retry is granted */
+    int conflicts;        /* retries that waited for the call's own key, outside max_retries */
     struct protection *protection;
-    int64_t deadline_us; /* while the upload is starved, the time left instead */
-    int64_t cutoff_us;   /* NEVER_US until the client's FIN */
-    int64_t delay_us;    /* before the next attempt: the backoff, or in flight the hedge's delay */
-    int64_t retry_at_us;
-    int64_t asked_us;
+    struct replica_set *replicas;
+    uint64_t tried; /* the bit of each replica that has had an attempt */
+    struct circuit circuit;
+    struct admission admission;
+    struct limiter_ticket limiter_ticket; /* of slot 0 */
+    int64_t deadline_us;
+    int64_t starved_us;     /* since when the upload has been starved */
+    int64_t cutoff_us;      /* NEVER_US until the client's FIN */
+    int64_t hedge_after_us; /* NEVER_US when no hedge is to come */
+    int64_t token_by_us;    /* the end of the wait for the fleet's token; 0 when not waiting */
+    int64_t conflict_until_us;
     int64_t previous_backoff_us;
     struct slot slots[RETRY_SLOTS];
 };
 
-/* `policy` and `protection` outlive the request. */
+/* `policy`, `protection` and `replicas` outlive the call. */
 void retry_init(struct retry *retry, const struct policy *policy, struct protection *protection,
-                struct request_facts facts, void (*wake)(struct waiter *), int64_t now_us);
+                struct replica_set *replicas, struct request_facts facts,
+                void (*wake)(struct waiter *), int64_t now_us);
 
-/* Leaves every queue and frees every slot, in any state. What is in flight counts as cancelled. */
-void retry_fini(struct retry *retry);
+/*
+ * Leaves every queue and frees every slot, in any state, and settles the outcome of the committed
+ * response. What is in flight counts as cancelled.
+ */
+void retry_fini(struct retry *retry, int64_t now_us, struct rng *rng);
 
 /* After RETRY_COMMIT or RETRY_FAIL it says RETRY_WAIT for ever, unless retry_on_cut follows. */
 struct retry_action retry_next(struct retry *retry, int64_t now_us, struct rng *rng);
@@ -157,14 +183,26 @@ void retry_on_upload(struct retry *retry, enum upload_state state, int64_t now_u
 /* A byte of the body went out without being kept. */
 void retry_on_body_lost(struct retry *retry);
 
-/* The client sent FIN after a complete request. */
+/* The client sent FIN, and may have gone. */
 void retry_on_client_fin(struct retry *retry, int64_t now_us);
+
+/* The committed response ended in this failure or status, which overrules its head. */
+void retry_on_end(struct retry *retry, struct result result);
 
 /*
  * The committed response was cut by `failure`, and can be resumed. The machine goes on as after a
  * failed attempt in that slot, with no deadline and no hedge, to RETRY_COMMIT or RETRY_FAIL again.
  */
 void retry_on_cut(struct retry *retry, enum failure failure);
+
+/*
+ * Moves the attempt to the replica at the address that its dial has `reached`. With NULL, it moves
+ * to another address of the same url if its own replica has been retired.
+ */
+void retry_locate(struct retry *retry, int slot, const struct address *reached, int64_t now_us);
+
+/* Whether a reset of the present attempt would be worth a retry, as far as the request goes. */
+bool retry_could_follow_reset(const struct retry *retry);
 
 /* Until the deadline; NEVER_US when there is none. */
 int64_t retry_time_left_us(const struct retry *retry, int64_t now_us);

@@ -4,6 +4,9 @@
 #include "base/str.h"
 #include "base/time.h"
 
+/* The value of a setting that retryd works out for itself. */
+#define AUTO (-1)
+
 /* One bit for each status. The bits below 100 stand for outcomes that have none. */
 struct outcome_set {
     uint64_t words[10];
@@ -47,6 +50,7 @@ struct retry_settings {
     int64_t restart_grace_us;
     int64_t max_body;
     int64_t hold_response;
+    int64_t hold_head_us;
     bool resume;
 };
 
@@ -75,7 +79,7 @@ struct backoff_settings {
 /* A timeout that is turned off is NEVER_US. */
 struct timeout_settings {
     int64_t connect_us;
-    int64_t attempt_us;
+    int64_t attempt_us; /* or AUTO */
     int64_t total_us;
     int64_t idle_us;
     int64_t pool_idle_us; /* 0: connections are not kept */
@@ -84,7 +88,7 @@ struct timeout_settings {
 
 struct budget_settings {
     bool enabled;
-    double ratio;
+    double ratio; /* or AUTO */
     double min_per_second;
     int burst;
     bool refund;
@@ -96,25 +100,30 @@ struct breaker_settings {
     double failure_ratio;
     int min_requests;
     int64_t window_us;
-    int64_t open_us;
-    int64_t max_open_us;
+    int64_t open_us;     /* or AUTO */
+    int64_t max_open_us; /* or AUTO */
     int probes;
 };
 
 struct throttle_settings {
     bool enabled;
+    bool hold;
     double k;
     int64_t window_us;
 };
 
+/* With `auto`, a read is hedged no sooner than the first, or the second on a route never seen. */
+#define HEDGE_AUTO_LEAST_US (10 * SECOND_US)
+#define HEDGE_AUTO_FIRST_US (60 * SECOND_US)
+
 /* Off when both are 0. */
 struct hedge_settings {
-    int64_t after_us;
+    int64_t after_us;  /* or AUTO */
     double percentile; /* 0.95 for p95 */
 };
 
 struct limit_settings {
-    int max_concurrent;
+    int max_concurrent; /* or AUTO */
     int max_waiting;
 };
 
@@ -133,3 +142,9 @@ struct policy {
     struct hedge_settings hedge;
     struct protection_settings protection;
 };
+
+/* NEVER_US when nothing but the deadline cuts an attempt. */
+static inline int64_t attempt_timeout_us(const struct timeout_settings *timeouts)
+{
+    return timeouts->attempt_us == AUTO ? NEVER_US : timeouts->attempt_us;
+}

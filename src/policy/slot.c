@@ -1,37 +1,113 @@
-/* One attempt's dealings with the protection: what it takes, what it reports, and what it gives
- * back. */
-#include "policy/machine.h"
+/*
+ * A success is reported in two steps. Its head counts for the breakers and the replica, so that
+ * long streams speak for a healthy upstream. Its end earns the budget's tokens or, if the response
+ * was cut, takes the success back.
+ */
+#include "policy/slot.h"
 
-static void start(struct slot *slot, int index, enum send_kind kind, struct turn *turn)
+static struct limiter *limiter_of(struct retry *retry)
+{
+    return &retry->protection->limiter;
+}
+
+static struct route_load *route_of(struct retry *retry)
+{
+    return circuit_route_load(&retry->circuit);
+}
+
+static struct replica *choose(struct retry *retry, const struct slot *slot, int64_t now_us)
+{
+    uint64_t named = UINT64_C(1) << retry->facts.url;
+    struct replica_wish wish = {
+        .tried = retry->tried,
+        .excluded = slot->refused_urls | (retry->facts.url_choice == URL_ONLY ? ~named : 0),
+        .preferred = retry->facts.url_choice == URL_PREFERRED ? named : 0,
+        .moving_on = slot->refused_urls != 0,
+    };
+    return replica_choose(retry->replicas, &wish, now_us);
+}
+
+static void use(struct retry *retry, struct slot *slot, struct replica *replica)
+{
+    replica_release(slot->replica);
+    slot->replica = replica;
+    retry->tried |= replica->bit;
+}
+
+static void start(struct retry *retry, struct slot *slot, enum send_kind kind, struct turn *turn)
 {
     slot->result = (struct result){0};
     slot->started_us = turn->now_us;
     slot->timeout_at_us = NEVER_US;
     slot->state = SLOT_LIVE;
     slot->phase = PHASE_DIALING;
-    turn->action.verb = RETRY_SEND;
-    turn->action.slot = index;
-    turn->action.kind = kind;
-    turn->action.number = slot->number;
+    turn->action = (struct retry_action){
+        .verb = RETRY_SEND,
+        .slot = (int)(slot - retry->slots),
+        .kind = kind,
+        .number = slot->number,
+        .fresh = kind == SEND_STALE || retry->admission.probing,
+    };
 }
 
-void slot_launch(struct retry *retry, int index, enum send_kind kind, struct turn *turn)
+void slot_launch(struct retry *retry, struct slot *slot, enum send_kind kind, struct turn *turn)
 {
-    struct slot *slot = &retry->slots[index];
-    slot->ticket = breaker_admit(&retry->protection->breaker, retry->number == 0);
-    slot->number = retry->number;
-    slot->hedge = kind == SEND_HEDGE;
-    slot->paid = retry->number > 0;
-    slot->placed = true;
-    slot->connected = false;
+    *slot = (struct slot){
+        .tickets = circuit_admit(&retry->circuit, retry->number == 0, turn->now_us),
+        .number = retry->number,
+        .hedge = kind == SEND_HEDGE,
+        .refundable = kind == SEND_HEDGE || (retry->number > 0 && !retry->admission.free),
+        .placed = true,
+    };
+    use(retry, slot, choose(retry, slot, turn->now_us));
+    if (!slot->hedge) {
+        limiter_admit(limiter_of(retry), route_of(retry), &retry->limiter_ticket);
+    }
     retry->attempts++;
-    start(slot, index, kind, turn);
+    start(retry, slot, kind, turn);
 }
 
-void slot_resend(struct retry *retry, int index, struct turn *turn)
+bool slot_move_on(struct retry *retry, struct slot *slot, int64_t now_us)
 {
-    start(&retry->slots[index], index, SEND_STALE, turn);
-    turn->action.fresh = true;
+    replica_on_unreachable(retry->replicas, slot->replica, now_us);
+    slot->refused_urls |= UINT64_C(1) << slot->replica->url->index;
+    struct replica *next = choose(retry, slot, now_us);
+    if (next != NULL) {
+        use(retry, slot, next);
+    }
+    return next != NULL;
+}
+
+void slot_relaunch(struct retry *retry, struct slot *slot, struct turn *turn)
+{
+    if (!slot->result.stale) {
+        start(retry, slot, SEND_ELSEWHERE, turn);
+        return;
+    }
+    slot->refused_urls = 0;
+    use(retry, slot, choose(retry, slot, turn->now_us));
+    start(retry, slot, SEND_STALE, turn);
+}
+
+void retry_locate(struct retry *retry, int slot, const struct address *reached, int64_t now_us)
+{
+    struct slot *attempt = &retry->slots[slot];
+    struct replica *meant = attempt->replica;
+    bool retired = list_is_empty(&meant->link);
+    struct replica *replica = NULL;
+    if (reached != NULL) {
+        replica = replica_claim(retry->replicas, meant->url, reached);
+    } else if (retired) {
+        struct replica_wish wish = {retry->tried, .excluded = ~(UINT64_C(1) << meant->url->index)};
+        replica = replica_choose(retry->replicas, &wish, now_us);
+    }
+    if (replica == NULL) {
+        return;
+    }
+    if (replica != meant && !retired) {
+        replica_on_unreachable(retry->replicas, meant, now_us);
+    }
+    use(retry, attempt, replica);
 }
 
 void slot_note_doubt(struct retry *retry, const struct result *result)
@@ -44,40 +120,138 @@ void slot_note_doubt(struct retry *retry, const struct result *result)
 
 void slot_tell_throttle(struct retry *retry, bool success, int64_t now_us)
 {
-    throttle_record(&retry->protection->throttle, !retry->counted, success, now_us);
-    retry->counted = true;
+    throttle_record(&retry->protection->throttle, !retry->throttle_counted, success, now_us);
+    retry->throttle_counted = true;
+}
+
+/* A hedge that loses is cut short, so hedges would make the upstream look fast. */
+void slot_measure(struct retry *retry, const struct slot *slot, int64_t now_us)
+{
+    if (retry->policy->hedge.percentile > 0 && !slot->hedge && !retry->resumed) {
+        latency_record(&retry->protection->latency, now_us - slot->started_us);
+    }
+}
+
+/* The time that a client takes over its upload is no sign of a queue at the upstream. */
+void slot_give_up(struct retry *retry, int64_t now_us)
+{
+    if (retry->upload == UPLOAD_WHOLE && retry->slots[0].phase != PHASE_RECEIVING) {
+        limiter_on_given_up(limiter_of(retry), route_of(retry), &retry->limiter_ticket,
+                            retry->slots[0].started_us, now_us);
+    }
+}
+
+static void tell_circuit(struct retry *retry, struct slot *slot, enum circuit_result result,
+                         struct turn *turn)
+{
+    circuit_record(&retry->circuit, &slot->tickets, result, turn->now_us, turn->rng);
+}
+
+/* The upstream is alive and serving this traffic, which a rate limit shows too. */
+static void account_alive(struct retry *retry, struct slot *slot, struct turn *turn)
+{
+    tell_circuit(retry, slot, retry->breaker_counted ? CIRCUIT_SAVED : CIRCUIT_SUCCESS, turn);
+    retry->breaker_counted = false;
+    replica_on_success(retry->replicas, slot->replica, turn->now_us);
+}
+
+static void account_success(struct retry *retry, struct slot *slot, bool wins, struct turn *turn)
+{
+    slot->succeeded = true;
+    slot->refundable &= wins;
+    slot_measure(retry, slot, turn->now_us);
+    if (!slot->hedge) {
+        limiter_on_answer(limiter_of(retry), route_of(retry), &retry->limiter_ticket,
+                          slot->started_us, turn->now_us);
+    }
+}
+
+static void account_failure(struct retry *retry, struct slot *slot, struct turn *turn)
+{
+    const struct result *result = &slot->result;
+    bool unreachable = result_outcome(result) == OUTCOME_CONNECT_FAILURE;
+    tell_circuit(retry, slot, unreachable ? CIRCUIT_UNREACHABLE : CIRCUIT_FAILURE, turn);
+    retry->breaker_counted |= slot->number == 0;
+    if (!unreachable) {
+        replica_on_failure(retry->replicas, slot->replica, turn->now_us);
+    } else if (result->failure != FAILURE_REFUSED) {
+        replica_on_unreachable(retry->replicas, slot->replica, turn->now_us);
+    }
+    if (result->failure == FAILURE_TIMEOUT) {
+        slot_measure(retry, slot, turn->now_us);
+    }
+    if (result->failure == FAILURE_TIMEOUT && !slot->hedge) {
+        slot_give_up(retry, turn->now_us);
+    }
+}
+
+/* Takes back what the head counted for. The breakers judge nothing older than their window. */
+static void account_cut(struct retry *retry, struct slot *slot, struct turn *turn)
+{
+    slot->succeeded = false;
+    if (turn->now_us - slot->started_us <= retry->protection->settings.breaker.window_us) {
+        tell_circuit(retry, slot, CIRCUIT_CUT, turn);
+        retry->breaker_counted = true;
+        replica_on_cut(retry->replicas, slot->replica, turn->now_us);
+    }
+}
+
+static bool is_failure(const struct retry *retry, const struct result *result)
+{
+    return result_outcome(result) != 0 && !result->shared &&
+           !result_is_success(result, &retry->policy->retry);
 }
 
 void slot_account(struct retry *retry, struct slot *slot, bool wins, struct turn *turn)
 {
-    struct protection *protection = retry->protection;
     const struct result *result = &slot->result;
-    bool success = wins || result_is_success(result, &retry->policy->retry);
-    if (!success && result_outcome(result) == 0) {
-        breaker_cancel(&protection->breaker, &slot->ticket);
-        return;
+    if (slot->succeeded) {
+        account_cut(retry, slot, turn);
+    } else if (wins || result_is_success(result, &retry->policy->retry)) {
+        slot_tell_throttle(retry, true, turn->now_us);
+        account_alive(retry, slot, turn);
+        account_success(retry, slot, wins, turn);
+    } else if (result_is_rate_limit(result)) {
+        slot_tell_throttle(retry, false, turn->now_us);
+        account_alive(retry, slot, turn);
+    } else if (is_failure(retry, result)) {
+        slot_tell_throttle(retry, false, turn->now_us);
+        account_failure(retry, slot, turn);
     }
-    /* A 429 shows that the upstream is alive, and the limit may be one caller's alone. */
-    breaker_record(&protection->breaker, &slot->ticket, success || result->status == 429,
-                   turn->now_us, turn->rng);
-    slot_tell_throttle(retry, success, turn->now_us);
-    if (success) {
-        budget_refill(&protection->budget, turn->now_us);
-        budget_on_success(&protection->budget, slot->paid && wins);
-    }
-    if (success || result->failure == FAILURE_TIMEOUT) {
-        hedge_measure(retry, slot, turn->now_us);
+    if (!slot->hedge) {
+        limiter_cancel(limiter_of(retry), route_of(retry), &retry->limiter_ticket);
     }
 }
 
-void slot_drop(struct retry *retry, struct slot *slot)
+static void settle(struct retry *retry, struct slot *slot, struct turn *turn)
 {
-    breaker_cancel(&retry->protection->breaker, &slot->ticket);
+    struct budget *budget = &retry->protection->budget;
+    if (slot->succeeded && is_failure(retry, &slot->result)) {
+        account_cut(retry, slot, turn);
+    }
+    if (slot->succeeded) {
+        budget_refill(budget, turn->now_us);
+        budget_on_success(budget, slot->refundable);
+    } else {
+        tell_circuit(retry, slot, CIRCUIT_CANCELLED, turn);
+    }
+    if (!slot->hedge) {
+        limiter_cancel(limiter_of(retry), route_of(retry), &retry->limiter_ticket);
+    }
+}
+
+void slot_drop(struct retry *retry, struct slot *slot, struct turn *turn)
+{
+    if (slot->state != SLOT_EMPTY) {
+        settle(retry, slot, turn);
+        replica_release(slot->replica);
+        slot->replica = NULL;
+        /* One that was to be sent again has been dropped already. */
+        slot->dropped |= slot->state != SLOT_AGAIN;
+        slot->state = SLOT_EMPTY;
+    }
     if (slot->placed) {
         slot->placed = false;
         bulkhead_release(&retry->protection->bulkhead);
     }
-    /* A stale attempt was dropped already, and its resend has not started. */
-    slot->dropped |= slot->state != SLOT_STALE;
-    slot->state = SLOT_EMPTY;
 }

@@ -25,11 +25,12 @@ static const struct {
                            "breaker.open, breaker.consecutive_failures and breaker.failure_ratio."},
     [STOP_BUDGET] = {"budget", "The upstream's retry budget is spent; see budget.ratio, "
                                "budget.burst and budget.min_per_second."},
-    [STOP_THROTTLED] = {"throttled", "The upstream turns most requests down, so this one was shed; "
-                                     "raise throttle.k to shed fewer."},
-    [STOP_OVERLOADED] =
-        {"overloaded", "Too many requests wait for this upstream, or retryd is short of "
-                       "descriptors or memory; see limits.max_waiting and limits.max_concurrent."},
+    [STOP_THROTTLED] = {"throttled", "The upstream is turning requests like this one down, so it "
+                                     "was not sent; see throttle.hold and throttle.k."},
+    [STOP_OVERLOADED] = {"overloaded",
+                         "The upstream has more requests than it can answer in time, too many wait "
+                         "for it, or retryd is short of descriptors or memory; see "
+                         "limits.max_concurrent and limits.max_waiting."},
     [STOP_CLIENT_LEFT] =
         {"client-left",
          "The client closed its side of the connection; keep it open until the response arrives."},

@@ -1,4 +1,4 @@
-/* A request's place in one of the protection's queues. It is in at most one at a time. */
+/* A request's place in a queue that it shares with others. It is in at most one at a time. */
 #pragma once
 
 #include "base/list.h"
@@ -12,7 +12,7 @@ enum answer {
 
 struct waiter {
     struct list link;
-    /* Asks the owner to call retry_next soon. Runs inside calls on the protection; never re-enters.
+    /* Asks the owner to call retry_next soon. It must not call into the policy itself.
      */
     void (*wake)(struct waiter *waiter);
     int64_t arrived_us; /* the request's age */
@@ -29,6 +29,34 @@ static inline void waiter_enqueue(struct list *queue, struct waiter *waiter)
 {
     waiter->answer = ANSWER_PENDING;
     list_append(queue, &waiter->link);
+}
+
+static inline int64_t waiter_arrival_us(const struct list *link)
+{
+    return CONTAINER_OF(link, struct waiter, link)->arrived_us;
+}
+
+/* Keeps the queue in order of age. Most waiters are its oldest or its youngest, which is quick. */
+static inline void waiter_enqueue_by_age(struct list *queue, struct waiter *waiter)
+{
+    struct list *place = queue;
+    if (!list_is_empty(queue) && waiter->arrived_us >= waiter_arrival_us(queue->next)) {
+        place = queue->prev;
+        while (waiter_arrival_us(place) > waiter->arrived_us) {
+            place = place->prev;
+        }
+    }
+    waiter->answer = ANSWER_PENDING;
+    list_insert_after(place, &waiter->link);
+}
+
+/* In a queue that moves with time, only the first keeps a timer, so it must hear of each change. */
+static inline void waiter_wake_first(const struct list *queue)
+{
+    struct waiter *first = waiter_first(queue);
+    if (first != NULL) {
+        first->wake(first);
+    }
 }
 
 /* Takes it out of its queue, and wakes it. */

@@ -8,7 +8,7 @@ enum {
 };
 
 struct window_counts {
-    uint32_t requests, successes;
+    int requests, successes;
 };
 
 /* All zeros is an empty window. */
@@ -22,8 +22,8 @@ struct window {
 /* Forgets what is older than `span_us`. */
 void window_slide(struct window *window, int64_t span_us, int64_t now_us);
 
-/* Counts at the time of the last slide. */
-static inline void window_add(struct window *window, unsigned requests, unsigned successes)
+/* Counts at the time of the last slide. A negative number takes an earlier count back. */
+static inline void window_add(struct window *window, int requests, int successes)
 {
     window->steps[window->newest].requests += requests;
     window->steps[window->newest].successes += successes;

@@ -1,153 +1,138 @@
-/* The life of an exchange, and the endings that its stages share. */
+/* The stages of an exchange: one function for each, and the endings that they share. */
 #include "proxy/exchange.h"
 
-#include "proxy/attempt.h"
-#include "proxy/delivery.h"
-#include "proxy/heads.h"
+#include "io/deadline.h"
 #include "proxy/record.h"
-#include "proxy/trial.h"
+#include "proxy/reply.h"
 #include "proxy/tunnel.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/random.h>
+
+#define QUIET_AFTER_FIN_US (3 * SECOND_US)
+
+enum stage {
+    STAGE_AWAITING, /* the call has no answer yet */
+    STAGE_RELAYING, /* the response's body flows */
+    STAGE_TUNNEL,
+    STAGE_DONE,
+};
+
+struct exchange {
+    struct task task;
+    struct list link;
+    struct downstream downstream;
+    struct request request;
+    struct upload upload;
+    struct call call;
+    struct relay download;
+    struct relay *tunnel; /* its way up, which the call owns */
+    int64_t answered_us;
+    int64_t fin_us; /* when the client's FIN came; 0 until then */
+    int watched_retries;
+    uint16_t status; /* 0 until the client has one */
+    enum stage stage : 4;
+    enum request_outcome outcome : 4;
+    bool continued : 1; /* the client has had its 100 */
+};
+
+static struct proxy *proxy_of(const struct exchange *exchange)
+{
+    return CONTAINER_OF(exchange->request.context, struct proxy, calls);
+}
+
+static const struct retry *retry_of(const struct exchange *exchange)
+{
+    return &exchange->call.state.retry;
+}
+
+static int64_t idle_us(const struct exchange *exchange)
+{
+    return retry_of(exchange)->policy->timeouts.idle_us;
+}
+
+/* ---- Endings ---- */
+
+/* The time that a body takes is its size's doing, and would drown the upstream's latency. */
+static void finish_call(struct exchange *exchange)
+{
+    int64_t end_us = exchange->status != 0 ? exchange->answered_us : loop_now_us();
+    call_finish(&exchange->call, exchange->outcome, end_us - retry_of(exchange)->waiter.arrived_us);
+    if (proxy_of(exchange)->access_log) {
+        record_access(&exchange->call, exchange->status, exchange->outcome);
+    }
+}
 
 static void exchange_free(struct exchange *exchange)
 {
-    if (exchange->stage == STAGE_TUNNEL) {
+    if (exchange->tunnel) {
         metric_add(METRIC_TUNNELS, -1);
     } else {
-        record_end(exchange);
+        finish_call(exchange);
     }
-    for (int i = 0; i < RETRY_SLOTS; i++) {
-        attempt_free(exchange->attempts[i]);
-    }
-    attempt_free(exchange->serving);
+    call_fini(&exchange->call);
     relay_fini(&exchange->download);
     upload_fini(&exchange->upload);
-    exchange->stream->ops->close(exchange->stream);
-    target_fini(&exchange->target);
-    snapshot_release(exchange->snapshot);
-    free(exchange->resumable);
-    free(exchange->request);
-    doorbell_fini(&exchange->doorbell);
+    exchange->downstream.stream->ops->close(exchange->downstream.stream);
+    free((struct head *)exchange->request.head);
     task_fini(&exchange->task);
     list_remove(&exchange->link);
     free(exchange);
 }
 
-void exchange_cancel(struct exchange *exchange)
-{
-    exchange->outcome = REQUEST_CANCELLED;
-    exchange_free(exchange);
-}
-
-static void run(struct task *task)
-{
-    struct exchange *exchange = CONTAINER_OF(task, struct exchange, task);
-    bool again = true;
-    while (again && exchange->stage < STAGE_TUNNEL) {
-        again = exchange->stage == STAGE_TRIAL ? trial_run(exchange) : delivery_run(exchange);
-    }
-    if (exchange->stage == STAGE_DONE ||
-        (exchange->stage == STAGE_TUNNEL && !tunnel_run(exchange))) {
-        exchange_free(exchange);
-    }
-}
-
-static void on_turn(struct waiter *waiter)
-{
-    doorbell_ring(&CONTAINER_OF(waiter, struct exchange, retry.waiter)->doorbell);
-}
-
-/* A version 4 UUID, the form that APIs ask for. */
-static bool generate_key(char key[KEY_SIZE])
-{
-    uint16_t parts[8];
-    if (getrandom(parts, sizeof parts, 0) != sizeof parts) {
-        return false;
-    }
-    snprintf(key, KEY_SIZE, "%04x%04x-%04x-4%03x-%04x-%04x%04x%04x", parts[0], parts[1], parts[2],
-             parts[3] & 0xfff, (parts[4] & 0x3fff) | 0x8000, parts[5], parts[6], parts[7]);
-    return true;
-}
-
-/* These schemes authenticate a connection, and not a request. */
-static bool authenticates_connection(const struct head *request)
-{
-    struct str credentials = head_value(request, FIELD_AUTHORIZATION);
-    if (credentials.len == 0) {
-        return false;
-    }
-    struct str scheme = str_cut(&credentials, ' ');
-    return str_equal_nocase(scheme, STR("NTLM")) || str_equal_nocase(scheme, STR("Negotiate"));
-}
-
-bool exchange_start(const struct intake *intake, const struct target *target, struct stream *stream,
-                    struct client *client, struct head *request)
-{
-    const struct policy *policy = target->policy;
-    struct request_facts facts = classify_request(&policy->retry, request);
-    struct exchange *exchange = malloc(sizeof *exchange);
-    if (!exchange) {
-        return false;
-    }
-    *exchange = (struct exchange){
-        .intake = intake,
-        .client = client,
-        .stream = stream,
-        .request = request,
-        .target = *target,
-    };
-    if (facts.needs_key && !generate_key(exchange->key)) {
-        free(exchange);
-        return false;
-    }
-    client->pinned |= authenticates_connection(request);
-    if (client->pinned) {
-        exchange->target.first_replica = (uint8_t)(client->id % target->replica_count);
-    }
-    exchange->snapshot = snapshot_hold(intake->snapshot);
-    list_append(&intake->proxy->exchanges, &exchange->link);
-    task_init(&exchange->task, run);
-    doorbell_init(&exchange->doorbell, &exchange->task);
-    upload_init(&exchange->upload, stream, request, policy->retry.max_body,
-                &exchange->snapshot->config->process, &exchange->task);
-    retry_init(&exchange->retry, policy, &target->upstream->protection, facts, on_turn,
-               loop_now_us());
-    stream->ops->attach(stream, &exchange->task);
-    task_wake(&exchange->task);
-    return true;
-}
-
-bool exchange_end(struct exchange *exchange, enum request_outcome outcome)
+/* A response that has not ended is cut. */
+static void end(struct exchange *exchange, enum request_outcome outcome)
 {
     exchange->outcome = outcome;
     exchange->stage = STAGE_DONE;
-    return true;
 }
 
-bool exchange_fail(struct exchange *exchange, const struct problem *problem, int64_t retry_after_us,
-                   enum request_outcome outcome)
+static void cut(struct exchange *exchange, const char *cause, enum request_outcome outcome)
 {
-    if (exchange->status != 0) {
-        record_cut(exchange, problem->cause);
-        return exchange_end(exchange, outcome);
-    }
+    record_cut(&exchange->call, cause);
+    end(exchange, outcome);
+}
+
+static void end_with_reply(struct exchange *exchange, const struct problem *problem,
+                           enum request_outcome outcome)
+{
     struct reply reply;
-    reply_init(&reply, exchange->stream, exchange->request);
+    reply_init(&reply, exchange->downstream.stream, exchange->request.head);
     reply.last = !exchange->upload.ended;
-    reply.retry_after_us = retry_after_us;
-    heads_add_verdict(&reply.edits, exchange, problem->stop, NULL);
+    reply.retry_after_us = exchange->call.retry_after_ms * MILLISECOND_US;
+    heads_add_report(&reply.edits, &exchange->call, problem->stop);
     reply_problem(&reply, problem);
-    exchange->status = problem->status;
-    exchange->committed_us = loop_now_us();
-    return exchange_end(exchange, outcome);
+    exchange->status = (uint16_t)problem->status;
+    exchange->answered_us = loop_now_us();
+    end(exchange, outcome);
 }
 
-bool exchange_fail_upload(struct exchange *exchange)
+static struct problem problem_of_call(const struct call *call)
 {
-    const struct stream *stream = exchange->stream;
+    const struct retry *retry = &call->state.retry;
+    return retry->held ? problem_held()
+                       : problem_of_stop(retry->stop, retry->last.failure, call_cause(call),
+                                         !call_has_waited(call));
+}
+
+static enum request_outcome outcome_of_failure(const struct retry *retry, int status)
+{
+    if (retry->stop == STOP_CLIENT_LEFT) {
+        return REQUEST_CANCELLED;
+    }
+    bool refused_here = retry->attempts == 0 && status != 502 && status != 504;
+    return refused_here ? REQUEST_REJECTED : REQUEST_FAILURE;
+}
+
+static void on_call_failed(struct exchange *exchange)
+{
+    struct problem problem = problem_of_call(&exchange->call);
+    record_stop(&exchange->call, problem.status, problem.cause);
+    end_with_reply(exchange, &problem, outcome_of_failure(retry_of(exchange), problem.status));
+}
+
+static void on_upload_failed(struct exchange *exchange)
+{
+    const struct stream *stream = exchange->downstream.stream;
     struct problem problem = problem_bad_request(stream->cause);
     if (!exchange->upload.failed) {
         problem.status = 408;
@@ -156,33 +141,256 @@ bool exchange_fail_upload(struct exchange *exchange)
     } else if (stream->failure == FAILURE_SHORTAGE) {
         problem = problem_of_refusal(REFUSAL_SHORTAGE, stream->cause);
     }
-    return exchange_fail(exchange, &problem, 0, REQUEST_CANCELLED);
+    end_with_reply(exchange, &problem, REQUEST_CANCELLED);
 }
 
-bool exchange_watch_client(struct exchange *exchange, bool thorough)
+/* ---- The client ---- */
+
+/* Before a retry it asks the kernel, since a reset can hide behind the request's own bytes. */
+static bool client_is_gone(struct exchange *exchange)
 {
-    /* Until then, reading the body tells. */
-    if (!exchange->upload.ended) {
-        return true;
+    /* While an attempt reads the body, that tells; and a FIN behind the body is no desertion yet.
+     */
+    if (!exchange->upload.ended && !call_is_waiting(&exchange->call)) {
+        return false;
     }
-    enum stream_status status = exchange->stream->ops->watch(exchange->stream, thorough);
+    struct stream *stream = exchange->downstream.stream;
+    bool thorough = exchange->watched_retries != retry_of(exchange)->retries;
+    exchange->watched_retries = retry_of(exchange)->retries;
+    enum stream_status status = stream->ops->watch(stream, thorough);
     if (status == STREAM_END && exchange->fin_us == 0) {
         exchange->fin_us = loop_now_us();
-        retry_on_client_fin(&exchange->retry, exchange->fin_us);
+        call_on_deserted(&exchange->call);
+        task_wake(&exchange->task);
     }
-    return status != STREAM_FAILED;
+    return status == STREAM_FAILED;
 }
 
-bool exchange_is_past(struct exchange *exchange, int64_t limit_us)
+static void on_request_head(const struct request *request, struct edits *edits)
 {
-    if (loop_now_us() >= limit_us) {
-        return true;
-    }
-    task_wake_at(&exchange->task, limit_us);
-    return false;
+    const struct exchange *exchange = CONTAINER_OF(request, struct exchange, request);
+    heads_edit_request(&exchange->downstream, request->head, edits);
 }
 
-bool exchange_is_idle(struct exchange *exchange, int64_t since_us)
+/* A client that is not reading misses them: they are hints, and must not pile up. */
+static void on_interim(const struct request *request, const struct head *response)
 {
-    return exchange_is_past(exchange, since_us + exchange->target.policy->timeouts.idle_us);
+    struct exchange *exchange = CONTAINER_OF(request, struct exchange, request);
+    struct stream *client = exchange->downstream.stream;
+    bool go_ahead = response->status == 100;
+    if (exchange->status != 0 || request->head->version == 10 ||
+        (go_ahead && exchange->continued) || client->ops->flush(client) != STREAM_OK ||
+        heads_write_interim(&exchange->downstream, response) != STREAM_OK) {
+        return;
+    }
+    client->ops->flush(client);
+    exchange->upload.expecting &= !go_ahead;
+    exchange->continued |= go_ahead;
+}
+
+/* ---- Awaiting the answer ---- */
+
+/* An upstream that has turned the request down, or never asked for its body, wants no more. */
+static bool wants_whole_upload(const struct exchange *exchange)
+{
+    return exchange->status < 300 && !exchange->upload.expecting;
+}
+
+static void open_tunnel(struct exchange *exchange)
+{
+    struct stream *client = exchange->downstream.stream;
+    client->ops->start_tunnel(client);
+    if (heads_write_response(&exchange->downstream, &exchange->call, false) != STREAM_OK) {
+        end(exchange, REQUEST_FAILURE);
+        return;
+    }
+    exchange->tunnel = call_start_tunnel(&exchange->call, client);
+    finish_call(exchange);
+    upload_fini(&exchange->upload);
+    relay_init(&exchange->download, exchange->tunnel->sink, client, exchange->tunnel->pipes);
+    metric_add(METRIC_TUNNELS, 1);
+    exchange->stage = STAGE_TUNNEL;
+}
+
+static void begin_relaying(struct exchange *exchange)
+{
+    struct call *call = &exchange->call;
+    struct stream *client = exchange->downstream.stream;
+    /*
+     * An unread body ends the connection. curl takes word of that in a 417 as final, so there the
+     * close is left to speak for itself, and curl asks again without Expect.
+     */
+    bool last = !exchange->upload.ended && !wants_whole_upload(exchange) && exchange->status != 417;
+    if (heads_write_response(&exchange->downstream, call, last) != STREAM_OK) {
+        cut(exchange, client->cause, REQUEST_FAILURE);
+        return;
+    }
+    relay_init(&exchange->download, &call->body, client, &exchange->request.context->pipes);
+    if (!call->state.additions.resumable) {
+        upload_stop_keeping(&exchange->upload);
+    }
+    if (!call->state.additions.resumable && call_upload_flow(call) == FLOW_ENDED) {
+        upload_fini(&exchange->upload);
+    }
+    exchange->stage = STAGE_RELAYING;
+}
+
+static enum request_outcome outcome_of_answer(const struct retry *retry)
+{
+    if (!retry->succeeded) {
+        return REQUEST_FAILURE;
+    }
+    return retry->retries > 0 ? REQUEST_SUCCESS_AFTER_RETRY : REQUEST_SUCCESS;
+}
+
+static void on_answered(struct exchange *exchange)
+{
+    const struct retry *retry = retry_of(exchange);
+    exchange->status = (uint16_t)retry->last.status;
+    exchange->answered_us = loop_now_us();
+    exchange->outcome = outcome_of_answer(retry);
+    if (retry->stop != STOP_NONE) {
+        record_stop(&exchange->call, exchange->status, NULL);
+    }
+    if (exchange->request.connect || exchange->status == 101) {
+        open_tunnel(exchange);
+    } else {
+        begin_relaying(exchange);
+    }
+}
+
+static void run_awaiting(struct exchange *exchange)
+{
+    struct stream *client = exchange->downstream.stream;
+    /* An interim response may still be on its way. */
+    if (client->ops->flush(client) == STREAM_FAILED ||
+        (exchange->upload.ended && client_is_gone(exchange))) {
+        end(exchange, REQUEST_CANCELLED);
+        return;
+    }
+    enum call_status status = call_poll(&exchange->call);
+    if (status == CALL_ANSWERED) {
+        on_answered(exchange);
+    } else if (status == CALL_FAILED) {
+        on_call_failed(exchange);
+    } else if (status == CALL_BODY_FAILED) {
+        on_upload_failed(exchange);
+    } else if (client_is_gone(exchange)) {
+        end(exchange, REQUEST_CANCELLED);
+    }
+}
+
+/* ---- Relaying it ---- */
+
+static void on_response_cut(struct exchange *exchange)
+{
+    const struct call *call = &exchange->call;
+    const struct retry *retry = retry_of(exchange);
+    struct problem problem = problem_of_call(call);
+    if (retry->resumed && retry->stop != STOP_NONE) {
+        record_stop(call, call->serving ? retry->last.status : problem.status, call_cause(call));
+    }
+    bool left = retry->resumed && retry->stop == STOP_CLIENT_LEFT;
+    cut(exchange, call->body.cause ? call->body.cause : problem.cause,
+        left ? REQUEST_CANCELLED : REQUEST_FAILURE);
+}
+
+/*
+ * Only a write can tell a half-close from a client that has gone, which answers it with a reset.
+ * When a quiet stream offers nothing to write, a FIN in the middle of it is taken for the latter.
+ */
+static bool is_deserted(struct exchange *exchange)
+{
+    return exchange->fin_us > exchange->download.moved_us &&
+           task_is_due(&exchange->task, exchange->fin_us + QUIET_AFTER_FIN_US);
+}
+
+/* The call times the upstream's silence. What is left is a client that stops reading or sending. */
+static void time_client(struct exchange *exchange, enum flow download)
+{
+    int64_t moved_us = time_max(exchange->download.moved_us, call_upload_moved_us(&exchange->call));
+    if (download == FLOW_STARVED || !task_is_due(&exchange->task, moved_us + idle_us(exchange))) {
+        return;
+    }
+    if (download == FLOW_BLOCKED) {
+        record_cut(&exchange->call, "the client read nothing for timeouts.idle");
+    }
+    end(exchange, REQUEST_CANCELLED);
+}
+
+static void run_relaying(struct exchange *exchange)
+{
+    call_poll(&exchange->call);
+    enum flow upload = call_upload_flow(&exchange->call);
+    bool uploading =
+        (upload == FLOW_STARVED || upload == FLOW_BLOCKED) && wants_whole_upload(exchange);
+    /* Otherwise closing the stream sends the tail, after the request has been counted. */
+    enum flow download = uploading ? relay_drain(&exchange->download, &exchange->task)
+                                   : relay_pump(&exchange->download, &exchange->task);
+    /* A client may well break off an upload that has been turned down, and still read why. */
+    bool broke_off = upload == FLOW_SOURCE_FAILED && wants_whole_upload(exchange);
+    if (download == FLOW_ENDED && !uploading) {
+        end(exchange, outcome_of_answer(retry_of(exchange)));
+    } else if (download == FLOW_SOURCE_FAILED) {
+        on_response_cut(exchange);
+    } else if (download == FLOW_SINK_FAILED || broke_off || client_is_gone(exchange) ||
+               (download == FLOW_STARVED && is_deserted(exchange))) {
+        end(exchange, REQUEST_CANCELLED);
+    } else {
+        time_client(exchange, download);
+    }
+}
+
+/* ---- Its life ---- */
+
+static void run(struct task *task)
+{
+    struct exchange *exchange = CONTAINER_OF(task, struct exchange, task);
+    if (exchange->stage == STAGE_AWAITING) {
+        run_awaiting(exchange);
+    }
+    if (exchange->stage == STAGE_RELAYING) {
+        run_relaying(exchange);
+    }
+    if (exchange->stage == STAGE_DONE ||
+        (exchange->stage == STAGE_TUNNEL &&
+         !tunnel_run(exchange->tunnel, &exchange->download, task, idle_us(exchange)))) {
+        exchange_free(exchange);
+    }
+}
+
+bool exchange_start(struct proxy *proxy, const struct downstream *downstream,
+                    const struct request *request, struct destination destination)
+{
+    static const struct request_hooks hooks = {on_request_head, on_interim};
+    struct exchange *exchange = malloc(sizeof *exchange);
+    if (!exchange) {
+        destination_fini(&destination);
+        return false;
+    }
+    *exchange = (struct exchange){.downstream = *downstream, .request = *request};
+    exchange->request.context = &proxy->calls;
+    exchange->request.task = &exchange->task;
+    exchange->request.hooks = &hooks;
+    exchange->request.upload = &exchange->upload;
+    if (!call_init(&exchange->call, &exchange->request, destination)) {
+        free(exchange);
+        return false;
+    }
+    list_append(&proxy->exchanges, &exchange->link);
+    task_init(&exchange->task, run);
+    upload_init(&exchange->upload, downstream->stream, request->head,
+                retry_of(exchange)->policy->retry.max_body, &proxy->calls.process, &exchange->task);
+    downstream->stream->ops->attach(downstream->stream, &exchange->task);
+    task_wake(&exchange->task);
+    return true;
+}
+
+void exchange_cancel_all(struct proxy *proxy)
+{
+    LIST_EACH (node, &proxy->exchanges) {
+        struct exchange *exchange = CONTAINER_OF(node, struct exchange, link);
+        exchange->outcome = REQUEST_CANCELLED;
+        exchange_free(exchange);
+    }
 }

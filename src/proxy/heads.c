@@ -1,17 +1,39 @@
-/* The target, Host and added fields of each attempt, and the verdict on each response. */
+/* Via and its like on the way in; the report of the call, and redirects, on the way out. */
 #include "proxy/heads.h"
+
+#include "http/location.h"
+#include "proxy/reply.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
-/* The client's own were answered by the first response, and must not meet the range request. */
-#define FIELDS_CONDITIONAL                                        \
-    (FIELD_BIT(FIELD_IF_MATCH) | FIELD_BIT(FIELD_IF_NONE_MATCH) | \
-     FIELD_BIT(FIELD_IF_MODIFIED_SINCE) | FIELD_BIT(FIELD_IF_UNMODIFIED_SINCE))
+void via_init(struct via *via, uint32_t mark)
+{
+    snprintf(via->text[0], VIA_SIZE, "1.0 retryd-%08" PRIx32, mark);
+    snprintf(via->text[1], VIA_SIZE, "1.1 retryd-%08" PRIx32, mark);
+}
 
-enum {
-    RANGE_SIZE = sizeof "bytes=-" + STR_COUNT_SIZE
-};
+static struct str via_for(const struct via *via, const struct head *received)
+{
+    return (struct str){via->text[received->version > 10], VIA_SIZE - 1};
+}
+
+bool via_is_in(const struct via *via, const struct head *request)
+{
+    if (!head_has(request, FIELD_VIA)) {
+        return false;
+    }
+    struct str name = str_skip(via_for(via, request), STR("1.1 ").len);
+    struct elements hops = head_elements(request, FIELD_VIA);
+    struct str hop;
+    while (elements_next(&hops, &hop)) {
+        if (memmem(hop.ptr, hop.len, name.ptr, name.len)) {
+            return true;
+        }
+    }
+    return false;
+}
 
 int64_t heads_forwards_left(const struct head *request)
 {
@@ -22,97 +44,32 @@ int64_t heads_forwards_left(const struct head *request)
     return heeded && str_to_count(head_value(request, FIELD_MAX_FORWARDS), &left) ? left : -1;
 }
 
-static void set_target(struct outgoing *head, const struct target *target,
-                       const struct endpoint *endpoint)
-{
-    struct str path = target->path;
-    struct str prefix = target->prefixed ? endpoint->prefix : STR("");
-    head->authority = target->authority.len > 0 ? target->authority : endpoint->authority;
-    /* RFC 9112, section 3.2.4: an OPTIONS with no path asks about the server itself. */
-    if (str_equal(path, STR("*")) || (path.len == 0 && str_equal(head->method, STR("OPTIONS")))) {
-        head->target[0] = STR("*");
-        return;
-    }
-    head->target[0] = prefix;
-    head->target[1] = str_starts_with(path, STR("/")) ? STR("") : STR("/");
-    head->target[2] = path;
-}
-
-static void add_time_left(struct edits *edits, const struct retry *retry)
-{
-    if (retry->facts.timeout_us == NEVER_US && !retry->policy->timeouts.propagate) {
-        return;
-    }
-    int64_t left_us = retry_time_left_us(retry, loop_now_us());
-    if (left_us != NEVER_US) {
-        edits_replace_count(edits, FIELD_RETRYD_TIMEOUT_MS, time_max(left_us / MILLISECOND_US, 1));
-    }
-}
-
-static void add_client_address(struct edits *edits, const struct client *client,
-                               char text[ADDRESS_TEXT_SIZE])
+static void add_client_address(struct edits *edits, const struct client *client)
 {
     struct address peer = {.length = sizeof peer.local};
     if (getpeername(client->fd, &peer.any, &peer.length) == 0) {
-        edits_append(edits, FIELD_X_FORWARDED_FOR, str_from(address_format_ip(&peer, text)));
+        edits_append(edits, FIELD_X_FORWARDED_FOR,
+                     str_from(address_format_ip(&peer, edits->address)));
     }
 }
 
-static void add_range(struct edits *edits, const struct exchange *exchange, char text[RANGE_SIZE])
+void heads_edit_request(const struct downstream *downstream, const struct head *request,
+                        struct edits *edits)
 {
-    snprintf(text, RANGE_SIZE, "bytes=%" PRId64 "-", exchange->download.moved);
-    edits->dropped |= FIELDS_CONDITIONAL;
-    edits_replace(edits, FIELD_RANGE, str_from(text));
-    edits_replace(edits, FIELD_IF_RANGE, head_value(exchange->resumable, FIELD_ETAG));
-}
-
-static void add_policy_fields(struct edits *edits, const struct exchange *exchange, int number)
-{
-    if (number > 0) {
-        edits_replace_count(edits, FIELD_RETRYD_RETRY, number);
-    }
-    if (exchange->key[0]) {
-        edits_replace(edits, FIELD_IDEMPOTENCY_KEY, str_from(exchange->key));
-    }
-    add_time_left(edits, &exchange->retry);
-}
-
-enum stream_status heads_write_request(const struct exchange *exchange, struct stream *upstream,
-                                       const struct endpoint *endpoint, int number)
-{
-    const struct head *request = exchange->request;
-    char address[ADDRESS_TEXT_SIZE];
-    char range[RANGE_SIZE];
-    struct edits edits;
-    edits_init(&edits, FIELD_BIT(FIELD_RETRYD_RETRY) | FIELD_BIT(FIELD_RETRYD_TIMEOUT_MS));
-    edits_append(&edits, FIELD_VIA, intake_via(exchange->intake, request));
-    add_policy_fields(&edits, exchange, number);
+    edits_append(edits, FIELD_VIA, via_for(downstream->via, request));
     int64_t forwards_left = heads_forwards_left(request);
     if (forwards_left > 0) {
-        edits_replace_count(&edits, FIELD_MAX_FORWARDS, forwards_left - 1);
+        edits_replace_count(edits, FIELD_MAX_FORWARDS, forwards_left - 1);
     }
-    if (exchange->target.mapped && !exchange->client->loopback) {
-        add_client_address(&edits, exchange->client, address);
+    if (downstream->mapped && !downstream->client->loopback) {
+        add_client_address(edits, downstream->client);
     }
-    if (exchange->resumable) {
-        add_range(&edits, exchange, range);
-    }
-    struct outgoing head = {
-        .source = request,
-        .method = request->method,
-        .body_length = request->body_length,
-        .upgrade = request->upgrade,
-        .last = exchange->target.policy->timeouts.pool_idle_us == 0,
-    };
-    set_target(&head, &exchange->target, endpoint);
-    edits_apply(&edits, &head);
-    return upstream->ops->write_head(upstream, &head);
 }
 
-void heads_add_verdict(struct edits *edits, const struct exchange *exchange, enum stop stop,
-                       const struct head *response)
+void heads_add_report(struct edits *edits, const struct call *call, enum stop stop)
 {
-    const struct retry *retry = &exchange->retry;
+    const struct retry *retry = &call->state.retry;
+    const char *key = call->state.additions.key;
     edits->dropped |= FIELD_BIT(FIELD_RETRYD_STOP);
     edits_replace_count(edits, FIELD_RETRYD_ATTEMPTS, retry->attempts);
     if (stop != STOP_NONE) {
@@ -120,19 +77,45 @@ void heads_add_verdict(struct edits *edits, const struct exchange *exchange, enu
     }
     if (stop == STOP_BUDGET || (stop == STOP_MAX_RETRIES && retry->retries > 0)) {
         edits_replace(edits, FIELD_X_SHOULD_RETRY, STR("false"));
-        if (response && head_has(response, FIELD_STRIPE_SHOULD_RETRY)) {
-            edits_replace(edits, FIELD_STRIPE_SHOULD_RETRY, STR("false"));
-        }
+        edits_replace(edits, FIELD_STRIPE_SHOULD_RETRY, STR("false"));
     }
     if (retry->in_doubt) {
         edits_replace(edits, FIELD_RETRYD_IN_DOUBT, STR("true"));
     }
-    if (exchange->key[0]) {
-        edits_replace(edits, FIELD_IDEMPOTENCY_KEY, str_from(exchange->key));
+    if (key[0]) {
+        edits_replace(edits, FIELD_IDEMPOTENCY_KEY, str_from(key));
     }
 }
 
-static enum stream_status write_to_client(const struct exchange *exchange,
+/* A whole URL stays whole, since some clients fetch a 201's Location without resolving it. */
+static char *spell_location(struct str old, struct str rest, struct str host)
+{
+    bool whole = host.len > 0 && (old.ptr[0] != '/' || str_starts_with(old, STR("//")));
+    char *text = NULL;
+    int length =
+        asprintf(&text, "%s%.*s%s%.*s", whole ? "http://" : "", whole ? (int)host.len : 0,
+                 whole ? host.ptr : "", str_starts_with(rest, STR("/")) ? "" : "/", STR_ARGS(rest));
+    return length < 0 ? NULL : text;
+}
+
+/* The caller frees it. NULL when the response's own stays. */
+static char *own_location(const struct call *call)
+{
+    const struct route *route = call->state.destination.route;
+    struct str location = head_value(call->response, FIELD_LOCATION);
+    struct str host = head_value(call->state.request->head, FIELD_HOST);
+    struct str rest;
+    for (size_t i = 0; route->rewrite_location && i < route->url_count; i++) {
+        /* A path alone is relative to the url that answered, so that one is tried first. */
+        const struct url *url = &route->urls[(call->serving->url + i) % route->url_count].url;
+        if (location_rewrite(location, url, &rest)) {
+            return spell_location(location, rest, host);
+        }
+    }
+    return NULL;
+}
+
+static enum stream_status write_to_client(const struct downstream *downstream,
                                           const struct head *response, struct edits *edits,
                                           bool last)
 {
@@ -145,28 +128,37 @@ static enum stream_status write_to_client(const struct exchange *exchange,
         .last = last,
     };
     if (response) {
-        edits_append(edits, FIELD_VIA, intake_via(exchange->intake, response));
+        edits_append(edits, FIELD_VIA, via_for(downstream->via, response));
     }
     edits_apply(edits, &head);
-    return exchange->stream->ops->write_head(exchange->stream, &head);
+    return downstream->stream->ops->write_head(downstream->stream, &head);
 }
 
-enum stream_status heads_write_interim(const struct exchange *exchange, const struct head *response)
+enum stream_status heads_write_interim(const struct downstream *downstream,
+                                       const struct head *response)
 {
     struct edits edits;
     edits_init(&edits, 0);
-    return write_to_client(exchange, response, &edits, false);
+    return write_to_client(downstream, response, &edits, false);
 }
 
-enum stream_status heads_write_response(const struct exchange *exchange,
-                                        const struct head *response, bool last)
+enum stream_status heads_write_response(const struct downstream *downstream,
+                                        const struct call *call, bool last)
 {
+    const struct head *response = call->response;
     struct edits edits;
     edits_init(&edits, 0);
-    heads_add_verdict(&edits, exchange, exchange->retry.stop, response);
+    heads_add_report(&edits, call, call->state.retry.stop);
     /* RFC 9110, section 6.6.1, asks this of whoever forwards a response. */
     if (response && response->status >= 200 && !head_has(response, FIELD_DATE)) {
         edits_append(&edits, FIELD_DATE, reply_date());
     }
-    return write_to_client(exchange, response, &edits, last);
+    bool redirects = response && downstream->mapped && head_has(response, FIELD_LOCATION);
+    char *location = redirects ? own_location(call) : NULL;
+    if (location) {
+        edits_replace(&edits, FIELD_LOCATION, str_from(location));
+    }
+    enum stream_status status = write_to_client(downstream, response, &edits, last);
+    free(location);
+    return status;
 }

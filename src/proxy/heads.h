@@ -1,23 +1,43 @@
-/* What retryd changes in the heads that pass through it. Each writer only buffers. */
+/* What retryd, as a proxy, changes in the heads that pass through it. Each writer only buffers. */
 #pragma once
 
-#include "proxy/exchange.h"
-#include "proxy/reply.h"
+#include "call/call.h"
+#include "stream/service.h"
+
+enum {
+    VIA_SIZE = sizeof "1.1 retryd-01234567"
+};
+
+/* A listener's entry in Via, for a message that came as HTTP/1.0, and as HTTP/1.1. */
+struct via {
+    char text[2][VIA_SIZE];
+};
+
+/* A client's side of one request. */
+struct downstream {
+    struct stream *stream;
+    struct client *client;
+    const struct via *via;
+    bool mapped; /* its listener serves one upstream */
+};
+
+/* `mark` is the listener's in all workers, and no other's: seen in Via, it shows a loop. */
+void via_init(struct via *via, uint32_t mark);
+bool via_is_in(const struct via *via, const struct head *request);
 
 /* The Max-Forwards of an OPTIONS or a TRACE; -1 when there is none to heed. */
 int64_t heads_forwards_left(const struct head *request);
 
-/* `number` is the value of Retryd-Retry, or 0. */
-enum stream_status heads_write_request(const struct exchange *exchange, struct stream *upstream,
-                                       const struct endpoint *endpoint, int number);
+/* Adds what the upstream should know of the way that the request came. */
+void heads_edit_request(const struct downstream *downstream, const struct head *request,
+                        struct edits *edits);
 
-enum stream_status heads_write_interim(const struct exchange *exchange,
+enum stream_status heads_write_interim(const struct downstream *downstream,
                                        const struct head *response);
 
-/* `response` is NULL for the 200 that opens a CONNECT's tunnel. */
-enum stream_status heads_write_response(const struct exchange *exchange,
-                                        const struct head *response, bool last);
+/* The call's response or, for a CONNECT, the 200 that opens its tunnel. */
+enum stream_status heads_write_response(const struct downstream *downstream,
+                                        const struct call *call, bool last);
 
-/* The fields that tell the client what happened. `response` is NULL for a reply of retryd's own. */
-void heads_add_verdict(struct edits *edits, const struct exchange *exchange, enum stop stop,
-                       const struct head *response);
+/* The fields that tell the client what the call went through. */
+void heads_add_report(struct edits *edits, const struct call *call, enum stop stop);

@@ -2,28 +2,11 @@
 #include "proxy/intake.h"
 
 #include "proxy/exchange.h"
-#include "proxy/heads.h"
 #include "proxy/record.h"
+#include "proxy/reply.h"
+#include "proxy/target.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
-
-static bool has_been_here(const struct intake *intake, const struct head *request)
-{
-    if (!head_has(request, FIELD_VIA)) {
-        return false;
-    }
-    struct str name = str_skip(intake_via(intake, request), STR("1.1 ").len);
-    struct elements hops = head_elements(request, FIELD_VIA);
-    struct str hop;
-    while (elements_next(&hops, &hop)) {
-        if (memmem(hop.ptr, hop.len, name.ptr, name.len)) {
-            return true;
-        }
-    }
-    return false;
-}
 
 static bool is_for_the_proxy(const struct intake *intake, const struct head *request)
 {
@@ -49,21 +32,37 @@ static void answer(struct stream *stream, const struct head *request, const stru
     stream->ops->close(stream);
 }
 
-static struct problem admit(struct intake *intake, struct target *target, struct stream *stream,
-                            struct client *client, struct head *request)
+/* These schemes authenticate a connection, and not a request. */
+static bool authenticates_connection(const struct head *request)
 {
-    if (has_been_here(intake, request)) {
-        target->path = STR("");
+    struct str credentials = head_value(request, FIELD_AUTHORIZATION);
+    if (credentials.len == 0) {
+        return false;
+    }
+    struct str scheme = str_cut(&credentials, ' ');
+    return str_equal_nocase(scheme, STR("NTLM")) || str_equal_nocase(scheme, STR("Negotiate"));
+}
+
+static struct problem start(struct intake *intake, struct stream *stream, struct client *client,
+                            struct request *request)
+{
+    if (via_is_in(&intake->via, request->head)) {
         return (struct problem){508, STOP_NONE, "proxy_loop_detected",
                                 "this request has passed through this listener before",
                                 "See the upstream's url."};
     }
-    struct problem problem = target_init(target, intake->snapshot, intake->listener, request);
-    if (problem.status == 0 && !exchange_start(intake, target, stream, client, request)) {
-        target_fini(target);
-        return problem_of_refusal(REFUSAL_SHORTAGE, NULL);
+    struct destination destination;
+    struct problem problem = target_find(intake->snapshot, intake->listener, request, &destination);
+    if (problem.status != 0) {
+        return problem;
     }
-    return problem;
+    client->pinned |= authenticates_connection(request->head);
+    request->client_id = client->pinned ? client->id : 0;
+    struct downstream downstream = {stream, client, &intake->via,
+                                    intake->listener->upstream != NULL};
+    return exchange_start(intake->proxy, &downstream, request, destination)
+               ? problem
+               : problem_of_refusal(REFUSAL_SHORTAGE, NULL);
 }
 
 static void on_request(struct service *service, struct stream *stream, struct client *client,
@@ -75,10 +74,12 @@ static void on_request(struct service *service, struct stream *stream, struct cl
         free(request);
         return;
     }
-    struct target target;
-    struct problem problem = admit(intake, &target, stream, client, request);
+    /* Java's client offers it by default, and taken up it would make the connection a tunnel. */
+    request->upgrade = request->upgrade && !head_lists(request, FIELD_UPGRADE, STR("h2c"));
+    struct request aimed = {.head = request};
+    struct problem problem = start(intake, stream, client, &aimed);
     if (problem.status != 0) {
-        record_refusal(intake->snapshot->config, request, target.path, &problem);
+        record_refusal(intake->proxy->access_log ? request : NULL, aimed.path, &problem);
         answer(stream, request, &problem);
         free(request);
     }
@@ -87,24 +88,24 @@ static void on_request(struct service *service, struct stream *stream, struct cl
 static void on_refusal(struct service *service, struct stream *stream, enum refusal refusal,
                        const char *cause)
 {
-    const struct intake *intake = CONTAINER_OF(service, struct intake, service);
+    (void)service;
     struct problem problem = problem_of_refusal(refusal, cause);
-    record_refusal(intake->snapshot->config, NULL, STR(""), &problem);
+    record_refusal(NULL, STR(""), &problem);
     answer(stream, NULL, &problem);
 }
 
 static void on_close(struct service *service, const struct client *client)
 {
     if (client->pinned) {
-        pool_close_client(&CONTAINER_OF(service, struct intake, service)->proxy->pool, client->id);
+        pool_close_client(&CONTAINER_OF(service, struct intake, service)->proxy->calls.pool,
+                          client->id);
     }
 }
 
 void intake_init(struct intake *intake, struct proxy *proxy, uint32_t mark)
 {
     *intake = (struct intake){.service = {on_request, on_refusal, on_close}, .proxy = proxy};
-    snprintf(intake->via[0], VIA_SIZE, "1.0 retryd-%08" PRIx32, mark);
-    snprintf(intake->via[1], VIA_SIZE, "1.1 retryd-%08" PRIx32, mark);
+    via_init(&intake->via, mark);
 }
 
 void intake_configure(struct intake *intake, struct snapshot *snapshot,

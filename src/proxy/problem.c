@@ -58,6 +58,13 @@ struct problem problem_overloaded(const char *cause, const char *advice)
     return (struct problem){503, STOP_OVERLOADED, "proxy_internal_error", cause, advice};
 }
 
+struct problem problem_held(void)
+{
+    return (struct problem){429, STOP_THROTTLED, "http_request_denied",
+                            "the upstream's rate limit lasts longer than this request can wait",
+                            stop_advice(STOP_THROTTLED)};
+}
+
 struct problem problem_of_refusal(enum refusal refusal, const char *cause)
 {
     struct problem problem = refusals[refusal];

@@ -1,7 +1,8 @@
 /* What retryd tells a client when it has no upstream's response to give. */
 #pragma once
 
-#include "policy/retry.h"
+#include "http/failure.h"
+#include "policy/stop.h"
 #include "stream/service.h"
 
 /* Every phrase is a constant. A status of 0 means that there is no problem. */
@@ -16,6 +17,9 @@ struct problem {
 struct problem problem_bad_request(const char *cause);
 struct problem problem_denied(const char *cause, const char *advice);
 struct problem problem_overloaded(const char *cause, const char *advice);
+
+/* The upstream has named a wait that the request cannot sit out. */
+struct problem problem_held(void);
 
 /* `cause` may be NULL in these two. `fresh` when no wait has followed the last attempt. */
 struct problem problem_of_refusal(enum refusal refusal, const char *cause);

@@ -1,22 +1,17 @@
-/* What is counted and logged about a request. */
+/* What is logged about a request as a whole. Nothing here changes what happens to it. */
 #pragma once
 
-#include "proxy/exchange.h"
+#include "call/call.h"
+#include "proxy/problem.h"
 
-/* With the upstream locked. */
-void record_action(struct exchange *exchange, const struct retry_action *action);
-
-void record_retry(const struct exchange *exchange, int64_t delay_us);
-
-/* The request gets no further attempt, and has failed. `cause` may be NULL. */
-void record_stop(const struct exchange *exchange, int status, const char *cause);
+/* The call gets no further attempt, and has failed. `cause` may be NULL. */
+void record_stop(const struct call *call, int status, const char *cause);
 
 /* A committed response will not reach the client whole. */
-void record_cut(const struct exchange *exchange, const char *cause);
+void record_cut(const struct call *call, const char *cause);
 
-/* Counts the outcome and, under the same lock, has the retry machine let go of the upstream. */
-void record_end(struct exchange *exchange);
+/* `status` is 0 when the client got none. */
+void record_access(const struct call *call, int status, enum request_outcome outcome);
 
-/* Of a request that reached no upstream. `request` is NULL when none could be read. */
-void record_refusal(const struct config *config, const struct head *request, struct str path,
-                    const struct problem *problem);
+/* Of a request that reached no upstream. `request` is NULL unless it belongs in the access log. */
+void record_refusal(const struct head *request, struct str path, const struct problem *problem);

@@ -23,7 +23,7 @@ static const char *reason_for(int status)
         {408, "Request Timeout"}, {431, "Request Header Fields Too Large"},
         {502, "Bad Gateway"},     {503, "Service Unavailable"},
         {504, "Gateway Timeout"}, {505, "HTTP Version Not Supported"},
-        {508, "Loop Detected"},
+        {508, "Loop Detected"},   {429, "Too Many Requests"},
     };
     for (size_t i = 0; i < COUNT_OF(reasons); i++) {
         if (reasons[i].status == status) {
@@ -105,7 +105,7 @@ void reply_problem(struct reply *reply, const struct problem *problem)
     if (body.len > 0) {
         edits_append(&reply->edits, FIELD_CONTENT_TYPE, STR("application/problem+json"));
     }
-    if (problem->status == 503) {
+    if (problem->status == 429 || problem->status == 503) {
         int64_t seconds = (time_max(reply->retry_after_us, 1) + SECOND_US - 1) / SECOND_US;
         edits_replace_count(&reply->edits, FIELD_RETRY_AFTER, seconds);
     }

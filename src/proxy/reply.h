@@ -1,7 +1,7 @@
 /* Responses that retryd writes itself. Each is only buffered: closing the stream sends it. */
 #pragma once
 
-#include "proxy/edits.h"
+#include "call/edits.h"
 #include "proxy/problem.h"
 
 /* Where a reply goes, and how. */
@@ -9,7 +9,7 @@ struct reply {
     struct stream *stream;
     bool head_only;
     bool last;              /* the connection closes after it */
-    int64_t retry_after_us; /* for a 503; at least a second is sent */
+    int64_t retry_after_us; /* for a 429 or a 503; at least a second is sent */
     struct edits edits;
 };
 

@@ -1,13 +1,7 @@
-/* Joins each configured upstream to its lasting state, its TLS context and its endpoints. */
+/* Joins each configured upstream to its lasting state, its TLS context and its routes. */
 #include "proxy/snapshot.h"
 
 #include <stdlib.h>
-
-static uint64_t new_variant(void)
-{
-    static atomic_uint_fast64_t last;
-    return atomic_fetch_add(&last, 1) + 1;
-}
 
 static bool needs_tls(const struct upstream_config *config)
 {
@@ -17,31 +11,6 @@ static bool needs_tls(const struct upstream_config *config)
         }
     }
     return config->tls.ca_file || config->tls.cert_file;
-}
-
-static bool add_replicas(struct listed_upstream *listed, const struct upstream_config *config,
-                         struct arena *arena)
-{
-    listed->replicas = arena_alloc(arena, config->url_count, sizeof *listed->replicas);
-    for (size_t i = 0; listed->replicas && i < config->url_count; i++) {
-        const struct url *url = &config->urls[i];
-        bool secure = url->origin.scheme == SCHEME_HTTPS;
-        char text[ORIGIN_TEXT_SIZE];
-        struct str name = origin_format(&url->origin, text);
-        name.ptr = arena_copy(arena, name);
-        if (!name.ptr) {
-            return false;
-        }
-        listed->replicas[i] = (struct endpoint){
-            .origin = &url->origin,
-            .name = name,
-            .authority = url->authority,
-            .prefix = url->path,
-            .tls = secure ? listed->tls : NULL,
-            .variant = secure ? new_variant() : 0,
-        };
-    }
-    return listed->replicas != NULL;
 }
 
 static bool add_listed(struct snapshot *snapshot, const struct upstream_config *config,
@@ -58,8 +27,10 @@ static bool add_listed(struct snapshot *snapshot, const struct upstream_config *
     }
     listed->state =
         registry_pin_listed(snapshot->registry, config->name, &config->policy.protection);
-    return (listed->state && add_replicas(listed, config, &snapshot->config->arena)) ||
-           error_set(error, "out of memory");
+    listed->replicas = listed->state ? upstream_replicas_for(listed->state, config) : NULL;
+    listed->routes =
+        arena_alloc(&snapshot->config->arena, config->route_count + 1, sizeof *listed->routes);
+    return (listed->replicas && listed->routes) || error_set(error, "out of memory");
 }
 
 static bool fill(struct snapshot *snapshot, const char *file, struct error *error)
@@ -93,7 +64,6 @@ struct snapshot *snapshot_new(struct config *config, const char *file, struct re
         .config = config,
         .owns_config = true,
         .registry = registry,
-        .unlisted_variant = new_variant(),
     };
     if (!fill(snapshot, file, error)) {
         snapshot_release(snapshot);
@@ -106,7 +76,9 @@ void snapshot_activate(const struct snapshot *snapshot)
 {
     const struct config *config = snapshot->config;
     for (size_t i = 0; i < config->upstream_count; i++) {
-        upstream_configure(snapshot->listed[i].state, &config->upstreams[i].policy.protection);
+        const struct listed_upstream *listed = &snapshot->listed[i];
+        upstream_configure(listed->state, &config->upstreams[i].policy.protection,
+                           listed->replicas);
     }
     registry_configure_unlisted(snapshot->registry, &config->defaults.protection);
 }
@@ -119,8 +91,23 @@ struct config *snapshot_disown_config(struct snapshot *snapshot)
 
 struct snapshot *snapshot_hold(struct snapshot *snapshot)
 {
-    atomic_fetch_add_explicit(&snapshot->references, 1, memory_order_relaxed);
+    if (snapshot) {
+        atomic_fetch_add_explicit(&snapshot->references, 1, memory_order_relaxed);
+    }
     return snapshot;
+}
+
+static void release_listed(struct listed_upstream *listed, size_t route_count)
+{
+    for (size_t i = 0; listed->routes && i < route_count; i++) {
+        route_release(listed->routes[i]);
+    }
+    route_release(listed->own);
+    route_release(listed->lent);
+    if (listed->state) {
+        upstream_release(listed->state, listed->replicas);
+    }
+    tls_context_free(listed->tls);
 }
 
 void snapshot_release(struct snapshot *snapshot)
@@ -129,15 +116,47 @@ void snapshot_release(struct snapshot *snapshot)
         return;
     }
     for (size_t i = 0; snapshot->listed && i < snapshot->config->upstream_count; i++) {
-        if (snapshot->listed[i].state) {
-            upstream_unpin(snapshot->listed[i].state);
-        }
-        tls_context_free(snapshot->listed[i].tls);
+        release_listed(&snapshot->listed[i], snapshot->config->upstreams[i].route_count);
     }
+    route_release(snapshot->unlisted);
     registry_sweep(snapshot->registry);
     tls_context_free(snapshot->unlisted_tls);
     if (snapshot->owns_config) {
         config_free(snapshot->config);
     }
     free(snapshot);
+}
+
+/* Two workers may copy the same route at once. The first to finish wins. */
+static struct route *publish(lazy_route *place, struct route *route)
+{
+    struct route *first = NULL;
+    if (atomic_compare_exchange_strong(place, &first, route)) {
+        return route;
+    }
+    route_release(route);
+    return first;
+}
+
+struct route *snapshot_listed_route(struct snapshot *snapshot, const struct upstream_config *config,
+                                    const struct route_config *route)
+{
+    struct listed_upstream *listed = &snapshot->listed[config->index];
+    lazy_route *place = route ? &listed->routes[route - config->routes] : &listed->own;
+    struct route *known = *place;
+    return known ? known
+                 : publish(place, route_new_listed(config, route, listed->state, listed->replicas,
+                                                   listed->tls));
+}
+
+struct route *snapshot_unlisted_route(struct snapshot *snapshot,
+                                      const struct upstream_config *lender)
+{
+    const struct config *config = snapshot->config;
+    lazy_route *place = lender ? &snapshot->listed[lender->index].lent : &snapshot->unlisted;
+    struct route *known = *place;
+    return known
+               ? known
+               : publish(place, route_new_unlisted(lender ? &lender->policy : &config->defaults,
+                                                   &config->forward.deny, snapshot->unlisted_tls));
 }

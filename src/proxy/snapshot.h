@@ -1,14 +1,19 @@
-/* A configuration made ready to serve. A request keeps the snapshot that it began under. */
+/* A configuration made ready to serve. Listeners hold it; a request holds only its own route. */
 #pragma once
 
 #include "config/config.h"
-#include "upstream/endpoint.h"
 #include "upstream/registry.h"
+#include "upstream/route.h"
+
+/* Routes are copied out of the config at their first use, by whichever worker comes first. */
+typedef _Atomic(struct route *) lazy_route;
 
 struct listed_upstream {
     struct upstream *state;
+    struct replica_set *replicas;
     struct tls_context *tls;
-    struct endpoint *replicas; /* one for each url */
+    lazy_route own, lent;
+    lazy_route *routes; /* in the order of the config's */
 };
 
 struct snapshot {
@@ -18,7 +23,7 @@ struct snapshot {
     struct registry *registry;
     struct listed_upstream *listed; /* in the order of config->upstreams */
     struct tls_context *unlisted_tls;
-    uint64_t unlisted_variant;
+    lazy_route unlisted;
 };
 
 /*
@@ -28,13 +33,20 @@ struct snapshot {
 struct snapshot *snapshot_new(struct config *config, const char *file, struct registry *registry,
                               struct error *error);
 
-/* Gives each upstream's budget, breaker and limits this snapshot's settings. */
+/* Gives each upstream this snapshot's replicas, and its settings for budget, breaker and limits. */
 void snapshot_activate(const struct snapshot *snapshot);
 
 /* The caller takes the config over, and frees it after the snapshot has gone. */
 struct config *snapshot_disown_config(struct snapshot *snapshot);
 
+/* Both take NULL. */
 struct snapshot *snapshot_hold(struct snapshot *snapshot);
-
-/* Takes NULL. */
 void snapshot_release(struct snapshot *snapshot);
+
+/* These last as long as the snapshot, and are NULL when memory is short. `route` may be NULL. */
+struct route *snapshot_listed_route(struct snapshot *snapshot, const struct upstream_config *config,
+                                    const struct route_config *route);
+
+/* The route for unlisted hosts: under the defaults, or under the policy that `lender` has. */
+struct route *snapshot_unlisted_route(struct snapshot *snapshot,
+                                      const struct upstream_config *lender);

@@ -1,29 +1,7 @@
 /* Two relays, each of which ends on its own. */
 #include "proxy/tunnel.h"
 
-#include "proxy/attempt.h"
-#include "proxy/heads.h"
-#include "proxy/record.h"
-
-bool tunnel_open(struct exchange *exchange)
-{
-    struct attempt *attempt = exchange->serving;
-    struct stream *client = exchange->stream;
-    struct stream *upstream = attempt->connection->stream;
-    struct pipe_pool *pipes = &exchange->intake->proxy->pipes;
-    client->ops->start_tunnel(client);
-    upstream->ops->start_tunnel(upstream);
-    if (heads_write_response(exchange, attempt->response, false) != STREAM_OK) {
-        return exchange_end(exchange, REQUEST_FAILURE);
-    }
-    record_end(exchange);
-    upload_fini(&exchange->upload);
-    relay_init(&attempt->sending, client, upstream, pipes);
-    relay_init(&exchange->download, upstream, client, pipes);
-    metric_add(METRIC_TUNNELS, 1);
-    exchange->stage = STAGE_TUNNEL;
-    return true;
-}
+#include "io/deadline.h"
 
 static bool is_open(enum flow flow)
 {
@@ -46,17 +24,15 @@ static void end_quietly(const struct relay *relay)
     }
 }
 
-bool tunnel_run(struct exchange *exchange)
+bool tunnel_run(struct relay *up, struct relay *down, struct task *owner, int64_t idle_us)
 {
-    struct relay *up = &exchange->serving->sending;
-    struct relay *down = &exchange->download;
-    enum flow upward = relay_drain(up, &exchange->task);
-    enum flow downward = relay_drain(down, &exchange->task);
+    enum flow upward = relay_drain(up, owner);
+    enum flow downward = relay_drain(down, owner);
     bool failing = upward == FLOW_SOURCE_FAILED || downward == FLOW_SOURCE_FAILED;
     if (failing ? has_broken(up) || has_broken(down) : !is_open(upward) && !is_open(downward)) {
         return false;
     }
-    if (!exchange_is_idle(exchange, time_max(up->moved_us, down->moved_us))) {
+    if (!task_is_due(owner, time_max(up->moved_us, down->moved_us) + idle_us)) {
         return true;
     }
     end_quietly(up);

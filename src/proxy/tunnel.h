@@ -1,10 +1,7 @@
-/* The stage in which bytes pass both ways unread, after a CONNECT or a 101. */
+/* Bytes that pass both ways unread, after a CONNECT or a 101. */
 #pragma once
 
-#include "proxy/exchange.h"
+#include "body/relay.h"
 
-/* Tells the client, and records the request as ended. Always true. */
-bool tunnel_open(struct exchange *exchange);
-
-/* False when the tunnel is over. */
-bool tunnel_run(struct exchange *exchange);
+/* Moves what it can in both directions. False when the tunnel is over. */
+bool tunnel_run(struct relay *up, struct relay *down, struct task *owner, int64_t idle_us);

@@ -2,6 +2,7 @@
 #include "sim/lineup.h"
 
 #include "config/route.h"
+#include "policy/budget.h"
 
 #include <jansson.h>
 #include <limits.h>
@@ -141,7 +142,8 @@ static bool add_config(struct lineup *lineup, const struct policy *policy,
     for (int fleet = 0; fleet <= 1; fleet++) {
         struct contender *contender = &lineup->contenders[lineup->count++];
         contender->policy = *policy;
-        contender->facts = classify_request(&policy->retry, &request);
+        contender->facts = classify_request(&policy->retry, &request, 0, STR("/"));
+        contender->facts.route = 0;
         contender->fleet = fleet;
         snprintf(contender->name, sizeof(contender->name), "%s%s", label, fleet ? " + fleet" : "");
     }
@@ -172,7 +174,7 @@ static double most_attempts(const struct policy *policy, const struct world *wor
         double seconds = seconds_from_us(world->duration_us + world->client_timeout_us);
         double unearned = budget->burst + budget->min_per_second * seconds;
         retries = fmin(retries, (double)world->clients * unearned +
-                                    requests * (budget->ratio + budget->refund));
+                                    requests * (budget_highest_ratio(budget) + budget->refund));
     }
     return requests + retries;
 }

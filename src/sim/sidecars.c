@@ -11,14 +11,18 @@ bool sidecars_init(struct sidecars *sidecars, int count, const struct protection
                    bool fleet)
 {
     *sidecars = (struct sidecars){.fleet = fleet, .bucket_settings = settings->budget};
-    budget_init(&sidecars->bucket, &sidecars->bucket_settings, 0);
+    budget_init(&sidecars->bucket, &sidecars->bucket_settings, NULL, 0);
     sidecars->items = calloc((size_t)count, sizeof(*sidecars->items));
     if (sidecars->items == NULL) {
         return false;
     }
     for (int i = 0; i < count; i++) {
         struct sidecar *sidecar = &sidecars->items[i];
-        protection_init(&sidecar->protection, settings, 0);
+        sidecars->count++;
+        if (!protection_init(&sidecar->protection, settings, 0) ||
+            !(sidecar->replicas = protection_new_replicas(&sidecar->protection, &STR(""), 1))) {
+            return false;
+        }
         if (fleet) {
             protection_join_fleet(&sidecar->protection, count, 0);
             sidecar->report_at_us = (int64_t)REPORT_EVERY_US * i / count;
@@ -29,6 +33,10 @@ bool sidecars_init(struct sidecars *sidecars, int count, const struct protection
 
 void sidecars_fini(struct sidecars *sidecars)
 {
+    for (int i = 0; i < sidecars->count; i++) {
+        replica_set_release(sidecars->items[i].replicas);
+        protection_fini(&sidecars->items[i].protection);
+    }
     free(sidecars->items);
 }
 

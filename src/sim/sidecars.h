@@ -8,12 +8,14 @@ struct sidecar {
     int idle_connections;
     int64_t idle_since_us;
     int64_t report_at_us;
+    struct replica_set *replicas;
     struct protection protection;
 };
 
 /* Must not be moved. */
 struct sidecars {
     struct sidecar *items;
+    int count;
     bool fleet;
     struct budget bucket; /* stands in for Redis, and answers at once */
     struct budget_settings bucket_settings;

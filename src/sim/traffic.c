@@ -140,7 +140,7 @@ static void finish(struct run *run, struct request *request, bool succeeded)
         tally_end(run->tally, request->period, succeeded ? success : ENDING_FAILURE,
                   request->start_us, now_us);
     }
-    retry_fini(&request->retry);
+    retry_fini(&request->retry, now_us, &run->jitter);
     sidecars_report_if_due(&run->sidecars, request->sidecar, now_us);
     recycle(run, request);
     run->ended++;
@@ -237,7 +237,7 @@ static bool on_arrival(struct run *run)
         request->replies[slot].at_us = NEVER_US;
     }
     retry_init(&request->retry, &run->contender->policy, &request->sidecar->protection,
-               run->contender->facts, on_wake, now_us);
+               request->sidecar->replicas, run->contender->facts, on_wake, now_us);
     drive(run, request);
     return true;
 }

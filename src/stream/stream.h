@@ -24,6 +24,7 @@ struct stream {
     const char *cause;     /* with a failure: a constant phrase */
     enum failure failure;
     bool sent;     /* a byte of this message has left */
+    bool disowned; /* with a failure: the peer says that it never began on this message */
     bool received; /* a byte of the peer's message has arrived */
 };
 
@@ -61,12 +62,7 @@ struct stream_ops {
     /* From here on, each direction is a body that lasts until its sender closes it. */
     void (*start_tunnel)(struct stream *stream);
 
-    /*
-     * Readies it for another request: STREAM_AGAIN while an unwanted body is being skipped,
-     * STREAM_FAILED if it cannot be used again. Towards upstreams only.
-     */
-    enum stream_status (*recycle)(struct stream *stream);
-
-    /* Gives the stream up. A message that was not ended is cut so that the peer sees it. */
+    /* Hands it back to its connection. A message that was not ended is cut so that the peer sees
+     * it. */
     void (*close)(struct stream *stream);
 };

@@ -8,9 +8,12 @@
 #define TRUST_POLL_US (5 * MILLISECOND_US)
 
 struct dial {
-    const struct endpoint *endpoint;
+    struct route *route;
+    struct origin origin;
+    struct tls_context *tls; /* NULL for none */
+    const struct cidr_list *deny;
+    struct address first;
     struct task *owner;
-    bool bare;
     int64_t deadline_us;
     int64_t next_start_us;
     struct dial_result result;
@@ -19,21 +22,28 @@ struct dial {
     struct socket sockets[LOOKUP_MAX_ADDRESSES]; /* of the started ones; fd is -1 once closed */
 };
 
-struct dial *dial_new(const struct endpoint *endpoint, bool bare, struct resolver *resolver,
-                      int64_t timeout_us, struct task *owner)
+static void start(struct dial *dial, struct resolver *resolver)
+{
+    dial->next_start_us = 0;
+    dial->result = (struct dial_result){.failure = FAILURE_NONE};
+    dial->started = 0;
+    lookup_start(&dial->lookup, resolver, &dial->origin, dial->owner);
+}
+
+struct dial *dial_new(const struct dial_spec *spec, struct resolver *resolver, struct task *owner)
 {
     struct dial *dial = malloc(sizeof *dial);
     if (!dial) {
         return NULL;
     }
-    dial->endpoint = endpoint;
+    dial->route = route_hold(spec->route);
+    dial->origin = *spec->endpoint.origin;
+    dial->tls = spec->bare ? NULL : spec->endpoint.tls;
+    dial->deny = spec->endpoint.deny;
+    dial->first = *spec->first;
     dial->owner = owner;
-    dial->bare = bare;
-    dial->deadline_us = time_min(loop_now_us() + timeout_us, NEVER_US);
-    dial->next_start_us = 0;
-    dial->result = (struct dial_result){.failure = FAILURE_NONE};
-    dial->started = 0;
-    lookup_start(&dial->lookup, resolver, endpoint->origin, owner);
+    dial->deadline_us = time_min(loop_now_us() + spec->route->policy.timeouts.connect_us, NEVER_US);
+    start(dial, resolver);
     return dial;
 }
 
@@ -51,8 +61,16 @@ void dial_free(struct dial *dial)
     if (dial) {
         close_sockets(dial, NULL);
         lookup_fini(&dial->lookup);
+        route_release(dial->route);
         free(dial);
     }
+}
+
+void dial_restart(struct dial *dial, struct resolver *resolver)
+{
+    close_sockets(dial, NULL);
+    lookup_fini(&dial->lookup);
+    start(dial, resolver);
 }
 
 static enum stream_status fail(struct dial *dial, enum failure failure, const char *cause)
@@ -104,7 +122,7 @@ static void start_next(struct dial *dial)
     struct socket *socket = &dial->sockets[dial->started++];
     socket->fd = -1;
     dial->next_start_us = loop_now_us() + STAGGER_US;
-    if (dial->endpoint->deny && cidr_list_contains(dial->endpoint->deny, address)) {
+    if (dial->deny && cidr_list_contains(dial->deny, address)) {
         note_failure(dial, FAILURE_DENIED, "the destination's address is in forward.deny");
         return;
     }
@@ -121,8 +139,8 @@ static void collect(struct dial *dial, size_t index)
     int code = socket_connect_result(socket, address);
     /* A reset comes from a server that had accepted; the first read or write will report it. */
     if (code == 0 || code == ECONNRESET || code == EPIPE) {
-        dial->result.socket = socket;
-        dial->result.resolved = dial->lookup.named ? address : NULL;
+        dial->result =
+            (struct dial_result){.socket = socket, .resolved = dial->lookup.named ? address : NULL};
     } else {
         socket_abort(socket);
         note_errno(dial, address, code);
@@ -139,8 +157,22 @@ static bool any_open(const struct dial *dial)
     return false;
 }
 
+static void move_first_to_front(struct dial *dial)
+{
+    struct address *addresses = dial->lookup.addresses;
+    for (size_t i = 1; i < dial->lookup.count; i++) {
+        if (address_equal(&addresses[i], &dial->first)) {
+            addresses[i] = addresses[0];
+            addresses[0] = dial->first;
+        }
+    }
+}
+
 static enum stream_status race(struct dial *dial)
 {
+    if (dial->started == 0) {
+        move_first_to_front(dial);
+    }
     for (size_t i = 0; i < dial->started && !dial->result.socket; i++) {
         if (dial->sockets[i].fd >= 0 && dial->sockets[i].writable) {
             collect(dial, i);
@@ -161,13 +193,13 @@ static enum stream_status race(struct dial *dial)
 
 static enum stream_status begin_tls(struct dial *dial, struct socket *socket)
 {
-    int readiness = tls_context_prepare(dial->endpoint->tls);
+    int readiness = tls_context_prepare(dial->tls);
     if (readiness == IO_AGAIN) {
         task_wake_at(dial->owner, loop_now_us() + TRUST_POLL_US);
         return STREAM_AGAIN;
     }
     if (readiness != IO_FAILED) {
-        socket->tls = tls_new(dial->endpoint->tls, socket->fd, dial->endpoint->origin);
+        socket->tls = tls_new(dial->tls, socket->fd, &dial->origin);
     }
     return socket->tls ? STREAM_OK : fail(dial, FAILURE_SHORTAGE, "out of threads or memory");
 }
@@ -197,7 +229,7 @@ static enum stream_status step(struct dial *dial)
         return fail(dial, dial->lookup.failure, dial->lookup.cause);
     }
     enum stream_status status = dial->result.socket ? STREAM_OK : race(dial);
-    return status == STREAM_OK && dial->endpoint->tls && !dial->bare ? shake_hands(dial) : status;
+    return status == STREAM_OK && dial->tls ? shake_hands(dial) : status;
 }
 
 enum stream_status dial_advance(struct dial *dial, struct dial_result *result)
@@ -210,6 +242,7 @@ enum stream_status dial_advance(struct dial *dial, struct dial_result *result)
     } else if (status == STREAM_AGAIN) {
         task_wake_at(dial->owner, dial->deadline_us);
     }
+    dial->result.shared = dial->lookup.shared && dial->started == 0;
     *result = dial->result;
     return status;
 }

@@ -4,21 +4,33 @@
 #include "dns/resolver.h"
 #include "io/socket.h"
 #include "stream/stream.h"
-#include "upstream/endpoint.h"
+#include "upstream/route.h"
 
 struct dial;
+
+struct dial_spec {
+    struct route *route; /* owns the endpoint's `tls` and `deny`; the dial holds it */
+    struct endpoint endpoint;
+    const struct address *first; /* of the name's addresses, the one to try first; may be empty */
+    bool bare;                   /* leaves TLS out, for a tunnel */
+};
 
 struct dial_result {
     struct socket *socket;          /* with STREAM_OK; the caller may move it out */
     const struct address *resolved; /* with STREAM_OK: the socket's peer, if a name led to it */
     enum failure failure;           /* with STREAM_FAILED */
     const char *cause;
+    bool shared; /* it failed in a lookup that another request had begun */
 };
 
-/* `bare` leaves TLS out, for a tunnel. NULL when memory is short. */
-struct dial *dial_new(const struct endpoint *endpoint, bool bare, struct resolver *resolver,
-                      int64_t timeout_us, struct task *owner);
+/* Copies what it needs of `spec`. NULL when memory is short. */
+struct dial *dial_new(const struct dial_spec *spec, struct resolver *resolver, struct task *owner);
+
+/* Takes NULL. */
 void dial_free(struct dial *dial);
+
+/* After a failure: starts over, within the same deadline. */
+void dial_restart(struct dial *dial, struct resolver *resolver);
 
 /* The owner calls it each time it runs, until it says something other than STREAM_AGAIN. */
 enum stream_status dial_advance(struct dial *dial, struct dial_result *result);

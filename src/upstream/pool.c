@@ -1,100 +1,160 @@
-/* Racks of interchangeable connections, and the care of the idle ones. */
+/* Groups of interchangeable connections, and the task that looks after each connection. */
 #include "upstream/pool.h"
-
-#include "h1/client.h"
 
 #include <stdlib.h>
 
 #define MAX_SKIP_US SECOND_US
-/* Where answers rotate and have no TTL, each dial's answer would retire the other connections. */
-#define MIN_STAY_US SECOND_US
 
 enum {
     MAX_IDLE = 4096
 };
 
-struct rack_key {
+struct group_key {
+    const struct protocol *protocol;
     uint64_t variant;
     uint64_t client_id;
+    struct in6_addr ip; /* of the replica, when the name has several */
     char name[ORIGIN_TEXT_SIZE];
 };
 
-struct rack {
+struct pool_group {
     struct table_entry entry;
     struct pool *pool;
     struct list ready; /* the most recently used last, and taken first: it is least often stale */
     size_t connection_count;
-    struct rack_key key;
+    struct group_key key;
 };
 
-static struct str make_key(struct rack_key *key, const struct endpoint *endpoint,
-                           uint64_t client_id)
+/* One client's own connection holds its login, so it serves wherever the name has moved. */
+static void set_ip(struct group_key *key, const struct address *address)
 {
+    key->ip = (struct in6_addr){0};
+    if (key->client_id == 0 && address->any.sa_family == AF_INET) {
+        memcpy(&key->ip, &address->v4.sin_addr, sizeof address->v4.sin_addr);
+    } else if (key->client_id == 0 && address->any.sa_family == AF_INET6) {
+        key->ip = address->v6.sin6_addr;
+    }
+}
+
+static size_t make_key(struct group_key *key, const struct connection_spec *spec,
+                       uint64_t client_id)
+{
+    const struct endpoint *endpoint = &spec->dial.endpoint;
+    key->protocol = spec->protocol;
     key->variant = endpoint->variant;
     key->client_id = client_id;
+    set_ip(key, spec->dial.first);
     memcpy(key->name, endpoint->name.ptr, endpoint->name.len);
-    return (struct str){(const char *)key, offsetof(struct rack_key, name) + endpoint->name.len};
+    return offsetof(struct group_key, name) + endpoint->name.len;
 }
 
-static struct rack *find_rack(struct pool *pool, const struct endpoint *endpoint,
-                              uint64_t client_id)
+static struct pool_group *find_group(struct pool *pool, const struct group_key *key, size_t size)
 {
-    struct rack_key key;
-    struct table_entry *entry = table_find(&pool->racks, make_key(&key, endpoint, client_id));
-    return entry ? CONTAINER_OF(entry, struct rack, entry) : NULL;
+    struct table_entry *entry = table_find(&pool->groups, (struct str){(const char *)key, size});
+    return entry ? CONTAINER_OF(entry, struct pool_group, entry) : NULL;
 }
 
-static struct rack *add_rack(struct pool *pool, const struct endpoint *endpoint, uint64_t client_id)
+/* NULL when memory is short. */
+static struct pool_group *join_group(struct pool *pool, const struct group_key *key, size_t size)
 {
-    struct rack *rack = calloc(1, sizeof *rack);
-    if (!rack ||
-        !table_insert(&pool->racks, &rack->entry, make_key(&rack->key, endpoint, client_id))) {
-        free(rack);
-        return NULL;
+    struct pool_group *group = find_group(pool, key, size);
+    if (!group && (group = calloc(1, sizeof *group))) {
+        memcpy(&group->key, key, size);
+        group->pool = pool;
+        list_init(&group->ready);
+        if (!table_insert(&pool->groups, &group->entry, (struct str){(char *)&group->key, size})) {
+            free(group);
+            return NULL;
+        }
     }
-    rack->pool = pool;
-    list_init(&rack->ready);
-    return rack;
+    if (group) {
+        group->connection_count++;
+    }
+    return group;
+}
+
+static void leave_group(struct connection *connection)
+{
+    struct pool_group *group = connection->group;
+    list_remove(&connection->in_group);
+    if (--group->connection_count == 0) {
+        table_remove(&group->pool->groups, &group->entry);
+        free(group);
+    }
 }
 
 static void leave_idle(struct connection *connection)
 {
-    if (!list_is_empty(&connection->in_pool)) {
-        connection->rack->pool->idle_count--;
-    }
-    list_remove(&connection->in_pool);
-    list_remove(&connection->in_rack);
+    connection->group->pool->idle_count -= !list_is_empty(&connection->in_idle);
+    list_remove(&connection->in_idle);
 }
 
-static void connection_free(struct connection *connection)
+static void discard(struct connection *connection)
 {
-    struct rack *rack = connection->rack;
     leave_idle(connection);
-    connection->stream->ops->close(connection->stream);
-    task_fini(&connection->task);
-    free(connection);
-    if (--rack->connection_count == 0) {
-        table_remove(&rack->pool->racks, &rack->entry);
-        free(rack);
-    }
+    leave_group(connection);
+    connection_free(connection);
 }
 
-static void run_idle(struct task *task)
+/* Offers it to other requests while it has room, and closes it once it is of no more use. */
+static void tend(struct connection *connection)
 {
-    struct connection *connection = CONTAINER_OF(task, struct connection, task);
-    if (list_is_empty(&connection->in_pool)) {
-        return; /* a timer from its last time in the pool */
+    enum codec_state state = connection_poll(connection);
+    if (state != CODEC_READY) {
+        list_remove(&connection->in_group);
+    } else if (list_is_empty(&connection->in_group)) {
+        list_append(&connection->group->ready, &connection->in_group);
     }
-    enum stream_status status = connection->stream->ops->recycle(connection->stream);
-    int64_t until_us = status == STREAM_OK ? connection->idle_until_us : connection->skip_until_us;
-    if (status == STREAM_FAILED || loop_now_us() >= until_us) {
-        connection_free(connection);
+    if (connection->lease_count > 0) {
         return;
     }
-    if (status == STREAM_OK && list_is_empty(&connection->in_rack)) {
-        list_append(&connection->rack->ready, &connection->in_rack);
+    int64_t until_us = state == CODEC_READY ? connection->idle_until_us : connection->skip_until_us;
+    if (state == CODEC_BROKEN || loop_now_us() >= until_us) {
+        discard(connection);
+    } else {
+        task_wake_at(&connection->task, until_us);
     }
-    task_wake_at(task, until_us);
+}
+
+/* A dial can end at another address than it was meant for. */
+static void regroup(struct connection *connection, struct dial_result *result)
+{
+    const struct pool_group *meant = connection->group;
+    struct group_key key = meant->key;
+    set_ip(&key, result->resolved);
+    struct pool_group *group = join_group(meant->pool, &key, meant->entry.key.len);
+    if (group) {
+        leave_group(connection);
+        connection->group = group;
+    } else {
+        *result = (struct dial_result){.failure = FAILURE_SHORTAGE, .cause = "out of memory"};
+    }
+}
+
+static void advance_dial(struct connection *connection)
+{
+    struct pool *pool = connection->group->pool;
+    struct dial_result result;
+    enum stream_status status = dial_advance(connection->dial, &result);
+    if (status == STREAM_FAILED && result.failure == FAILURE_SHORTAGE && pool_close_idle(pool)) {
+        dial_restart(connection->dial, pool->resolver);
+        status = dial_advance(connection->dial, &result);
+    }
+    if (status == STREAM_OK && result.resolved) {
+        regroup(connection, &result);
+    }
+    if (status != STREAM_AGAIN) {
+        connection_settle(connection, result);
+    }
+}
+
+static void run(struct task *task)
+{
+    struct connection *connection = CONTAINER_OF(task, struct connection, task);
+    if (connection->dial) {
+        advance_dial(connection);
+    }
+    tend(connection);
 }
 
 void pool_init(struct pool *pool, struct resolver *resolver)
@@ -106,112 +166,102 @@ void pool_init(struct pool *pool, struct resolver *resolver)
 void pool_fini(struct pool *pool)
 {
     pool_close_idle(pool);
-    table_fini(&pool->racks);
+    table_fini(&pool->groups);
 }
 
-/* Steady use would otherwise keep a connection, and the traffic, at an address given up. */
-static bool has_moved(struct pool *pool, const struct endpoint *endpoint,
-                      const struct connection *connection)
+static struct connection *find_ready(struct pool_group *group, uint64_t avoid)
 {
-    return connection->resolved.length > 0 && loop_now_us() >= connection->stays_until_us &&
-           resolver_has_moved(pool->resolver, endpoint->origin, &connection->resolved);
-}
-
-struct connection *pool_take(struct pool *pool, const struct endpoint *endpoint, uint64_t client_id,
-                             struct task *owner)
-{
-    struct rack *rack = find_rack(pool, endpoint, client_id);
-    while (rack && !list_is_empty(&rack->ready)) {
-        struct connection *connection = CONTAINER_OF(rack->ready.prev, struct connection, in_rack);
-        struct stream *stream = connection->stream;
-        /* Its close may have been heard in this very turn. If so, its own task frees it. */
-        if (stream->ops->recycle(stream) == STREAM_OK && !has_moved(pool, endpoint, connection)) {
-            leave_idle(connection);
-            connection->reused = true;
-            stream->ops->attach(stream, owner);
+    for (struct list *node = group->ready.prev, *next; node != &group->ready; node = next) {
+        struct connection *connection = CONTAINER_OF(node, struct connection, in_group);
+        next = node->prev;
+        if (connection->id == avoid) {
+            continue;
+        }
+        if (connection_poll(connection) == CODEC_READY) {
             return connection;
         }
-        list_remove(&connection->in_rack);
-        connection->idle_until_us = 0;
+        /* Its close was heard in this very turn. Its own task frees it. */
+        list_remove(node);
         task_wake(&connection->task);
     }
     return NULL;
 }
 
-struct connection *pool_adopt(struct pool *pool, const struct endpoint *endpoint,
-                              uint64_t client_id, const struct dial_result *dialed, size_t max_head)
+static struct connection *add_connection(struct pool *pool, const struct connection_spec *spec,
+                                         const struct group_key *key, size_t size)
 {
-    struct stream *stream = h1_client_new(dialed->socket, max_head);
-    if (!stream) {
+    struct connection *connection = connection_new(spec, pool->resolver, run);
+    if (connection && !(connection->group = join_group(pool, key, size))) {
+        connection_free(connection);
         return NULL;
     }
-    struct connection *connection = calloc(1, sizeof *connection);
-    struct rack *rack = find_rack(pool, endpoint, client_id);
-    if (connection && !rack) {
-        rack = add_rack(pool, endpoint, client_id);
-    }
-    if (!connection || !rack) {
-        stream->ops->close(stream);
-        free(connection);
-        return NULL;
-    }
-    connection->stream = stream;
-    /* One client's own holds its login, which a new connection would lack. */
-    if (dialed->resolved && client_id == 0) {
-        connection->resolved = *dialed->resolved;
-        connection->stays_until_us = loop_now_us() + MIN_STAY_US;
-    }
-    connection->rack = rack;
-    rack->connection_count++;
-    list_init(&connection->in_rack);
-    list_init(&connection->in_pool);
-    task_init(&connection->task, run_idle);
     return connection;
 }
 
-void pool_give_back(struct connection *connection, int64_t idle_us)
+void pool_acquire(struct pool *pool, const struct connection_spec *spec, struct pool_choice choice,
+                  struct lease *lease, struct task *owner)
 {
-    struct pool *pool = connection->rack->pool;
-    if (idle_us == 0) {
-        connection_free(connection);
+    struct group_key key;
+    size_t size = make_key(&key, spec, choice.client_id);
+    struct pool_group *group = choice.fresh ? NULL : find_group(pool, &key, size);
+    struct connection *connection = group ? find_ready(group, choice.avoid) : NULL;
+    if (!connection && !(connection = add_connection(pool, spec, &key, size))) {
+        *lease = (struct lease){.failure = FAILURE_SHORTAGE, .cause = "out of memory"};
         return;
     }
-    if (pool->idle_count == MAX_IDLE) {
-        connection_free(CONTAINER_OF(pool->idle.next, struct connection, in_pool));
+    leave_idle(connection);
+    connection_lend(connection, lease, owner);
+    tend(connection);
+}
+
+void pool_release(struct lease *lease, int64_t idle_us)
+{
+    struct connection *connection = lease->connection;
+    if (!connection) {
+        return;
     }
-    list_append(&pool->idle, &connection->in_pool);
-    pool->idle_count++;
-    connection->idle_until_us = time_min(loop_now_us() + idle_us, NEVER_US);
-    connection->skip_until_us = loop_now_us() + MAX_SKIP_US;
-    connection->stream->ops->attach(connection->stream, &connection->task);
-    run_idle(&connection->task);
+    struct pool *pool = connection->group->pool;
+    connection_take_back(lease);
+    if (connection->lease_count == 0) {
+        if (pool->idle_count == MAX_IDLE && idle_us > 0) {
+            discard(CONTAINER_OF(pool->idle.next, struct connection, in_idle));
+        }
+        list_append(&pool->idle, &connection->in_idle);
+        pool->idle_count++;
+        connection->idle_until_us = time_min(loop_now_us() + idle_us, NEVER_US);
+        connection->skip_until_us = loop_now_us() + time_min(idle_us, MAX_SKIP_US);
+    }
+    tend(connection);
 }
 
 bool pool_close_idle(struct pool *pool)
 {
     bool any = pool->idle_count > 0;
     LIST_EACH (node, &pool->idle) {
-        connection_free(CONTAINER_OF(node, struct connection, in_pool));
+        discard(CONTAINER_OF(node, struct connection, in_idle));
     }
     return any;
+}
+
+void pool_close_moved(struct pool *pool, struct str name, const struct lookup *latest)
+{
+    LIST_EACH (node, &pool->idle) {
+        struct connection *connection = CONTAINER_OF(node, struct connection, in_idle);
+        const struct pool_group *group = connection->group;
+        struct str own = str_skip(group->entry.key, offsetof(struct group_key, name));
+        if (group->key.client_id == 0 && str_equal(own, name) &&
+            !address_is_among(&connection->address, latest->addresses, latest->count)) {
+            discard(connection);
+        }
+    }
 }
 
 void pool_close_client(struct pool *pool, uint64_t client_id)
 {
     LIST_EACH (node, &pool->idle) {
-        struct connection *connection = CONTAINER_OF(node, struct connection, in_pool);
-        if (connection->rack->key.client_id == client_id) {
-            connection_free(connection);
-        }
-    }
-}
-
-void pool_close_variants(struct pool *pool)
-{
-    LIST_EACH (node, &pool->idle) {
-        struct connection *connection = CONTAINER_OF(node, struct connection, in_pool);
-        if (connection->rack->key.variant != 0) {
-            connection_free(connection);
+        struct connection *connection = CONTAINER_OF(node, struct connection, in_idle);
+        if (connection->group->key.client_id == client_id) {
+            discard(connection);
         }
     }
 }

@@ -2,53 +2,39 @@
 #pragma once
 
 #include "base/table.h"
-#include "upstream/dial.h"
+#include "upstream/connection.h"
 
 struct pool {
     struct resolver *resolver;
-    struct table racks;
-    struct list idle; /* the longest unused first */
+    struct table groups; /* of connections that can stand in for each other */
+    struct list idle;    /* the longest unused first */
     size_t idle_count;
 };
 
-struct connection {
-    struct stream *stream;
-    bool reused;
-
-    /* The pool's own. */
-    struct rack *rack;
-    struct list in_rack;
-    struct list in_pool;
-    struct task task;
-    int64_t skip_until_us;
-    int64_t idle_until_us;
-    struct address resolved; /* empty unless the connection is to be left when its name moves */
-    int64_t stays_until_us;
+/* Which of the connections that fit a spec will do. */
+struct pool_choice {
+    uint64_t client_id; /* 0, or the one client that the connection may serve */
+    uint64_t avoid;     /* the id of one that will not, or 0 */
+    bool fresh;         /* only a new one will */
 };
 
 void pool_init(struct pool *pool, struct resolver *resolver);
 
-/* Every connection has been given back. */
+/* Every lease has been released. */
 void pool_fini(struct pool *pool);
 
-/*
- * `client_id` is 0, or the one client that the connection may serve. The first returns NULL when
- * none is idle; the second takes over the socket, and returns NULL when memory is short.
- */
-struct connection *pool_take(struct pool *pool, const struct endpoint *endpoint, uint64_t client_id,
-                             struct task *owner);
-struct connection *pool_adopt(struct pool *pool, const struct endpoint *endpoint,
-                              uint64_t client_id, const struct dial_result *dialed,
-                              size_t max_head);
+/* Fills in `lease`, at once with its stream or failure, or else later, when `owner` is woken. */
+void pool_acquire(struct pool *pool, const struct connection_spec *spec, struct pool_choice choice,
+                  struct lease *lease, struct task *owner);
 
-/* Keeps it for `idle_us` if it can carry another request, and closes it otherwise. */
-void pool_give_back(struct connection *connection, int64_t idle_us);
+/* A connection that this leaves unused is kept for `idle_us`, if it can carry another request. */
+void pool_release(struct lease *lease, int64_t idle_us);
 
 /* Frees descriptors. False if there was none to free. */
 bool pool_close_idle(struct pool *pool);
 
+/* Closes the idle ones to that name whose address is not among its latest. */
+void pool_close_moved(struct pool *pool, struct str name, const struct lookup *latest);
+
 /* Closes those that only this client could use. */
 void pool_close_client(struct pool *pool, uint64_t client_id);
-
-/* After a reload: closes idle connections whose variant no endpoint will have again. */
-void pool_close_variants(struct pool *pool);

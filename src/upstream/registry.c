@@ -5,15 +5,16 @@
 
 #include <stdlib.h>
 
-struct shelf {
+struct upstream_table {
     struct table by_name;
     struct list by_use; /* the longest unused first */
 };
 
 struct registry {
     pthread_mutex_t lock; /* taken before an upstream's */
-    struct shelf listed;
-    struct shelf unlisted;
+    struct upstream_table listed;
+    struct upstream_table unlisted;
+    struct protection_settings unlisted_settings;
     int fleet_size;
     bool fleet_connected;
 };
@@ -23,9 +24,9 @@ static struct upstream *upstream_at(struct list *node)
     return CONTAINER_OF(node, struct upstream, link);
 }
 
-static void forget(struct shelf *shelf, struct upstream *upstream)
+static void forget(struct upstream_table *table, struct upstream *upstream)
 {
-    table_remove(&shelf->by_name, &upstream->entry);
+    table_remove(&table->by_name, &upstream->entry);
     list_remove(&upstream->link);
     if (!upstream->listed) {
         tally_retire(&upstream->tally);
@@ -33,11 +34,11 @@ static void forget(struct shelf *shelf, struct upstream *upstream)
     upstream_free(upstream);
 }
 
-static void forget_unpinned(struct shelf *shelf, size_t most)
+static void forget_unpinned(struct upstream_table *table, size_t most)
 {
-    LIST_EACH (node, &shelf->by_use) {
+    LIST_EACH (node, &table->by_use) {
         if (atomic_load(&upstream_at(node)->pins) == 0) {
-            forget(shelf, upstream_at(node));
+            forget(table, upstream_at(node));
             if (--most == 0) {
                 return;
             }
@@ -81,9 +82,9 @@ static void apply_fleet(struct upstream *upstream, void *context)
     upstream_unlock(upstream);
 }
 
-static struct upstream *find(struct shelf *shelf, struct str name)
+static struct upstream *find(struct upstream_table *table, struct str name)
 {
-    struct table_entry *entry = table_find(&shelf->by_name, name);
+    struct table_entry *entry = table_find(&table->by_name, name);
     return entry ? CONTAINER_OF(entry, struct upstream, entry) : NULL;
 }
 
@@ -91,20 +92,16 @@ static struct upstream *find(struct shelf *shelf, struct str name)
 static struct upstream *add(struct registry *registry, struct str name, const struct origin *origin,
                             const struct protection_settings *settings)
 {
-    struct shelf *shelf = origin ? &registry->unlisted : &registry->listed;
-    struct upstream *upstream = upstream_new(name, settings);
+    struct upstream_table *table = origin ? &registry->unlisted : &registry->listed;
+    struct upstream *upstream = upstream_new(name, origin, settings);
     if (!upstream) {
         return NULL;
     }
-    if (!table_insert(&shelf->by_name, &upstream->entry, str_from(upstream->name))) {
+    if (!table_insert(&table->by_name, &upstream->entry, str_from(upstream->name))) {
         upstream_free(upstream);
         return NULL;
     }
-    upstream->listed = !origin;
-    if (origin) {
-        upstream->origin = *origin;
-    }
-    list_append(&shelf->by_use, &upstream->link);
+    list_append(&table->by_use, &upstream->link);
     apply_fleet(upstream, registry);
     return upstream;
 }
@@ -124,50 +121,40 @@ struct upstream *registry_pin_listed(struct registry *registry, const char *name
     return upstream;
 }
 
-static bool make_room(struct shelf *shelf)
+static bool make_room(struct upstream_table *table)
 {
-    if (shelf->by_name.count == REGISTRY_MAX_UNLISTED) {
-        forget_unpinned(shelf, 1);
+    if (table->by_name.count == REGISTRY_MAX_UNLISTED) {
+        forget_unpinned(table, 1);
     }
-    return shelf->by_name.count < REGISTRY_MAX_UNLISTED;
+    return table->by_name.count < REGISTRY_MAX_UNLISTED;
 }
 
-struct upstream *registry_pin_unlisted(struct registry *registry, const struct origin *origin,
-                                       const struct protection_settings *settings)
+struct upstream *registry_pin_unlisted(struct registry *registry, const struct origin *origin)
 {
     char text[ORIGIN_TEXT_SIZE];
     struct str name = origin_format(origin, text);
-    struct shelf *shelf = &registry->unlisted;
+    struct upstream_table *table = &registry->unlisted;
     pthread_mutex_lock(&registry->lock);
-    struct upstream *upstream = find(shelf, name);
-    if (!upstream && make_room(shelf)) {
-        upstream = add(registry, name, origin, settings);
+    struct upstream *upstream = find(table, name);
+    if (!upstream && make_room(table)) {
+        upstream = add(registry, name, origin, &registry->unlisted_settings);
     }
     if (upstream) {
         list_remove(&upstream->link);
-        list_append(&shelf->by_use, &upstream->link);
+        list_append(&table->by_use, &upstream->link);
         upstream_pin(upstream);
     }
     pthread_mutex_unlock(&registry->lock);
     return upstream;
 }
 
-void upstream_pin(struct upstream *upstream)
-{
-    atomic_fetch_add(&upstream->pins, 1);
-}
-
-void upstream_unpin(struct upstream *upstream)
-{
-    atomic_fetch_sub(&upstream->pins, 1);
-}
-
 void registry_configure_unlisted(struct registry *registry,
                                  const struct protection_settings *settings)
 {
     pthread_mutex_lock(&registry->lock);
+    registry->unlisted_settings = *settings;
     LIST_EACH (node, &registry->unlisted.by_use) {
-        upstream_configure(upstream_at(node), settings);
+        upstream_configure(upstream_at(node), settings, NULL);
     }
     pthread_mutex_unlock(&registry->lock);
 }
@@ -192,9 +179,18 @@ void registry_set_fleet_size(struct registry *registry, int size, bool connected
     pthread_mutex_unlock(&registry->lock);
 }
 
+static void sweep_traffic(struct upstream *upstream, void *context)
+{
+    (void)context;
+    upstream_lock(upstream);
+    protection_sweep(&upstream->protection, loop_now_us());
+    upstream_unlock(upstream);
+}
+
 void registry_sweep(struct registry *registry)
 {
     pthread_mutex_lock(&registry->lock);
+    visit_all(registry, sweep_traffic, NULL);
     forget_unpinned(&registry->listed, SIZE_MAX);
     pthread_mutex_unlock(&registry->lock);
 }

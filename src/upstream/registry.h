@@ -19,21 +19,16 @@ void registry_free(struct registry *registry);
  */
 struct upstream *registry_pin_listed(struct registry *registry, const char *name,
                                      const struct protection_settings *settings);
-struct upstream *registry_pin_unlisted(struct registry *registry, const struct origin *origin,
-                                       const struct protection_settings *settings);
+struct upstream *registry_pin_unlisted(struct registry *registry, const struct origin *origin);
 
-/* Adds a pin to an upstream that is pinned already, or is being visited. */
-void upstream_pin(struct upstream *upstream);
-void upstream_unpin(struct upstream *upstream);
-
-/* Gives every unlisted upstream these settings. */
+/* Gives every unlisted upstream, now and to come, these settings. */
 void registry_configure_unlisted(struct registry *registry,
                                  const struct protection_settings *settings);
 
 /* Has every upstream, now and to come, share a fleet's budget or, when not connected, its share. */
 void registry_set_fleet_size(struct registry *registry, int size, bool connected);
 
-/* Forgets listed upstreams that nothing pins any more. */
+/* Forgets listed upstreams that nothing pins any more, and the traffic that has gone unused. */
 void registry_sweep(struct registry *registry);
 
 /* Listed ones first. Holds up requests to unlisted hosts meanwhile, so `visit` only copies. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/table.h"
-#include "http/url.h"
+#include "config/config.h"
 #include "observe/metrics.h"
 #include "policy/protection.h"
 
@@ -15,10 +15,8 @@ struct upstream {
 
     pthread_mutex_t lock;
     struct protection protection;
+    struct replica_set *replicas; /* of its present urls. An unlisted one's never changes */
     struct tally tally;
-    enum breaker_state logged_breaker;
-
-    atomic_uint next_replica;
 
     /* The registry's own. */
     struct table_entry entry;
@@ -28,13 +26,29 @@ struct upstream {
     char name[]; /* the config's name, or "scheme://host:port" */
 };
 
-struct upstream *upstream_new(struct str name, const struct protection_settings *settings);
+/* `origin` is NULL for a listed one. NULL when memory is short. */
+struct upstream *upstream_new(struct str name, const struct origin *origin,
+                              const struct protection_settings *settings);
 void upstream_free(struct upstream *upstream);
 
-/* Keeps its tokens, breaker state and waiters. */
-void upstream_configure(struct upstream *upstream, const struct protection_settings *settings);
+/* Keeps its tokens, breaker states and waiters. `replicas` is NULL for an unlisted one. */
+void upstream_configure(struct upstream *upstream, const struct protection_settings *settings,
+                        struct replica_set *replicas);
+
+/*
+ * The replicas of these urls: the present ones if the urls are the same, and otherwise new ones
+ * that nothing uses yet. The caller's pin and the result go to upstream_release together.
+ */
+struct replica_set *upstream_replicas_for(struct upstream *upstream,
+                                          const struct upstream_config *config);
+
+/* A pin keeps the registry from forgetting it. The first needs one already, or a visit. */
+void upstream_pin(struct upstream *upstream);
+void upstream_unpin(struct upstream *upstream);
+
+/* The same, for a pin and a set of its replicas, which may be NULL. */
+void upstream_hold(struct upstream *upstream, struct replica_set *replicas);
+void upstream_release(struct upstream *upstream, struct replica_set *replicas);
 
 void upstream_lock(struct upstream *upstream);
-
-/* Also logs a change of the breaker. */
 void upstream_unlock(struct upstream *upstream);

@@ -29,9 +29,9 @@ BUGS = [
     Bug(
         ledger.RAN_TWICE,
         "a request that got no answer counts as not sent",
-        "src/policy/verdict.c",
-        "!result->sent ||",
-        "result->failure != FAILURE_NONE ||",
+        "src/policy/decision.c",
+        "request_is_repeatable(&retry->facts) || is_unprocessed",
+        "result->failure != FAILURE_NONE || request_is_repeatable(&retry->facts) || is_unprocessed",
     ),
     Bug(
         ledger.CROSSED,
@@ -57,8 +57,8 @@ BUGS = [
     Bug(
         ledger.KEPT_MEMORY,
         "a response's head is not freed",
-        "src/proxy/attempt.c",
-        "free(attempt->response);",
+        "src/call/call.c",
+        "free(call->response);",
         "",
     ),
     Bug(

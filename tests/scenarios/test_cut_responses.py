@@ -92,7 +92,7 @@ def test_a_long_response_is_resumed_where_it_was_cut():
 def test_a_download_survives_several_cuts_and_a_failed_resume():
     cuts = [rest(missing=missing) for missing in (200_000, 200_000, 1)]
     upstream = Upstream(cut(reply(200, ETAG, BODY), len(BODY)), BUSY, *cuts, rest())
-    client = Retryd(upstream).connect()
+    client = Retryd(upstream, retry={"hold_head": 0}).connect()
     assert client.fetch().body == BODY
     upstream.play(OK)
     assert client.fetch().body == b"ok"

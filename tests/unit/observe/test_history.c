@@ -23,6 +23,7 @@ static void set_up(void)
     loop = loop_new();
     loop_enter(loop);
     registry = registry_new();
+    registry_configure_unlisted(registry, &settings);
     history_init(&history, registry, loop_now_us());
 }
 
@@ -57,7 +58,7 @@ static struct upstream *listed(const char *name)
 static struct upstream *host(int port)
 {
     struct origin origin = {.port = (uint16_t)port, .host = "host"};
-    return registry_pin_unlisted(registry, &origin, &settings);
+    return registry_pin_unlisted(registry, &origin);
 }
 
 static struct series *series_of(const char *name)

@@ -44,10 +44,8 @@ void world_init(void)
 {
     static const int conditions[] = {
         OUTCOME_CONNECT_FAILURE, OUTCOME_RESET, OUTCOME_TIMEOUT, 429, 502, 503, 504};
-    LIST_EACH (node, &world.calls) {
-        call_free(call_at(node));
-    }
     world.policy = defaults;
+    world.url_count = 1;
     for (size_t i = 0; i < COUNT_OF(conditions); i++) {
         outcome_set_add(&world.policy.retry.conditions, conditions[i]);
     }
@@ -58,7 +56,17 @@ void world_init(void)
 
 void world_restart_protection(void)
 {
-    protection_init(&world.protection, &world.policy.protection, world.now_us);
+    LIST_EACH (node, &world.calls) {
+        call_free(call_at(node));
+    }
+    if (world.replicas != NULL) {
+        replica_set_release(world.replicas);
+        protection_fini(&world.protection);
+    }
+    const struct str names[] = {STR("a"), STR("b"), STR("c"), STR("d")};
+    REQUIRE(protection_init(&world.protection, &world.policy.protection, world.now_us));
+    world.replicas = protection_new_replicas(&world.protection, names, world.url_count);
+    REQUIRE(world.replicas != NULL);
 }
 
 struct protection_view view(void)
@@ -156,14 +164,15 @@ struct call *call_start(struct request_facts facts)
         abort();
     }
     list_append(&world.calls, &call->link);
-    retry_init(&call->retry, &world.policy, &world.protection, facts, on_wake, world.now_us);
+    retry_init(&call->retry, &world.policy, &world.protection, world.replicas, facts, on_wake,
+               world.now_us);
     call_run(call);
     return call;
 }
 
 void call_free(struct call *call)
 {
-    retry_fini(&call->retry);
+    retry_fini(&call->retry, world.now_us, &world.rng);
     list_remove(&call->link);
     free(call);
 }

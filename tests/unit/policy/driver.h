@@ -10,6 +10,8 @@
 struct world {
     struct policy policy;
     struct protection protection;
+    size_t url_count;
+    struct replica_set *replicas;
     struct rng rng;
     int64_t now_us;
     struct list calls;
@@ -37,7 +39,7 @@ extern const struct result REFUSED, RESET, STALE;
 
 void world_init(void);
 
-/* Starts the protection afresh with the settings in world.policy. */
+/* Starts the protection afresh with the settings in world.policy, and frees every call. */
 void world_restart_protection(void);
 
 /* Moves the clock, and runs every machine at each time that it asked for. */

@@ -207,9 +207,10 @@ static void require_nothing_held(const struct protection *protection)
 {
     REQUIRE(protection->bulkhead.active == 0 && protection->bulkhead.waiting == 0);
     REQUIRE(list_is_empty(&protection->bulkhead.queue));
-    REQUIRE(protection->grace.count == 0 && list_is_empty(&protection->grace.queue));
+    REQUIRE(protection->whole.grace.count == 0 && list_is_empty(&protection->whole.grace.queue));
     REQUIRE(protection->budget.queued == 0 && list_is_empty(&protection->budget.queue));
-    REQUIRE(protection->breaker.probes_started == protection->breaker.probes_passed);
+    const struct breaker *breaker = &protection->whole.scope->breaker;
+    REQUIRE(breaker->probes_started == breaker->probes_passed);
 }
 
 START_TEST(no_sequence_of_events_breaks_a_promise)

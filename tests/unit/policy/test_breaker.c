@@ -32,9 +32,9 @@ START_TEST(a_run_of_failures_opens_it_and_a_429_is_none)
     answer(2, 500);
     answer(5, 429);
     answer(2, 503);
-    ck_assert_int_eq(protection_breaker_state(&world.protection), BREAKER_CLOSED);
+    ck_assert_int_eq(view().breaker, BREAKER_CLOSED);
     answer(1, 503);
-    ck_assert_int_eq(protection_breaker_state(&world.protection), BREAKER_OPEN);
+    ck_assert_int_eq(view().breaker, BREAKER_OPEN);
     ck_assert_int_ge(call_start(GET)->end.delay_us, view().breaker_wait_us);
 }
 END_TEST

@@ -58,6 +58,7 @@ START_TEST(a_refund_returns_the_token_of_a_retry_that_succeeds)
     struct call *call = call_with(GET, status(503));
     pass(100 * MS);
     call_finish(call, 0, status(200));
+    call_free(call);
     ck_assert_double_eq_tol(view().tokens, _i + 0.1, 1e-6);
 }
 END_TEST

@@ -27,7 +27,7 @@ static struct request_facts facts(enum key_mode mode, const char *method, enum f
 {
     struct str methods[] = {STR("GET"), STR("PUT")};
     struct retry_settings settings = {.methods = {methods, 2}, .idempotency_key = mode};
-    return classify_request(&settings, make(method, 0, id, value));
+    return classify_request(&settings, make(method, 0, id, value), 0, STR("/"));
 }
 
 static bool repeatable(enum key_mode mode, const char *method, enum field_id id, const char *value)

@@ -19,7 +19,7 @@ START_TEST(the_bulkhead_queues_in_order_then_refuses)
     call_finish(calls[0], 0, status(503));
     ASSERT_END(calls[0], RETRY_COMMIT, 1, STOP_OVERLOADED);
     ck_assert(view().tokens == 100);
-    retry_fini(&calls[0]->retry);
+    retry_fini(&calls[0]->retry, world.now_us, &world.rng);
     settle();
     ck_assert(calls[1]->sends == 1 && calls[2]->sends == 0);
     world.policy.protection.limits.max_concurrent = 2;

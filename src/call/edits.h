@@ -1,6 +1,7 @@
 /* The fields that retryd adds to a head, and those that it leaves out. */
 #pragma once
 
+#include "base/address.h"
 #include "http/head.h"
 
 enum {
@@ -12,6 +13,7 @@ struct edits {
     size_t count;
     struct field added[MAX_ADDED_FIELDS];
     char digits[MAX_ADDED_FIELDS][STR_COUNT_SIZE];
+    char address[ADDRESS_TEXT_SIZE]; /* room for the value of X-Forwarded-For */
 };
 
 /* Leaves the arrays untouched: every request passes here twice. */

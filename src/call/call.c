@@ -1,0 +1,384 @@
+/* Drives the retry machine: tells it the facts, and carries out what it decides. */
+#include "call/call.h"
+
+#include "call/record.h"
+#include "http/range.h"
+#include "io/deadline.h"
+
+#include <stdlib.h>
+
+/* A wait this long may outlast the client, which only reading to the end of its body can show. */
+#define READ_AHEAD_AFTER_US (250 * MILLISECOND_US)
+
+enum {
+    /* A balancer may have tied a connection to a bad server. */
+    FAILURES_PER_CONNECTION = 2
+};
+
+static const struct stream_ops body_ops;
+
+static void on_turn(struct waiter *waiter)
+{
+    doorbell_ring(&CONTAINER_OF(waiter, struct call, state.retry.waiter)->doorbell);
+}
+
+static struct request_facts facts_of(const struct request *request, const struct route *route,
+                                     size_t url_count)
+{
+    struct request_facts facts =
+        classify_request(&route->policy.retry, request->head, route->id, request->path);
+    if (request->connect) {
+        facts.url_choice = URL_ONLY;
+        facts.url = request->url;
+    } else if (request->client_id != 0) {
+        facts.url_choice = URL_PREFERRED;
+        facts.url = (uint8_t)(request->client_id % url_count);
+    }
+    return facts;
+}
+
+bool call_init(struct call *call, const struct request *request, struct destination destination)
+{
+    struct request_facts facts =
+        facts_of(request, destination.route, destination.replicas->url_count);
+    *call = (struct call){.state = {request, destination}, .body.ops = &body_ops};
+    if (facts.needs_key && !outgoing_generate_key(call->state.additions.key)) {
+        destination_fini(&destination);
+        return false;
+    }
+    doorbell_init(&call->doorbell, request->task);
+    retry_init(&call->state.retry, &destination.route->policy, &destination.upstream->protection,
+               destination.replicas, facts, on_turn, loop_now_us());
+    return true;
+}
+
+/* ---- The request's body ---- */
+
+/* The attempt that takes the body from the client, if one does. A hedge only replays it. */
+static struct attempt *find_uploader(const struct call *call)
+{
+    struct attempt *attempt = call->serving ? call->serving : call->attempts[0];
+    return attempt && attempt->state != ATTEMPT_CONNECTING ? attempt : NULL;
+}
+
+bool call_is_waiting(const struct call *call)
+{
+    return find_uploader(call) == NULL;
+}
+
+enum flow call_upload_flow(const struct call *call)
+{
+    return call->serving ? call->serving->flow : FLOW_ENDED;
+}
+
+int64_t call_upload_moved_us(const struct call *call)
+{
+    return call->serving ? call->serving->sending.moved_us : 0;
+}
+
+static void gather_upload(struct call *call)
+{
+    const struct request *request = call->state.request;
+    struct upload *upload = request->upload;
+    upload_gather(upload, request->task);
+    if (upload->room == 0 &&
+        task_is_due(request->task, call->state.retry.waiter.arrived_us + READ_AHEAD_AFTER_US)) {
+        upload_read_ahead(upload, request->task);
+    }
+}
+
+/* False when the body has failed or stalled. */
+static bool tend_upload(struct call *call)
+{
+    struct retry *retry = &call->state.retry;
+    struct upload *upload = call->state.request->upload;
+    const struct attempt *uploader = find_uploader(call);
+    if (!upload->ended && !upload->lost && !uploader) {
+        gather_upload(call);
+    }
+    if (upload->lost) {
+        retry_on_body_lost(retry);
+    }
+    enum upload_state state = upload->ended ? UPLOAD_WHOLE : UPLOAD_FLOWING;
+    bool starved = !upload->ended && uploader && attempt_is_starved(uploader);
+    retry_on_upload(retry, starved ? UPLOAD_STARVED : state, loop_now_us());
+    return !upload->failed &&
+           !(starved && task_is_due(call->state.request->task,
+                                    uploader->sending.moved_us + retry->policy->timeouts.idle_us));
+}
+
+/* ---- The machine's actions ---- */
+
+static struct retry_action next_action(struct call *call)
+{
+    struct upstream *upstream = call->state.destination.upstream;
+    struct retry *retry = &call->state.retry;
+    upstream_lock(upstream);
+    struct retry_action action = retry_next(retry, loop_now_us(), loop_rng());
+    record_action(upstream, retry, &action, &call->counted_attempts);
+    upstream_unlock(upstream);
+    return action;
+}
+
+static struct attempt *take_attempt(struct call *call, int slot)
+{
+    struct attempt *attempt = call->attempts[slot];
+    call->attempts[slot] = NULL;
+    return attempt;
+}
+
+static void send_attempt(struct call *call, const struct retry_action *action)
+{
+    bool avoid = call->failures_in_a_row >= FAILURES_PER_CONNECTION;
+    call->attempts[action->slot] =
+        attempt_start(&call->state, action, avoid ? call->failing_connection : 0);
+}
+
+static void drop_attempt(struct call *call, int slot)
+{
+    struct attempt *attempt = take_attempt(call, slot);
+    if (attempt && attempt->lease.stream) {
+        uint64_t id = attempt->lease.connection->id;
+        call->failures_in_a_row = id == call->failing_connection ? call->failures_in_a_row + 1 : 1;
+        call->failing_connection = id;
+    }
+    attempt_free(attempt);
+}
+
+static void answer(struct call *call)
+{
+    const struct request *request = call->state.request;
+    struct attempt *attempt = call->serving;
+    call->response = attempt->response;
+    attempt->response = NULL;
+    call->status = CALL_ANSWERED;
+    if (!request->connect && call->state.retry.policy->retry.resume &&
+        range_can_resume(request->head, call->response)) {
+        call->state.additions.resumable = call->response;
+    }
+}
+
+static void fail_body(struct call *call, enum failure failure, const char *cause)
+{
+    call->body.failure = failure;
+    call->body.cause = cause;
+    call->status = CALL_FAILED;
+}
+
+static void commit(struct call *call, int slot)
+{
+    call->serving = take_attempt(call, slot);
+    call->moved_us = loop_now_us();
+    if (call->status == CALL_PENDING) {
+        answer(call);
+    } else if (!range_continues(call->response, call->state.additions.offset,
+                                call->serving->response)) {
+        fail_body(call, FAILURE_MALFORMED, "the upstream did not send the rest of the response");
+    }
+}
+
+/* Whether the machine has more to say at once. */
+static bool carry_out(struct call *call, const struct retry_action *action)
+{
+    struct call_state *state = &call->state;
+    switch (action->verb) {
+    case RETRY_SEND:
+        send_attempt(call, action);
+        return true;
+    case RETRY_DROP:
+        drop_attempt(call, action->slot);
+        return true;
+    case RETRY_ASK:
+        fleet_ask(state->request->context->fleet, state->destination.upstream);
+        return true;
+    case RETRY_BACKOFF:
+        call->moved_us = loop_now_us();
+        return true;
+    case RETRY_COMMIT:
+        commit(call, action->slot);
+        return false;
+    case RETRY_FAIL:
+        call->retry_after_ms = (int)time_min(action->delay_us / MILLISECOND_US, INT32_MAX);
+        fail_body(call, state->retry.last.failure, call_cause(call));
+        return false;
+    default:
+        task_wake_at(state->request->task, action->until_us);
+        return false;
+    }
+}
+
+/* Whether to go round again. */
+static bool make_attempts(struct call *call)
+{
+    for (int i = 0; i < RETRY_SLOTS; i++) {
+        if (call->attempts[i]) {
+            attempt_advance(call->attempts[i]);
+        }
+    }
+    if (!tend_upload(call)) {
+        call->status = CALL_BODY_FAILED;
+        return false;
+    }
+    struct retry_action action = next_action(call);
+    /* A dropped attempt must not be advanced, and both of a call's may be dropped at once. */
+    while (action.verb == RETRY_DROP) {
+        carry_out(call, &action);
+        action = next_action(call);
+    }
+    record_log_action(call->state.destination.upstream, call->state.request->head,
+                      &call->state.retry, &action);
+    return carry_out(call, &action);
+}
+
+enum call_status call_poll(struct call *call)
+{
+    while (!call->serving && call->status < CALL_FAILED) {
+        /* With no delay and a dial that fails at once, retries would never let the clock move. */
+        if (call->moved_us == loop_now_us()) {
+            task_yield(call->state.request->task);
+            break;
+        }
+        if (!make_attempts(call)) {
+            break;
+        }
+    }
+    if (call->serving && call->response && call->response->status != 101) {
+        attempt_send(call->serving);
+    }
+    return call->status;
+}
+
+const char *call_cause(const struct call *call)
+{
+    return call->state.cause_failure == call->state.retry.last.failure ? call->state.cause : NULL;
+}
+
+bool call_has_waited(const struct call *call)
+{
+    return call->state.retry.attempts <= call->counted_attempts;
+}
+
+void call_on_deserted(struct call *call)
+{
+    retry_on_client_fin(&call->state.retry, loop_now_us());
+}
+
+/* ---- The response's body ---- */
+
+static struct call *call_of(const struct stream *body)
+{
+    return CONTAINER_OF(body, struct call, body);
+}
+
+static enum stream_status on_cut(struct call *call, enum failure failure, const char *cause)
+{
+    struct call_state *state = &call->state;
+    if (!state->additions.resumable || failure == FAILURE_SHORTAGE) {
+        retry_on_end(&state->retry, (struct result){.failure = failure, .sent = true});
+        fail_body(call, failure, cause);
+        return STREAM_FAILED;
+    }
+    retry_on_cut(&state->retry, failure);
+    state->cause = cause;
+    state->cause_failure = failure;
+    call->attempts[call->serving->slot] = call->serving;
+    call->serving = NULL;
+    task_wake(state->request->task);
+    return STREAM_AGAIN;
+}
+
+static enum stream_status after_reading(struct call *call, enum stream_status status)
+{
+    const struct stream *stream = call->serving->lease.stream;
+    if (status == STREAM_FAILED) {
+        return on_cut(call, stream->failure, stream->cause);
+    }
+    int64_t moved_us = time_max(call->moved_us, call_upload_moved_us(call));
+    int64_t idle_at_us = moved_us + call->state.retry.policy->timeouts.idle_us;
+    if (status == STREAM_AGAIN && task_is_due(call->state.request->task, idle_at_us)) {
+        return on_cut(call, FAILURE_TIMEOUT, "the upstream sent nothing for timeouts.idle");
+    }
+    call->body.trailers = stream->trailers;
+    return status;
+}
+
+static void note_read(struct call *call, size_t count)
+{
+    call->state.additions.offset += (int64_t)count;
+    call->moved_us = loop_now_us();
+}
+
+static enum stream_status body_peek(struct stream *body, struct str *data)
+{
+    struct call *call = call_of(body);
+    if (call->status != CALL_ANSWERED || !call->serving) {
+        return call->status == CALL_ANSWERED ? STREAM_AGAIN : STREAM_FAILED;
+    }
+    struct stream *stream = call->serving->lease.stream;
+    return after_reading(call, stream->ops->peek(stream, data));
+}
+
+static void body_consume(struct stream *body, size_t count)
+{
+    struct stream *stream = call_of(body)->serving->lease.stream;
+    stream->ops->consume(stream, count);
+    note_read(call_of(body), count);
+}
+
+static bool body_can_splice(const struct stream *body)
+{
+    const struct call *call = call_of(body);
+    return call->status == CALL_ANSWERED && call->serving &&
+           call->serving->lease.stream->ops->can_splice_in(call->serving->lease.stream);
+}
+
+static enum stream_status body_splice(struct stream *body, struct pipe *pipe)
+{
+    struct call *call = call_of(body);
+    struct stream *stream = call->serving->lease.stream;
+    enum stream_status status = stream->ops->splice_in(stream, pipe);
+    if (status == STREAM_OK) {
+        note_read(call, pipe->bytes);
+    }
+    return after_reading(call, status);
+}
+
+static const struct stream_ops body_ops = {
+    .peek = body_peek,
+    .consume = body_consume,
+    .can_splice_in = body_can_splice,
+    .splice_in = body_splice,
+};
+
+/* ---- The end ---- */
+
+struct relay *call_start_tunnel(struct call *call, struct stream *client)
+{
+    struct attempt *attempt = call->serving;
+    struct stream *upstream = attempt->lease.stream;
+    upstream->ops->start_tunnel(upstream);
+    attempt->pool_idle_us = 0;
+    relay_init(&attempt->sending, client, upstream, &call->state.request->context->pipes);
+    return &attempt->sending;
+}
+
+void call_finish(struct call *call, enum request_outcome outcome, int64_t elapsed_us)
+{
+    struct upstream *upstream = call->state.destination.upstream;
+    upstream_lock(upstream);
+    retry_fini(&call->state.retry, loop_now_us(), loop_rng());
+    record_attempts(upstream, &call->state.retry, &call->counted_attempts);
+    tally_request(&upstream->tally, outcome, elapsed_us);
+    upstream_unlock(upstream);
+}
+
+void call_fini(struct call *call)
+{
+    for (int i = 0; i < RETRY_SLOTS; i++) {
+        attempt_free(call->attempts[i]);
+    }
+    attempt_free(call->serving);
+    free(call->response);
+    doorbell_fini(&call->doorbell);
+    destination_fini(&call->state.destination);
+}

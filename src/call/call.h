@@ -1,0 +1,68 @@
+/*
+ * A call is one request to one upstream: its attempts, the waits between them, and its result. It
+ * knows no client. Its driver gives it a request and a task, polls it until it has an answer, and
+ * reads the response's body from it as from any stream. A cut that can be resumed never shows.
+ */
+#pragma once
+
+#include "call/attempt.h"
+
+enum call_status {
+    CALL_PENDING,     /* the request's task will be woken */
+    CALL_ANSWERED,    /* with `response`, and `body` to read */
+    CALL_FAILED,      /* no response will come, or no more of it */
+    CALL_BODY_FAILED, /* the request's own body broke off, was malformed or stalled */
+};
+
+struct call {
+    /* The driver may read these. */
+    struct call_state state;
+    struct head *response; /* NULL for a CONNECT */
+    struct stream body;
+    int retry_after_ms; /* with CALL_FAILED: how long the client should stay away, or 0 */
+
+    /* The call's own. */
+    enum call_status status;
+    int counted_attempts; /* those before the latest backoff */
+    int failures_in_a_row;
+    uint64_t failing_connection; /* which those were on */
+    int64_t moved_us;            /* when the body last moved or, before that, the last backoff */
+    struct doorbell doorbell;
+    struct attempt *attempts[RETRY_SLOTS];
+    struct attempt *serving; /* the one whose response is being read */
+};
+
+/* Takes over `destination`, on failure too. False when no Idempotency-Key could be made. */
+bool call_init(struct call *call, const struct request *request, struct destination destination);
+
+/* Does what can be done now. The driver calls it each time its task runs, also after an answer. */
+enum call_status call_poll(struct call *call);
+
+/* The flow of the request's body, which can outlast the response's head. */
+enum flow call_upload_flow(const struct call *call);
+int64_t call_upload_moved_us(const struct call *call);
+
+/* Whether no attempt is reading the request's body, so that nothing would notice its end. */
+bool call_is_waiting(const struct call *call);
+
+/* Whether a wait has followed the last attempt. */
+bool call_has_waited(const struct call *call);
+
+/* What the last failure was, in a constant phrase; NULL when there is nothing to add to its name.
+ */
+const char *call_cause(const struct call *call);
+
+/* Whoever wanted the answer may have gone: no retry follows, and an attempt gets a last second. */
+void call_on_deserted(struct call *call);
+
+/* After a CONNECT's answer or a 101: relays what `client` sends, and returns that relay. */
+struct relay *call_start_tunnel(struct call *call, struct stream *client);
+
+/*
+ * Settles the call's outcome and counts it, once. `elapsed_us` is the time to its answer. Only a
+ * tunnel's relay may be used afterwards.
+ */
+void call_finish(struct call *call, enum request_outcome outcome, int64_t elapsed_us);
+
+/* After call_finish. */
+void call_fini(struct call *call);

@@ -1,0 +1,96 @@
+/* The target, Host and added fields of each attempt. */
+#include "call/outgoing.h"
+
+#include "http/range.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/random.h>
+
+/* The client's own were answered by the first response, and must not meet the range request. */
+#define FIELDS_CONDITIONAL                                        \
+    (FIELD_BIT(FIELD_IF_MATCH) | FIELD_BIT(FIELD_IF_NONE_MATCH) | \
+     FIELD_BIT(FIELD_IF_MODIFIED_SINCE) | FIELD_BIT(FIELD_IF_UNMODIFIED_SINCE))
+
+enum {
+    RANGE_SIZE = sizeof "bytes=-" + STR_COUNT_SIZE
+};
+
+/* A version 4 UUID, the form that APIs ask for. */
+bool outgoing_generate_key(char key[KEY_SIZE])
+{
+    uint16_t parts[8];
+    if (getrandom(parts, sizeof parts, 0) != sizeof parts) {
+        return false;
+    }
+    snprintf(key, KEY_SIZE, "%04x%04x-%04x-4%03x-%04x-%04x%04x%04x", parts[0], parts[1], parts[2],
+             parts[3] & 0xfff, (parts[4] & 0x3fff) | 0x8000, parts[5], parts[6], parts[7]);
+    return true;
+}
+
+static void set_target(struct outgoing *head, const struct request *request,
+                       const struct endpoint *endpoint)
+{
+    struct str path = request->path;
+    head->authority = request->authority.len > 0 ? request->authority : endpoint->authority;
+    /* RFC 9112, section 3.2.4: an OPTIONS with no path asks about the server itself. */
+    if (str_equal(path, STR("*")) || (path.len == 0 && str_equal(head->method, STR("OPTIONS")))) {
+        head->target[0] = STR("*");
+        return;
+    }
+    head->target[0] = request->prefixed ? endpoint->prefix : STR("");
+    head->target[1] = str_starts_with(path, STR("/")) ? STR("") : STR("/");
+    head->target[2] = path;
+}
+
+static void add_time_left(struct edits *edits, const struct retry *retry)
+{
+    if (retry->facts.timeout_us == NEVER_US && !retry->policy->timeouts.propagate) {
+        return;
+    }
+    int64_t left_us = retry_time_left_us(retry, loop_now_us());
+    if (left_us != NEVER_US) {
+        edits_replace_count(edits, FIELD_RETRYD_TIMEOUT_MS, time_max(left_us / MILLISECOND_US, 1));
+    }
+}
+
+static void add_range(struct edits *edits, const struct additions *additions, char text[RANGE_SIZE])
+{
+    snprintf(text, RANGE_SIZE, "bytes=%" PRId64 "-", additions->offset);
+    edits->dropped |= FIELDS_CONDITIONAL;
+    edits_replace(edits, FIELD_RANGE, str_from(text));
+    edits_replace(edits, FIELD_IF_RANGE, range_validator(additions->resumable));
+}
+
+enum stream_status outgoing_write(struct stream *stream, const struct request *request,
+                                  const struct additions *additions, const struct retry *retry,
+                                  const struct endpoint *endpoint, int number)
+{
+    const struct head *source = request->head;
+    char range[RANGE_SIZE];
+    struct edits edits;
+    edits_init(&edits, FIELD_BIT(FIELD_RETRYD_RETRY) | FIELD_BIT(FIELD_RETRYD_TIMEOUT_MS));
+    if (request->hooks->on_head) {
+        request->hooks->on_head(request, &edits);
+    }
+    if (number > 0) {
+        edits_replace_count(&edits, FIELD_RETRYD_RETRY, number);
+    }
+    if (additions->key[0]) {
+        edits_replace(&edits, FIELD_IDEMPOTENCY_KEY, str_from(additions->key));
+    }
+    add_time_left(&edits, retry);
+    if (additions->resumable) {
+        add_range(&edits, additions, range);
+    }
+    struct outgoing head = {
+        .source = source,
+        .method = source->method,
+        .body_length = source->body_length,
+        .upgrade = source->upgrade,
+        .last = retry->policy->timeouts.pool_idle_us == 0,
+    };
+    set_target(&head, request, endpoint);
+    edits_apply(&edits, &head);
+    return stream->ops->write_head(stream, &head);
+}

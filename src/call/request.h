@@ -1,0 +1,42 @@
+/* What a call is asked to send, and what it has to work with. */
+#pragma once
+
+#include "body/upload.h"
+#include "call/edits.h"
+#include "fleet/fleet.h"
+#include "upstream/pool.h"
+
+/* What all the calls of one worker share. */
+struct call_context {
+    struct fleet *fleet; /* NULL without one */
+    struct resolver *resolver;
+    struct pool pool;
+    struct pipe_pool pipes;
+    const struct protocol *protocol;
+    struct process_settings process; /* a copy, which a reload overwrites */
+};
+
+struct request;
+
+/* For a driver that has something to add. Either may be NULL. */
+struct request_hooks {
+    /* Before each attempt. */
+    void (*on_head)(const struct request *request, struct edits *edits);
+    /* For each 1xx response. To let the body come after a 100, it clears `upload->expecting`. */
+    void (*on_interim)(const struct request *request, const struct head *response);
+};
+
+/* The driver fills it in, and keeps it and all that it points to for as long as the call. */
+struct request {
+    struct call_context *context;
+    struct task *task; /* is woken whenever the call may have progress to make */
+    const struct request_hooks *hooks;
+    const struct head *head;
+    struct upload *upload; /* a later call can send the same body again */
+    struct str path;       /* query included */
+    struct str authority;  /* for Host; empty to use the url's */
+    uint64_t client_id;    /* 0, or that of the client whose login its connections hold */
+    bool prefixed;         /* the url's path goes before `path` */
+    bool connect;          /* asks for a tunnel, so nothing is sent */
+    uint8_t url;           /* with `connect`, the one that it names */
+};

@@ -1,0 +1,193 @@
+/* The options of an upstream, a route and `defaults`. */
+#include "config/option_macros.h"
+
+/* clang-format off */
+static const char *const key_modes[] = {"ignore", "honor", "generate", NULL};
+static const char *const strategies[] = {"fixed", "linear", "exponential", NULL};
+static const char *const jitters[] = {"none", "full", "equal", "decorrelated", NULL};
+
+const char *const preset_names[] = {"api", "database", "queue", "external", NULL};
+const struct preset_key preset_keys[] = {
+    {"backoff", "base",        {"100ms", "50ms",  "200ms",        "1s"}},
+    {"backoff", "multiplier",  {"2",     "1.5",   "2",            "2"}},
+    {"backoff", "max",         {"30s",   "10s",   "60s",          "300s"}},
+    {"retry",   "max_retries", {"5",     "8",     "10",           "15"}},
+    {"backoff", "jitter",      {"full",  "equal", "decorrelated", "full"}},
+    {0},
+};
+
+static const struct option_spec retry_options[] = {
+    {"max_retries", AT(retry_settings, max_retries), BOUNDED(type_count, "5", 0, 1e6),
+     .help = "Retries after the first attempt. 0 turns off restart_grace too, but not the resend after a stale connection."},
+    {"conditions", AT(retry_settings, conditions),
+     LIST(type_condition, "connect-failure, reset, timeout, 429, 502, 503, 504, 529"),
+     .help = "Outcomes worth a retry: connect-failure, reset, timeout, a status, or a class such as 5xx."},
+    {"methods", AT(retry_settings, methods),
+     LIST(type_method, "GET, HEAD, PUT, DELETE, OPTIONS, TRACE, QUERY"),
+     .help = "Methods that are safe to repeat without an Idempotency-Key."},
+    {"idempotency_key", AT(retry_settings, idempotency_key), CHOICE("honor", key_modes),
+     .help = "With honor, a request that has an Idempotency-Key is safe to repeat. generate also adds a key where the method needs one."},
+    {"unprocessed_statuses", AT(retry_settings, unprocessed_statuses), LIST(type_status, ""),
+     .help = "Statuses that mean the upstream did no work, so that any method is retried."},
+    {"max_retry_after", AT(retry_settings, max_retry_after_us), DURATION("30s", 0),
+     .help = "Longest Retry-After to wait out. With 0, any response that asks for a wait goes to the client."},
+    {"restart_grace", AT(retry_settings, restart_grace_us), DURATION("3s", 0),
+     .help = "How long requests wait, at no cost, for an upstream that refuses connections. 0 turns it off."},
+    {"max_body", AT(retry_settings, max_body), BOUNDED(type_size, "16MiB", 0, TIB),
+     .help = "Largest request body kept for replay. A larger one is sent once."},
+    {"hold_response", AT(retry_settings, hold_response), BOUNDED(type_size, "64KiB", 0, 1024 * MIB),
+     .help = "A response up to this length is held until whole, so that a cut can be retried. 0 holds none."},
+    {"hold_head", AT(retry_settings, hold_head_us), DURATION("250ms", 0),
+     .help = "How long a longer response's head waits for the body's first byte, so that a cut before any output can be retried."},
+    {"resume", AT(retry_settings, resume), BOOLEAN("true"),
+     .help = "Continue a cut download with a Range request."},
+    {0},
+};
+
+static const struct option_spec backoff_options[] = {
+    {"strategy", AT(backoff_settings, strategy), CHOICE("exponential", strategies),
+     .help = "How the delay grows from one retry to the next."},
+    {"jitter", AT(backoff_settings, jitter), CHOICE("full", jitters),
+     .help = "How delays are randomised, so that clients do not retry in step."},
+    {"base", AT(backoff_settings, base_us), DURATION("100ms", 0),
+     .help = "Delay before the first retry. 0 retries at once."},
+    {"throttled_base", AT(backoff_settings, throttled_base_us), DURATION("500ms", 0),
+     .help = "Used in place of base after a 429 that has no Retry-After."},
+    {"multiplier", AT(backoff_settings, multiplier), BOUNDED(type_number, "2", 1, 1000),
+     .help = "Growth of an exponential delay with each retry."},
+    {"max", AT(backoff_settings, max_us), DURATION("30s", 0),
+     .help = "Longest delay. 0 retries at once."},
+    {0},
+};
+
+static const struct option_spec timeout_options[] = {
+    {"connect", AT(timeout_settings, connect_us), TIMEOUT("2s"),
+     .help = "Limit on name lookup, TCP and TLS together."},
+    {"attempt", AT(timeout_settings, attempt_us), BOUNDED(type_auto_timeout, "auto", 0, YEAR_US),
+     .help = "Limit on the time from a request's last byte to the response head. With auto none is cut, and a read that is far overdue gets a hedge."},
+    {"total", AT(timeout_settings, total_us), TIMEOUT("15m"),
+     .help = "The deadline: a limit on all attempts and waits, until a response starts on its way to the client."},
+    {"idle", AT(timeout_settings, idle_us), TIMEOUT("5m"),
+     .help = "Limit on silence inside a body or a tunnel, an upstream that stops reading included."},
+    {"pool_idle", AT(timeout_settings, pool_idle_us), DURATION("30s", 0),
+     .help = "How long an unused upstream connection stays open. 0 keeps none."},
+    {"propagate", AT(timeout_settings, propagate), BOOLEAN("false"),
+     .help = "Tell the upstream the time left, in Retryd-Timeout-Ms."},
+    {0},
+};
+
+static const struct option_spec hedge_options[] = {
+    {"after", .type = &type_hedge, .initial = "auto", .max = YEAR_US,
+     .help = "Start a second attempt when the first has taken this long. auto hedges only a read that is far overdue, while timeouts.attempt is auto. 0 is the same as off."},
+    {0},
+};
+
+static const struct option_spec budget_options[] = {
+    {"enabled", AT(budget_settings, enabled), BOOLEAN("true"),
+     .help = "Make each retry and hedge cost a token."},
+    {"ratio", AT(budget_settings, ratio), BOUNDED(type_auto_ratio, "auto", 0, 100),
+     .help = "Tokens earned by each successful request. auto is 0.5, and 0.1 for a while once the bucket has emptied."},
+    {"min_per_second", AT(budget_settings, min_per_second), BOUNDED(type_number, "1", 0, MANY),
+     .help = "Tokens earned each second, whatever the traffic."},
+    {"burst", AT(budget_settings, burst), BOUNDED(type_count, "100", 0, MANY),
+     .help = "Most tokens that the bucket holds. It starts full."},
+    {"refund", AT(budget_settings, refund), BOOLEAN("false"),
+     .help = "Give back the token of a retry that succeeds."},
+    {0},
+};
+
+static const struct option_spec breaker_options[] = {
+    {"enabled", AT(breaker_settings, enabled), BOOLEAN("true"),
+     .help = "Refuse at once the requests that keep failing: those of one route or caller, or all of them."},
+    {"consecutive_failures", AT(breaker_settings, consecutive_failures), BOUNDED(type_count, "20", 1, MANY),
+     .help = "Failed first attempts in a row that open the breaker."},
+    {"failure_ratio", AT(breaker_settings, failure_ratio), BOUNDED(type_ratio, "0.8", 0.001, 1),
+     .help = "Share of failed first attempts within window that opens the breaker."},
+    {"min_requests", AT(breaker_settings, min_requests), BOUNDED(type_count, "20", 1, MANY),
+     .help = "Requests needed within window before failure_ratio applies."},
+    {"window", AT(breaker_settings, window_us), DURATION("10s", MILLISECOND_US),
+     .help = "Period over which failure_ratio is measured."},
+    {"open", AT(breaker_settings, open_us), BOUNDED(type_auto_duration, "auto", MILLISECOND_US, YEAR_US),
+     .help = "Wait before the first probe, less up to half as jitter. It doubles when a probe fails. auto is 1s, with one more probe in each hundred refusals."},
+    {"max_open", AT(breaker_settings, max_open_us), BOUNDED(type_auto_duration, "auto", MILLISECOND_US, YEAR_US),
+     .help = "Longest wait between probes. auto is 5s while open is auto, and otherwise 30s."},
+    {"probes", AT(breaker_settings, probes), BOUNDED(type_count, "1", 1, 1e6),
+     .help = "Requests let through when half-open. All must succeed to close the breaker."},
+    {0},
+};
+
+static const struct option_spec throttle_options[] = {
+    {"enabled", AT(throttle_settings, enabled), BOOLEAN("false"),
+     .help = "Refuse a growing share of requests as the upstream's success rate falls."},
+    {"hold", AT(throttle_settings, hold), BOOLEAN("true"),
+     .help = "After a 429 that names a wait, hold that caller's requests on that route, and then pace them. It does not depend on enabled."},
+    {"k", AT(throttle_settings, k), BOUNDED(type_number, "2", 1, 1000),
+     .help = "Requests allowed for each success before any is refused."},
+    {"window", AT(throttle_settings, window_us), DURATION("30s", MILLISECOND_US),
+     .help = "Period over which requests and successes are counted."},
+    {0},
+};
+
+static const struct option_spec limit_options[] = {
+    {"max_concurrent", AT(limit_settings, max_concurrent), BOUNDED(type_auto_count, "auto", 1, MANY),
+     .help = "Attempts in flight to one upstream. Further requests queue. auto has no limit until the upstream is overloaded, and then refuses the excess."},
+    {"max_waiting", AT(limit_settings, max_waiting), BOUNDED(type_count, "16384", 0, MANY),
+     .help = "Requests queued, held, in backoff or in restart grace. Further ones stop with overloaded."},
+    {0},
+};
+
+/* The sections of a struct policy that lies `start` bytes into its owner. */
+#define POLICY_AT(start, member) .offset = (start) + offsetof(struct policy, member)
+#define REQUEST_SECTIONS(start) \
+    {"preset", .type = &type_preset, .initial = "api", .choices = preset_names, \
+     .help = "Starting values for retry.max_retries and backoff. A key set at any level wins over it."}, \
+    {"retry", POLICY_AT(start, retry), SECTION(retry_options), .help = "What is retried."}, \
+    {"backoff", POLICY_AT(start, backoff), SECTION(backoff_options), .help = "The delay before each retry."}, \
+    {"timeouts", POLICY_AT(start, timeouts), SECTION(timeout_options), .help = "Time limits."}, \
+    {"hedge", POLICY_AT(start, hedge), SECTION(hedge_options), .help = "A second attempt for slow requests."}
+#define PROTECTION_SECTIONS(start) \
+    {"budget", POLICY_AT(start, protection.budget), SECTION(budget_options), .help = "The token bucket that caps retries."}, \
+    {"breaker", POLICY_AT(start, protection.breaker), SECTION(breaker_options), .help = "The circuit breaker."}, \
+    {"throttle", POLICY_AT(start, protection.throttle), SECTION(throttle_options), .help = "Holding back new requests for an upstream that turns them down."}, \
+    {"limits", POLICY_AT(start, protection.limits), SECTION(limit_options), .help = "Limits on concurrency and on waiting."}
+
+const struct option_spec policy_options[] = {REQUEST_SECTIONS(0), PROTECTION_SECTIONS(0), {0}};
+
+const struct option_spec route_options[] = {
+    {"path_prefix", AT(route_config, path_prefix), .type = &type_path_prefix,
+     .help = "Match paths that start with these bytes. Unset, any path matches."},
+    {"methods", AT(route_config, methods), LIST(type_method, ""),
+     .help = "Match only these methods. Empty, any method matches."},
+    REQUEST_SECTIONS(offsetof(struct route_config, policy)),
+    {0},
+};
+
+static const struct option_spec tls_options[] = {
+    {"ca_file", AT(tls_settings, ca_file), .type = &type_file,
+     .help = "PEM certificates to trust in place of the system's."},
+    {"cert_file", AT(tls_settings, cert_file), .type = &type_file,
+     .help = "PEM client certificate, followed by its chain. Needs key_file."},
+    {"key_file", AT(tls_settings, key_file), .type = &type_file,
+     .help = "PEM private key of cert_file."},
+    {"server_name", AT(tls_settings, server_name), .type = &type_server_name,
+     .help = "Name to send in SNI and to expect in the certificate, in place of the url's host."},
+    {0},
+};
+
+const struct option_spec upstream_options[] = {
+    {"url", AT(upstream_config, urls), LIST(type_url, NULL),
+     .help = "Where requests go; several are replicas. Required."},
+    {"hosts", AT(upstream_config, hosts), LIST(type_host, ""),
+     .help = "Forward requests for these hosts come to this upstream."},
+    {"preserve_host", AT(upstream_config, preserve_host), BOOLEAN("false"),
+     .help = "Send the client's Host header in place of the url's host."},
+    {"rewrite_location", AT(upstream_config, rewrite_location), BOOLEAN("true"),
+     .help = "On a mapped listener, turn a Location that points into the url back toward the listener."},
+    {"tls", AT(upstream_config, tls), SECTION(tls_options), .help = "Trust and identity for an https url."},
+    {"routes", .shape = SHAPE_SECTION_LIST, .children = route_options,
+     .help = "Settings for some of this upstream's requests. The first route that matches applies."},
+    REQUEST_SECTIONS(offsetof(struct upstream_config, policy)),
+    PROTECTION_SECTIONS(offsetof(struct upstream_config, policy)),
+    {0},
+};
+/* clang-format on */

@@ -1,0 +1,35 @@
+/* What one wire version does with a connection to an upstream: it opens streams on it. */
+#pragma once
+
+#include "io/socket.h"
+#include "stream/stream.h"
+
+enum codec_state {
+    CODEC_READY,  /* can open one more stream */
+    CODEC_BUSY,   /* has all the streams that it can carry, or is skipping an unwanted response */
+    CODEC_BROKEN, /* will never open another */
+};
+
+struct codec {
+    const struct protocol *protocol;
+};
+
+struct protocol {
+    /* How many requests may wait for one dial, before the peer has said how many it takes. */
+    int streams;
+
+    /*
+     * Takes over the connected socket, and closes it on failure. `owner` is woken for whatever
+     * concerns the connection and no stream.
+     */
+    struct codec *(*start)(struct socket *socket, struct task *owner, size_t max_head);
+
+    /* Does the connection's own reading and writing. */
+    enum codec_state (*poll)(struct codec *codec);
+
+    /* Right after CODEC_READY. Closing the stream hands it back. NULL when memory is short. */
+    struct stream *(*open)(struct codec *codec, struct task *owner);
+
+    /* No stream may be open. */
+    void (*close)(struct codec *codec);
+};

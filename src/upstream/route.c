@@ -1,0 +1,183 @@
+/* Copies a route out of the config, into one allocation. */
+#include "upstream/route.h"
+
+#include "base/hash.h"
+#include "tls/context.h"
+
+#include <stdlib.h>
+
+/* A route is laid out twice: once with no memory, to learn its size, and then for real. */
+struct layout {
+    char *memory;
+    size_t size;
+};
+
+static void *place(struct layout *layout, const void *data, size_t size)
+{
+    char *copy = layout->memory ? layout->memory + layout->size : NULL;
+    layout->size += (size + 7) & ~(size_t)7;
+    return copy && size > 0 ? memcpy(copy, data, size) : copy;
+}
+
+static struct str place_text(struct layout *layout, struct str text)
+{
+    return (struct str){place(layout, text.ptr, text.len), text.len};
+}
+
+static struct name_list place_names(struct layout *layout, struct name_list names)
+{
+    struct str *items = place(layout, names.items, names.count * sizeof *items);
+    for (size_t i = 0; i < names.count; i++) {
+        struct str name = place_text(layout, names.items[i]);
+        if (items) {
+            items[i] = name;
+        }
+    }
+    return (struct name_list){items, names.count};
+}
+
+static void place_url(struct layout *layout, struct route *route, size_t index, struct url url)
+{
+    char text[ORIGIN_TEXT_SIZE];
+    struct str name = place_text(layout, origin_format(&url.origin, text));
+    url.authority = place_text(layout, url.authority);
+    url.path = place_text(layout, url.path);
+    if (!route) {
+        return;
+    }
+    struct route_url *own = &route->urls[index];
+    struct tls_context *tls = url.origin.scheme == SCHEME_HTTPS ? route->tls : NULL;
+    own->url = url;
+    own->endpoint = (struct endpoint){
+        .origin = &own->url.origin,
+        .name = name,
+        .authority = url.authority,
+        .prefix = url.path,
+        .tls = tls,
+        .variant = tls ? tls_context_fingerprint(tls) : 0,
+    };
+}
+
+/* `model` still points into the config. Returns NULL when the layout has no memory. */
+static struct route *lay_out(struct layout *layout, struct route model, const struct url *urls)
+{
+    struct route *route = (struct route *)layout->memory;
+    layout->size = sizeof *route + model.url_count * sizeof *route->urls;
+    model.policy.retry.methods = place_names(layout, model.policy.retry.methods);
+    model.deny.items = place(layout, model.deny.items, model.deny.count * sizeof *model.deny.items);
+    if (route) {
+        *route = model;
+    }
+    for (size_t i = 0; i < model.url_count; i++) {
+        place_url(layout, route, i, urls[i]);
+    }
+    return route;
+}
+
+static struct route *route_new(struct route model, const struct url *urls)
+{
+    struct layout layout = {0};
+    lay_out(&layout, model, urls);
+    layout.memory = malloc(layout.size);
+    if (!layout.memory) {
+        return NULL;
+    }
+    if (model.tls) {
+        tls_context_hold(model.tls);
+    }
+    return route_hold(lay_out(&layout, model, urls));
+}
+
+static uint64_t id_of(const struct route_config *route)
+{
+    uint64_t id = hash_bytes(1, route->path_prefix);
+    for (size_t i = 0; i < route->methods.count; i++) {
+        id = hash_bytes(id, route->methods.items[i]);
+    }
+    return id;
+}
+
+struct route *route_new_listed(const struct upstream_config *config,
+                               const struct route_config *route, struct upstream *upstream,
+                               struct replica_set *replicas, struct tls_context *tls)
+{
+    struct route model = {
+        .id = route ? id_of(route) : 0,
+        .policy = route ? route->policy : config->policy,
+        .tls = tls,
+        .upstream = upstream,
+        .replicas = replicas,
+        .rewrite_location = config->rewrite_location,
+        .url_count = config->url_count,
+    };
+    struct route *copy = route_new(model, config->urls);
+    if (copy) {
+        upstream_hold(upstream, replicas);
+    }
+    return copy;
+}
+
+struct route *route_new_unlisted(const struct policy *policy, const struct cidr_list *deny,
+                                 struct tls_context *tls)
+{
+    struct str ranges = {(const char *)deny->items, deny->count * sizeof *deny->items};
+    struct route model = {
+        .policy = *policy,
+        .tls = tls,
+        .deny = *deny,
+        .variant = hash_bytes(tls_context_fingerprint(tls), ranges) | 1,
+    };
+    return route_new(model, NULL);
+}
+
+struct route *route_hold(struct route *route)
+{
+    atomic_fetch_add_explicit(&route->references, 1, memory_order_relaxed);
+    return route;
+}
+
+void route_release(struct route *route)
+{
+    if (!route || atomic_fetch_sub(&route->references, 1) > 1) {
+        return;
+    }
+    if (route->upstream) {
+        upstream_release(route->upstream, route->replicas);
+    }
+    tls_context_free(route->tls);
+    free(route);
+}
+
+struct destination destination_listed(struct route *route)
+{
+    return (struct destination){route_hold(route), route->upstream, route->replicas};
+}
+
+struct destination destination_unlisted(struct route *route, struct upstream *upstream)
+{
+    return (struct destination){route_hold(route), upstream, upstream->replicas};
+}
+
+void destination_fini(struct destination *destination)
+{
+    if (!destination->upstream->listed) {
+        upstream_unpin(destination->upstream);
+    }
+    route_release(destination->route);
+}
+
+struct endpoint destination_endpoint(const struct destination *destination, unsigned url)
+{
+    const struct route *route = destination->route;
+    const struct upstream *upstream = destination->upstream;
+    if (upstream->listed) {
+        return route->urls[url].endpoint;
+    }
+    return (struct endpoint){
+        .origin = &upstream->origin,
+        .name = upstream->entry.key,
+        .tls = upstream->origin.scheme == SCHEME_HTTPS ? route->tls : NULL,
+        .deny = &route->deny,
+        .variant = route->variant,
+    };
+}

@@ -1,0 +1,72 @@
+/*
+ * All that a call needs of the config: one policy, and how to reach the servers that it is for.
+ * It is a copy, so a long call keeps these few hundred bytes alive after a reload, and no more.
+ */
+#pragma once
+
+#include "tls/tls.h"
+#include "upstream/upstream.h"
+
+/* One url that can be dialed. It owns nothing that it points to. */
+struct endpoint {
+    const struct origin *origin;
+    struct str name;      /* as origin_format writes it */
+    struct str authority; /* for Host */
+    struct str prefix;    /* the path of its url */
+    struct tls_context *tls;
+    const struct cidr_list *deny; /* may be NULL */
+    /*
+     * Connections are shared between endpoints of one name and variant. It is 0 when the name says
+     * it all, and otherwise a hash of the `tls` and `deny` that the connection was made under.
+     */
+    uint64_t variant;
+};
+
+struct route {
+    atomic_int references;
+    uint64_t id; /* the same after a reload that keeps the route */
+    struct policy policy;
+    struct tls_context *tls;
+
+    /* For unlisted hosts. */
+    struct cidr_list deny;
+    uint64_t variant;
+
+    /* For a listed upstream. */
+    struct upstream *upstream;
+    struct replica_set *replicas;
+    bool rewrite_location;
+    size_t url_count;
+    struct route_url {
+        struct url url;
+        struct endpoint endpoint;
+    } urls[];
+};
+
+/* Where one call goes. */
+struct destination {
+    struct route *route;
+    struct upstream *upstream;
+    struct replica_set *replicas;
+};
+
+/* `route` is NULL for the upstream's own policy. Both return NULL when memory is short. */
+struct route *route_new_listed(const struct upstream_config *config,
+                               const struct route_config *route, struct upstream *upstream,
+                               struct replica_set *replicas, struct tls_context *tls);
+struct route *route_new_unlisted(const struct policy *policy, const struct cidr_list *deny,
+                                 struct tls_context *tls);
+
+struct route *route_hold(struct route *route);
+
+/* Takes NULL. No upstream may be locked. */
+void route_release(struct route *route);
+
+/* Holds a listed upstream's route. */
+struct destination destination_listed(struct route *route);
+
+/* Holds the route, and takes over a pin of the upstream. */
+struct destination destination_unlisted(struct route *route, struct upstream *upstream);
+void destination_fini(struct destination *destination);
+
+struct endpoint destination_endpoint(const struct destination *destination, unsigned url);
