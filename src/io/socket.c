@@ -6,6 +6,11 @@
 #include <netinet/tcp.h>
 #include <unistd.h>
 
+enum {
+    /* Bytes in flight do not count, so a long path stays full. Less costs CPU in wake-ups. */
+    MAX_UNSENT_BYTES = 1024 * 1024
+};
+
 /* An error or a reset arrives as EV_READ with EV_WRITE, and without EV_CLOSED. */
 static void on_event(evutil_socket_t fd, short events, void *context)
 {
@@ -59,9 +64,11 @@ void socket_tune(int fd, const struct address *address)
         return;
     }
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    /* Otherwise the kernel queues megabytes for a peer that has stopped reading. */
+    setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){MAX_UNSENT_BYTES}, sizeof(int));
     /*
-     * Loopback has no queue to spare, yet BBR would pace it with a timer for each segment, which
-     * nearly doubles the CPU for a large body. Every kernel has Reno, and lets any user choose it.
+     * Pacing does no good on loopback, yet BBR would set a timer for each segment, which nearly
+     * doubles the CPU for a large body. Every kernel has Reno, and lets any user choose it.
      */
     if (address_is_loopback(address)) {
         setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof "reno");
@@ -141,6 +148,9 @@ static ssize_t after_read(struct socket *socket, ssize_t result, bool short_read
 {
     socket->readable = result != IO_AGAIN;
     socket->short_read = result > 0 && short_read;
+    if (result >= AUTOTUNE_BULK_READ) {
+        autotune_note_read(&socket->autotune, socket->fd, (size_t)result);
+    }
     return result;
 }
 
@@ -181,6 +191,7 @@ ssize_t socket_splice_in(struct socket *socket, struct pipe *pipe, size_t most)
     if (!socket->readable) {
         return IO_AGAIN;
     }
+    autotune_note_read(&socket->autotune, socket->fd, 0);
     ssize_t result =
         result_of(splice(socket->fd, NULL, pipe->write_fd, NULL, most, SPLICE_F_NONBLOCK));
     pipe->bytes += result > 0 ? (size_t)result : 0;

@@ -6,6 +6,7 @@
 
 #include "base/address.h"
 #include "base/io_result.h"
+#include "io/autotune.h"
 #include "io/loop.h"
 #include "io/pipe.h"
 #include "tls/tls.h"
@@ -15,10 +16,11 @@ struct socket {
     struct task *owner; /* woken by each event */
     struct tls *tls;
     int fd;
-    bool readable;
-    bool writable;
-    bool short_read; /* the last read left the kernel's queue empty, and no event came since */
-    bool hung_up;    /* the peer's FIN has arrived, perhaps behind unread bytes */
+    struct autotune autotune;
+    bool readable : 1;
+    bool writable : 1;
+    bool short_read : 1; /* the last read left the kernel's queue empty, and no event came since */
+    bool hung_up : 1;    /* the peer's FIN has arrived, perhaps behind unread bytes */
 };
 
 /* Takes over `fd`, and closes it on failure. */
