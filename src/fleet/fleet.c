@@ -1,7 +1,7 @@
 /* The fleet's thread, and the inbox through which the workers reach it. */
 #include "fleet/fleet.h"
 
-#include "fleet/order.h"
+#include "fleet/batch.h"
 #include "observe/log.h"
 
 #include <semaphore.h>
@@ -32,7 +32,7 @@ struct fleet {
 
     /* The thread's own. */
     struct task task;
-    struct member member;
+    struct session session;
     bool stopping;
 };
 
@@ -60,15 +60,15 @@ static void read_inbox(struct task *task)
     pthread_mutex_unlock(&fleet->lock);
 
     for (size_t i = 0; i < inbox.count; i++) {
-        order_place(&fleet->member, inbox.upstreams[i]);
+        batch_send(&fleet->session, inbox.upstreams[i]);
         upstream_unpin(inbox.upstreams[i]);
     }
     if (inbox.overflowed) {
-        order_place_all(&fleet->member);
+        batch_send_all(&fleet->session);
     }
     struct error error;
     if (inbox.name_servers.items != NULL &&
-        !resolver_configure(fleet->member.link.resolver, &inbox.name_servers, &error)) {
+        !resolver_configure(fleet->session.link.resolver, &inbox.name_servers, &error)) {
         log_servers_unchanged(error.text);
     }
     free(inbox.name_servers.items);
@@ -82,7 +82,7 @@ static void serve(struct fleet *fleet)
     }
     doorbell_fini(&fleet->bell);
     task_fini(&fleet->task);
-    member_fini(&fleet->member);
+    session_fini(&fleet->session);
 }
 
 static bool prepare(const struct launch *launch, struct loop *loop)
@@ -94,8 +94,8 @@ static bool prepare(const struct launch *launch, struct loop *loop)
     loop_enter(loop);
     task_init(&fleet->task, read_inbox);
     doorbell_init(&fleet->bell, &fleet->task);
-    return member_init(&fleet->member, &fleet->settings, launch->dns_servers, launch->registry,
-                       launch->error);
+    return session_init(&fleet->session, &fleet->settings, launch->dns_servers, launch->registry,
+                        launch->error);
 }
 
 static void *run_thread(void *context)
@@ -186,7 +186,7 @@ void fleet_set_name_servers(struct fleet *fleet, const struct address_list *serv
     if (fleet == NULL) {
         return;
     }
-    /* Never NULL for an empty list, which has resolv.conf read again. */
+    /* An empty list needs `items` too, since it tells the thread to read resolv.conf again. */
     struct address *items = calloc(servers->count + 1, sizeof *items);
     if (items == NULL) {
         log_servers_unchanged("out of memory");

@@ -14,11 +14,11 @@ struct fleet *fleet_start(const struct fleet_settings *settings,
                           const struct address_list *dns_servers, struct registry *registry,
                           struct error *error);
 
-/* After a reload: Redis is next looked up on these name servers. Copies them, and takes NULL. */
+/* Copies the name servers for the next lookup of Redis. `fleet` may be NULL. */
 void fleet_set_name_servers(struct fleet *fleet, const struct address_list *servers);
 
 /* After RETRY_ASK, from any thread, with the upstream pinned and not locked. Never blocks. */
 void fleet_ask(struct fleet *fleet, struct upstream *upstream);
 
-/* For when the process ends: no fleet_ask may be running or follow. Takes NULL. */
+/* For when the process ends: no fleet_ask may be running or follow. `fleet` may be NULL. */
 void fleet_stop(struct fleet *fleet);

@@ -16,7 +16,7 @@ static void break_link(struct link *link, const char *cause)
     }
 }
 
-static void take_refusal(struct link *link, const char *cause)
+static void note_refusal(struct link *link, const char *cause)
 {
     link->refused |= link->state != LINK_BROKEN;
     break_link(link, cause);
@@ -40,7 +40,7 @@ static void expect_reply(struct link *link)
     }
 }
 
-/* Takes the status with which hiredis queued a command. */
+/* `status` is what hiredis returned for a command. True if the command was queued. */
 static bool note_queued(struct link *link, int status)
 {
     if (status == REDIS_OK) {
@@ -70,7 +70,7 @@ static void on_logged_in(redisAsyncContext *redis, void *reply, void *context)
     struct link *link = note_reply(redis);
     /* The server's own words may quote the command, and so the password. */
     if (is_error(reply)) {
-        take_refusal(link, "authentication failed; check the user and password in fleet.redis");
+        note_refusal(link, "authentication failed; check the user and password in fleet.redis");
     }
 }
 
@@ -80,7 +80,7 @@ static void on_selected(redisAsyncContext *redis, void *answer, void *context)
     const redisReply *reply = answer;
     struct link *link = note_reply(redis);
     if (is_error(reply)) {
-        take_refusal(link, reply->str);
+        note_refusal(link, reply->str);
     }
 }
 
@@ -93,7 +93,7 @@ static void on_loaded(redisAsyncContext *redis, void *answer, void *context)
         return;
     }
     if (reply->type != REDIS_REPLY_STRING || (size_t)reply->len != sizeof link->digest - 1) {
-        take_refusal(link, is_error(reply) ? reply->str : "unexpected reply");
+        note_refusal(link, is_error(reply) ? reply->str : "unexpected reply");
         /* This may be no Redis at all, and hiredis aborts on a reply that nothing asked for. */
         hang_up(link);
         return;
@@ -123,7 +123,7 @@ static void greet(struct link *link)
 }
 
 /* The link is broken only when no address is left to try. */
-static void give_address_up(struct link *link, const char *cause)
+static void abandon_address(struct link *link, const char *cause)
 {
     if (link->next_address == link->lookup.count) {
         break_link(link, cause);
@@ -137,7 +137,7 @@ static void on_connected(const redisAsyncContext *redis, int status)
     struct link *link = redis->data;
     if (status != REDIS_OK) {
         link->redis = NULL;
-        give_address_up(link, redis->c.errstr);
+        abandon_address(link, redis->c.errstr);
     } else if (link->state == LINK_CONNECTING) {
         greet(link);
     }
@@ -161,7 +161,7 @@ static void dial_next_address(struct link *link)
                       ? redisAsyncConnectUnix(server->host)
                       : redisAsyncConnect(address_format_ip(address, ip), server->port);
     if (link->redis == NULL || link->redis->err != 0) {
-        give_address_up(link, link->redis != NULL ? link->redis->errstr : "out of memory");
+        abandon_address(link, link->redis != NULL ? link->redis->errstr : "out of memory");
         hang_up(link);
         return;
     }
@@ -186,7 +186,7 @@ static void watch_silence(struct link *link)
     if (loop_now_us() < limit_us) {
         task_wake_at(link->owner, limit_us);
     } else if (link->state == LINK_CONNECTING) {
-        give_address_up(link, "connecting timed out");
+        abandon_address(link, "connecting timed out");
         hang_up(link);
     } else {
         break_link(link, link->state == LINK_RESOLVING ? "the name lookup timed out"
@@ -211,43 +211,45 @@ enum link_state link_poll(struct link *link)
     return link->state;
 }
 
-static void send_call(struct link *link, struct call *call, const char *verb, const char *script);
+static void send_command(struct link *link, struct command *command, const char *verb,
+                         const char *script);
 
-static void on_called(redisAsyncContext *redis, void *answer, void *context)
+static void on_command_reply(redisAsyncContext *redis, void *answer, void *context)
 {
     const redisReply *reply = answer;
-    struct call *call = context;
+    struct command *command = context;
     struct link *link = note_reply(redis);
     if (is_error(reply) && str_starts_with(str_from(reply->str), STR("NOSCRIPT"))) {
         /* The server's scripts were flushed. EVAL also caches it again. */
-        send_call(link, call, "EVAL", link->script);
+        send_command(link, command, "EVAL", link->script);
         return;
     }
     if (is_error(reply)) {
-        take_refusal(link, reply->str);
+        note_refusal(link, reply->str);
     }
-    if (!call->on_reply(call, link->state == LINK_READY ? reply : NULL)) {
+    if (!command->on_reply(command, link->state == LINK_READY ? reply : NULL)) {
         break_link(link, "unexpected reply");
     }
 }
 
-static void send_call(struct link *link, struct call *call, const char *verb, const char *script)
+static void send_command(struct link *link, struct command *command, const char *verb,
+                         const char *script)
 {
-    const char *words[4 + CALL_MAX_ARGUMENTS] = {verb, script, "1", call->key};
+    const char *words[4 + COMMAND_MAX_ARGUMENTS] = {verb, script, "1", command->key};
     int count = 4;
-    for (int i = 0; i < CALL_MAX_ARGUMENTS && call->arguments[i] != NULL; i++) {
-        words[count++] = call->arguments[i];
+    for (int i = 0; i < COMMAND_MAX_ARGUMENTS && command->arguments[i] != NULL; i++) {
+        words[count++] = command->arguments[i];
     }
     if (link->state != LINK_READY ||
-        !note_queued(link,
-                     redisAsyncCommandArgv(link->redis, on_called, call, count, words, NULL))) {
-        call->on_reply(call, NULL);
+        !note_queued(link, redisAsyncCommandArgv(link->redis, on_command_reply, command, count,
+                                                 words, NULL))) {
+        command->on_reply(command, NULL);
     }
 }
 
-void link_call(struct link *link, struct call *call)
+void link_send(struct link *link, struct command *command)
 {
-    send_call(link, call, "EVALSHA", link->digest);
+    send_command(link, command, "EVALSHA", link->digest);
 }
 
 void link_close(struct link *link)

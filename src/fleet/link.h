@@ -9,16 +9,16 @@
 #include <hiredis/async.h>
 
 enum {
-    CALL_MAX_ARGUMENTS = 9,
+    COMMAND_MAX_ARGUMENTS = 9,
     LINK_CAUSE_SIZE = 160,
 };
 
 /* One run of the script. It and its strings must last until `on_reply`, which may free them. */
-struct call {
-    /* Called once. Without a reply, the link has broken. False: the reply makes no sense. */
-    bool (*on_reply)(struct call *call, const redisReply *reply);
+struct command {
+    /* Is called once, with NULL if the link broke. Returns false if the reply is malformed. */
+    bool (*on_reply)(struct command *command, const redisReply *reply);
     const char *key;
-    const char *arguments[CALL_MAX_ARGUMENTS]; /* up to the first NULL */
+    const char *arguments[COMMAND_MAX_ARGUMENTS]; /* up to the first NULL */
 };
 
 enum link_state {
@@ -54,8 +54,8 @@ void link_open(struct link *link);
 /* For the owner's task: moves on towards LINK_READY, and breaks a link that has gone silent. */
 enum link_state link_poll(struct link *link);
 
-/* On a link that is not ready, the call ends at once with no reply. */
-void link_call(struct link *link, struct call *call);
+/* On a link that is not ready, the command ends at once with no reply. */
+void link_send(struct link *link, struct command *command);
 
-/* Ends every call with no reply. Not from inside `on_reply`. */
+/* Ends every command with no reply. It must not be called from `on_reply`. */
 void link_close(struct link *link);

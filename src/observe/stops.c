@@ -15,7 +15,10 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct stop_entry latest[STOPS_KEPT]; /* newest first */
 static size_t latest_count;
 
-static struct stop_entry take_entry(const char *upstream, enum stop stop, time_t now, size_t *index)
+/* Returns a copy of the entry, and sets `index` to the slot that it frees on moving to the front.
+ */
+static struct stop_entry find_or_add(const char *upstream, enum stop stop, time_t now,
+                                     size_t *index)
 {
     for (*index = 0; *index < latest_count; ++*index) {
         const struct stop_entry *entry = &latest[*index];
@@ -38,7 +41,7 @@ void stops_record(const char *upstream, enum stop stop, int status)
     time_t now = time(NULL);
     size_t index = 0;
     pthread_mutex_lock(&lock);
-    struct stop_entry entry = take_entry(upstream, stop, now, &index);
+    struct stop_entry entry = find_or_add(upstream, stop, now, &index);
     entry.status = status;
     entry.last = now;
     entry.count++;

@@ -1,0 +1,174 @@
+/* Turns an upstream's earned and wanted tokens into a command, and applies the reply. */
+#include "fleet/batch.h"
+
+#include "fleet/script.h"
+#include "observe/log.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define WARN_EVERY_US (300 * SECOND_US)
+
+enum {
+    /* With this many commands pending, a batch that wants no tokens does not pin its upstream,
+     * so that the registry can still evict some. */
+    MAX_PINNED_BATCHES = 256,
+    NUMBER_SIZE = 32,
+};
+
+enum argument {
+    ARGUMENT_BURST,
+    ARGUMENT_MIN_PER_SECOND,
+    ARGUMENT_RATIO,
+    ARGUMENT_REFUND,
+    ARGUMENT_EARNED,
+    ARGUMENT_WANTED,
+    ARGUMENT_FIRST_AGE,
+    ARGUMENT_LAST_AGE,
+    ARGUMENT_COUNT,
+};
+
+enum reply_part {
+    REPLY_GRANTED,
+    REPLY_MILLITOKENS,
+    REPLY_DIFFERS,
+    REPLY_PARTS,
+};
+
+struct batch {
+    struct command command;
+    struct session *session;
+    struct upstream *upstream; /* pinned; NULL when nobody needs the reply */
+    int wanted;
+    char *key;
+    char numbers[ARGUMENT_COUNT][NUMBER_SIZE];
+};
+
+static bool is_valid(const redisReply *reply, int wanted)
+{
+    if (reply->type != REDIS_REPLY_ARRAY || reply->elements != REPLY_PARTS) {
+        return false;
+    }
+    for (size_t i = 0; i < REPLY_PARTS; i++) {
+        if (reply->element[i]->type != REDIS_REPLY_INTEGER || reply->element[i]->integer < 0) {
+            return false;
+        }
+    }
+    return reply->element[REPLY_GRANTED]->integer <= wanted;
+}
+
+static void warn_of_settings(struct session *session, const struct upstream *upstream)
+{
+    if (loop_now_us() >= session->quiet_until_us) {
+        session->quiet_until_us = loop_now_us() + WARN_EVERY_US;
+        LOG(LEVEL_WARN, "fleet budget settings differ", LOG_TEXT("upstream", upstream->name),
+            LOG_TEXT("detail", "another sidecar has other settings, and each applies its own"));
+    }
+}
+
+static void apply_reply(const struct batch *batch, const redisReply *reply)
+{
+    struct upstream *upstream = batch->upstream;
+    double tokens = (double)reply->element[REPLY_MILLITOKENS]->integer / 1000;
+    upstream_lock(upstream);
+    protection_note_fleet_tokens(&upstream->protection, tokens, loop_now_us());
+    protection_fill_order(&upstream->protection, batch->wanted,
+                          (int)reply->element[REPLY_GRANTED]->integer, loop_now_us());
+    upstream_unlock(upstream);
+    if (reply->element[REPLY_DIFFERS]->integer != 0) {
+        warn_of_settings(batch->session, upstream);
+    }
+}
+
+/* With no reply the session is about to fall back, which answers every waiter. */
+static bool on_reply(struct command *command, const redisReply *reply)
+{
+    struct batch *batch = CONTAINER_OF(command, struct batch, command);
+    bool valid = reply == NULL || is_valid(reply, batch->wanted);
+    if (batch->upstream != NULL) {
+        if (reply != NULL && valid) {
+            apply_reply(batch, reply);
+        }
+        upstream_unpin(batch->upstream);
+    }
+    free(batch->key);
+    free(batch);
+    return valid;
+}
+
+static double age_seconds(int64_t time_us)
+{
+    return (double)time_max(loop_now_us() - time_us, 0) / SECOND_US;
+}
+
+static struct batch *batch_new(struct session *session, const char *upstream,
+                               const struct budget_settings *settings, struct fleet_order order)
+{
+    struct batch *batch = malloc(sizeof *batch);
+    char *key = script_budget_key(session->settings->name, upstream);
+    if (batch == NULL || key == NULL) {
+        free(batch);
+        free(key);
+        return NULL;
+    }
+    *batch = (struct batch){.command = {on_reply, key, {session->id}},
+                            .session = session,
+                            .wanted = order.wanted,
+                            .key = key};
+    const double numbers[ARGUMENT_COUNT] = {
+        [ARGUMENT_BURST] = settings->burst,
+        [ARGUMENT_MIN_PER_SECOND] = settings->min_per_second,
+        [ARGUMENT_RATIO] = settings->ratio,
+        [ARGUMENT_REFUND] = settings->refund,
+        [ARGUMENT_EARNED] = order.earned,
+        [ARGUMENT_WANTED] = order.wanted,
+        [ARGUMENT_FIRST_AGE] = age_seconds(order.first_earned_us),
+        [ARGUMENT_LAST_AGE] = age_seconds(order.last_earned_us),
+    };
+    for (int i = 0; i < ARGUMENT_COUNT; i++) {
+        (void)snprintf(batch->numbers[i], NUMBER_SIZE, "%.12g", numbers[i]);
+        batch->command.arguments[1 + i] = batch->numbers[i];
+    }
+    return batch;
+}
+
+static void refuse(struct upstream *upstream, int wanted)
+{
+    upstream_lock(upstream);
+    protection_fill_order(&upstream->protection, wanted, 0, loop_now_us());
+    upstream_unlock(upstream);
+}
+
+void batch_send(struct session *session, struct upstream *upstream)
+{
+    if (session->state != SESSION_JOINED) {
+        return;
+    }
+    upstream_lock(upstream);
+    struct fleet_order order = protection_take_order(&upstream->protection);
+    struct budget_settings settings = upstream->protection.settings.budget;
+    upstream_unlock(upstream);
+    if (order.wanted == 0 && order.earned == 0) {
+        return;
+    }
+    struct batch *batch = batch_new(session, upstream->name, &settings, order);
+    if (batch == NULL) {
+        refuse(upstream, order.wanted);
+        return;
+    }
+    if (order.wanted > 0 || session->link.pending < MAX_PINNED_BATCHES) {
+        upstream_pin(upstream);
+        batch->upstream = upstream;
+    }
+    link_send(&session->link, &batch->command);
+}
+
+static void on_visit(struct upstream *upstream, void *session)
+{
+    batch_send(session, upstream);
+}
+
+void batch_send_all(struct session *session)
+{
+    registry_visit(session->registry, on_visit, session);
+}

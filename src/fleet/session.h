@@ -1,0 +1,40 @@
+/*
+ * This sidecar's session with the fleet's Redis. It joins with its first heartbeat, falls back to
+ * its share of each budget when the link breaks, and dials until it can join again.
+ */
+#pragma once
+
+#include "fleet/link.h"
+#include "upstream/registry.h"
+
+enum session_state {
+    SESSION_STARTING, /* upstreams already draw on the fleet, though Redis has not answered yet */
+    SESSION_JOINED,
+    SESSION_AWAY,
+};
+
+/* Only the fleet's thread uses it. */
+struct session {
+    const struct fleet_settings *settings;
+    struct registry *registry;
+    struct task task;
+    struct link link;
+    char id[17];
+
+    enum session_state state;
+    int size; /* of the fleet, as last known */
+    int failures;
+    char logged_cause[LINK_CAUSE_SIZE];
+    int64_t joined_us;
+    int64_t next_us;        /* of the next heartbeat or, while the link is closed, the next dial */
+    int64_t quiet_until_us; /* no warning of differing settings before then */
+    struct command heartbeat;
+    char *sidecars_key;
+    bool heartbeat_pending;
+};
+
+/* `settings` and `registry` must outlive the session. */
+bool session_init(struct session *session, const struct fleet_settings *settings,
+                  const struct address_list *dns_servers, struct registry *registry,
+                  struct error *error);
+void session_fini(struct session *session);
