@@ -64,13 +64,33 @@ static bool is_error(const redisReply *reply)
     return reply != NULL && reply->type == REDIS_REPLY_ERROR;
 }
 
-static void on_logged_in(redisAsyncContext *redis, void *reply, void *context)
+/* Redis's errors about a login all mention AUTH or a password. */
+static bool is_about_login(const struct link *link, const char *error)
+{
+    const char *password = link->settings->password;
+    if (password != NULL && password[0] != '\0' && strstr(error, password) != NULL) {
+        return true;
+    }
+    /* The error of protected mode advises a password, but it comes whatever is sent. */
+    return !str_starts_with(str_from(error), STR("DENIED")) &&
+           (strcasestr(error, "auth") != NULL || strcasestr(error, "pass") != NULL);
+}
+
+/* An error about the login may quote the password, so it is never shown. Any other is. */
+static void note_greeting_error(struct link *link, const char *error)
+{
+    note_refusal(link, is_about_login(link, error)
+                           ? "authentication failed; check the user and password in fleet.redis"
+                           : error);
+}
+
+static void on_logged_in(redisAsyncContext *redis, void *answer, void *context)
 {
     (void)context;
+    const redisReply *reply = answer;
     struct link *link = note_reply(redis);
-    /* The server's own words may quote the command, and so the password. */
     if (is_error(reply)) {
-        note_refusal(link, "authentication failed; check the user and password in fleet.redis");
+        note_greeting_error(link, reply->str);
     }
 }
 
@@ -143,11 +163,24 @@ static void on_connected(const redisAsyncContext *redis, int status)
     }
 }
 
+/* A full Redis says so and closes. On a Unix socket our write then fails before hiredis reads. */
+static void read_last_error(struct link *link, int fd)
+{
+    char line[LINK_CAUSE_SIZE] = "";
+    if (recv(fd, line, sizeof line - 1, MSG_DONTWAIT) > 0 && line[0] == '-') {
+        line[strcspn(line, "\r\n")] = '\0';
+        note_greeting_error(link, line + 1);
+    }
+}
+
 static void on_disconnected(const redisAsyncContext *redis, int status)
 {
     (void)status;
     struct link *link = redis->data;
     link->redis = NULL;
+    if (link->state == LINK_GREETING) {
+        read_last_error(link, redis->c.fd);
+    }
     break_link(link, redis->c.errstr);
 }
 

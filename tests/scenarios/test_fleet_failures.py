@@ -134,6 +134,31 @@ def test_a_refused_password_is_never_shown(options, user):
     assert not [text for text in shown if PASSWORD in text]
 
 
+@pytest.mark.parametrize("login", ["", f":{PASSWORD}@", f"sidecar:{PASSWORD}@"])
+def test_a_redis_with_too_many_clients_is_named_as_such(login):
+    redis = Redis("--maxclients", "1", "--requirepass", PASSWORD)
+    wait_until(lambda: takes_a_client(redis.port), "the only place")
+    sidecar = Sidecar(f"redis://{login}127.0.0.1:{redis.port}")
+    assert "max number of clients" in sidecar.wait_for_log("fleet fallback")[0]
+
+
+def test_a_full_redis_is_named_as_such_on_a_unix_socket():
+    redis = Redis("--maxclients", "1", "--unixsocket", "redis.sock")
+    wait_until(lambda: takes_a_client(redis.port), "the only place")
+    sidecar = Sidecar(f"unix:{redis.directory}/redis.sock")
+    assert "max number of clients" in sidecar.wait_for_log("fleet fallback")[0]
+
+
+def takes_a_client(port: int) -> bool:
+    """The connection stays open until the test ends."""
+    client = socket.create_connection(("127.0.0.1", port))
+    defer(client.close)
+    with contextlib.suppress(ConnectionError):
+        client.sendall(b"PING\r\n")
+        return client.recv(100).startswith((b"+PONG", b"-NOAUTH"))
+    return False
+
+
 def wait_for_three_refusals(redis, error, *login):
     def count():
         found = re.search(rf"errorstat_{error}:count=(\d+)", redis.command(*login, "INFO", "ALL"))
@@ -200,6 +225,25 @@ def impostor(*replies):
 
     threading.Thread(target=serve, daemon=True).start()
     return f"redis://127.0.0.1:{port}"
+
+
+@pytest.mark.parametrize(
+    "error, shown",
+    [
+        ("LOADING Redis is loading the dataset in memory", True),
+        ("BUSY Redis is busy running a script", True),
+        ("DENIED Redis is running in protected mode because no password is set", True),
+        ("ERR no backend is up", True),
+        ("ERR invalid password", False),
+        ("ERR wrong number of arguments for 'auth' command", False),
+        (f"ERR unknown command 'AUTH', with args beginning with: '{PASSWORD[:9]}'", False),
+        (f"ERR unexpected {PASSWORD}", False),
+    ],
+)
+def test_only_an_error_about_the_login_is_blamed_on_it(error, shown):
+    url = impostor(f"-{error}\r\n".encode()).replace("//", f"//:{PASSWORD}@")
+    line = Sidecar(url).wait_for_log("fleet fallback")[0]
+    assert (error in line, "authentication failed" in line) == (shown, not shown)
 
 
 DIGEST = b"$40\r\n" + b"a" * 40 + b"\r\n"
