@@ -1,5 +1,6 @@
 # promtool test rules alerts.test.yaml
 rule_files: [alerts.yaml]
+evaluation_interval: 15s
 
 tests:
   - name: amplification fires for a busy upstream, not for a healthy or a quiet one
@@ -52,6 +53,45 @@ tests:
               summary: The breaker of down is open
               description: Clients are refused until a probe succeeds. Repair the upstream, and the breaker closes by itself.
       - {eval_time: 10m, alertname: RetrydBreakerOpen}
+
+  - name: two refusals or two bursts 90 s apart, and a trickle, fire no breaker alert
+    interval: 15s
+    input_series:
+      - {series: 'retryd_stops_total{upstream="two", reason="breaker-open"}', values: 0x3 1x5 2x40}
+      - {series: 'retryd_stops_total{upstream="bursts", reason="breaker-open"}', values: 0x3 500x5 999x40}
+      - series: 'retryd_stops_total{upstream="trickle", reason="breaker-open"}'
+        values: 0x3 1x5 2x5 3x5 4x5 5x5 6x5 7x5
+    alert_rule_test:
+      - {eval_time: 4m15s, alertname: RetrydBreakerOpen}
+      - {eval_time: 5m15s, alertname: RetrydBreakerOpen}
+      - {eval_time: 6m15s, alertname: RetrydBreakerOpen}
+      - {eval_time: 7m15s, alertname: RetrydBreakerOpen}
+      - {eval_time: 10m, alertname: RetrydBreakerOpen}
+
+  - name: nor do they fire the budget alert
+    interval: 15s
+    input_series:
+      - {series: 'retryd_stops_total{upstream="bursts", reason="budget"}', values: 0x3 500x5 999x40}
+      - series: 'retryd_stops_total{upstream="trickle", reason="budget"}'
+        values: 0x3 1x5 2x5 3x5 4x5 5x5 6x5 7x5
+    alert_rule_test:
+      - {eval_time: 4m15s, alertname: RetrydBudgetEmpty}
+      - {eval_time: 5m15s, alertname: RetrydBudgetEmpty}
+      - {eval_time: 6m15s, alertname: RetrydBudgetEmpty}
+      - {eval_time: 7m15s, alertname: RetrydBudgetEmpty}
+      - {eval_time: 10m, alertname: RetrydBudgetEmpty}
+
+  - name: two bursts of retries 90 s apart are no lasting amplification
+    interval: 15s
+    input_series:
+      - {series: 'retryd_requests_total{upstream="bursts"}', values: 0+30x50}
+      - {series: 'retryd_attempts_total{upstream="bursts"}', values: 0+30x3 1120+30x5 2300+30x40}
+    alert_rule_test:
+      - {eval_time: 4m15s, alertname: RetrydAmplification}
+      - {eval_time: 5m15s, alertname: RetrydAmplification}
+      - {eval_time: 6m15s, alertname: RetrydAmplification}
+      - {eval_time: 7m15s, alertname: RetrydAmplification}
+      - {eval_time: 10m, alertname: RetrydAmplification}
 
   - name: only a sidecar that has a fleet can miss it
     interval: 1m

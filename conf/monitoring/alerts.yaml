@@ -1,5 +1,7 @@
 # Prometheus alert rules for retryd. Add this file to `rule_files`.
 # Upstream alerts sum over a job's sidecars, so one outage is one alert.
+# A rate stays up for its whole window after one event. So each `for` is at least twice the window,
+# which no two brief events can fill, and a floor keeps a trickle of them from firing.
 groups:
   - name: retryd
     rules:
@@ -7,8 +9,8 @@ groups:
         # The default budget holds a busy upstream near 1.1. Under 1 request a second, the ratio
         # is noise and the load is slight.
         expr: |
-          sum by (job, upstream) (rate(retryd_attempts_total[5m]))
-            / (sum by (job, upstream) (rate(retryd_requests_total[5m])) > 1)
+          sum by (job, upstream) (rate(retryd_attempts_total[2m]))
+            / (sum by (job, upstream) (rate(retryd_requests_total[2m])) > 1)
             > 1.5
         for: 5m
         labels:
@@ -19,7 +21,7 @@ groups:
 
       - alert: RetrydBudgetEmpty
         # Stops and not retryd_budget_tokens, which a scrape may catch just after a refill.
-        expr: sum by (job, upstream) (rate(retryd_stops_total{reason="budget"}[2m])) > 0
+        expr: sum by (job, upstream) (rate(retryd_stops_total{reason="budget"}[2m])) * 60 > 2
         for: 5m
         labels:
           severity: warning
@@ -30,8 +32,8 @@ groups:
       - alert: RetrydBreakerOpen
         # Refusals and not retryd_breaker_state, which stays half-open on an upstream that nobody
         # calls any more.
-        expr: sum by (job, upstream) (rate(retryd_stops_total{reason="breaker-open"}[2m])) > 0
-        for: 3m
+        expr: sum by (job, upstream) (rate(retryd_stops_total{reason="breaker-open"}[2m])) * 60 > 2
+        for: 4m
         labels:
           severity: critical
         annotations:
