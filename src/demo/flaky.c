@@ -1,12 +1,6 @@
-/*
- * The demo's upstream: it answers one request in three, chosen at random, with 503.
- *
- * It listens on a free loopback port, which it prints. Three paths control it:
- *   /control/down    fail every request from now on
- *   /control/flaky   go back to one in three
- *   /control/count   reply with the number of other requests so far
- */
+/* The demo's upstream, which fails on purpose. `usage` says how to drive it. */
 #include <evhtp.h>
+#include <getopt.h>
 #include <inttypes.h>
 #include <netinet/in.h>
 #include <signal.h>
@@ -15,7 +9,18 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/error.h"
 #include "base/rng.h"
+
+static const char usage[] =
+    "usage: retryd-flaky [--port PORT]\n"
+    "\n"
+    "Serves HTTP on 127.0.0.1, and answers one request in three, at random, with 503.\n"
+    "It prints its port, which is a free one unless --port (-p) gives another.\n"
+    "\n"
+    "  /control/down    fail every request from now on\n"
+    "  /control/flaky   go back to one in three\n"
+    "  /control/count   reply with the number of other requests so far\n";
 
 struct service {
     struct rng rng;
@@ -51,12 +56,12 @@ static void on_stop(evutil_socket_t number, short what, void *base)
     event_base_loopbreak(base);
 }
 
-static bool listen_on_free_port(evhtp_t *server)
+static bool listen_on(evhtp_t *server, uint16_t port)
 {
     struct sockaddr_in address = {0};
     socklen_t size = sizeof address;
 
-    if (evhtp_bind_socket(server, "127.0.0.1", 0, SOMAXCONN) != 0 ||
+    if (evhtp_bind_socket(server, "127.0.0.1", port, SOMAXCONN) != 0 ||
         getsockname(evconnlistener_get_fd(server->server), (struct sockaddr *)&address, &size)) {
         return false;
     }
@@ -64,7 +69,7 @@ static bool listen_on_free_port(evhtp_t *server)
     return fflush(stdout) == 0;
 }
 
-static bool serve(struct event_base *base)
+static bool serve(struct event_base *base, uint16_t port)
 {
     struct service service = {0};
     struct event *stop = evsignal_new(base, SIGTERM, on_stop, base);
@@ -76,23 +81,48 @@ static bool serve(struct event_base *base)
     evhtp_t *server = evhtp_new(base, NULL);
     if (server) {
         evhtp_set_gencb(server, on_request, &service);
-        served = evsignal_add(stop, NULL) == 0 && listen_on_free_port(server) &&
+        served = evsignal_add(stop, NULL) == 0 && listen_on(server, port) &&
                  event_base_dispatch(base) == 0;
-        evhtp_unbind_socket(server);
+        if (server->server) {
+            evhtp_unbind_socket(server);
+        }
         evhtp_free(server);
     }
     event_free(stop);
     return served;
 }
 
-int main(void)
+static bool parse_port(const char *text, uint16_t *port)
 {
+    char *end = NULL;
+    long number = strtol(text, &end, 10);
+    if (end == text || *end != '\0' || number < 0 || number > UINT16_MAX) {
+        fprintf(stderr, "retryd-flaky: --port takes 0 to 65535, not \"%s\"\n", text);
+        return false;
+    }
+    *port = (uint16_t)number;
+    return true;
+}
+
+int main(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"help", no_argument, NULL, 'h'}, {"port", required_argument, NULL, 'p'}, {0}};
+    uint16_t port = 0;
+    int option = 0;
+    do {
+        option = getopt_long(argc, argv, "hp:", options, NULL);
+    } while (option == 'p' && parse_port(optarg, &port));
+    if (option != -1 || optind < argc) {
+        fputs(usage, option == 'h' ? stdout : stderr);
+        return option == 'h' ? EXIT_OK : EXIT_USAGE;
+    }
     signal(SIGPIPE, SIG_IGN);
     struct event_base *base = event_base_new();
-    if (!base || !serve(base)) {
+    if (!base || !serve(base, port)) {
         perror("retryd-flaky");
-        return EXIT_FAILURE;
+        return EXIT_RUNTIME;
     }
     event_base_free(base);
-    return EXIT_SUCCESS;
+    return EXIT_OK;
 }

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, PATIENCE, ROOT, fetch, spawn
+from harness import BUILD, PATIENCE, ROOT, fetch, program, reserve_port, run, spawn
 
 REQUESTS = 300
 
@@ -56,3 +56,23 @@ def test_a_signal_stops_all_that_it_started(number):
     demo.send_signal(number)
     assert demo.wait(PATIENCE) == 0
     assert alive(children) == []
+
+
+def test_the_flaky_service_has_help():
+    result = run("--help", name="retryd-flaky")
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "--port" in result.stdout
+
+
+@pytest.mark.parametrize("words", ["--prot 1", "8080", "--port", "--port 65536", "--port 8x"])
+def test_the_flaky_service_refuses_what_it_does_not_know(words):
+    result = run(*words.split(), name="retryd-flaky")
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "usage" in result.stderr
+
+
+def test_the_flaky_service_takes_the_port_that_it_is_given():
+    port = reserve_port()
+    service = spawn([program("retryd-flaky"), "--port", port], stdout=subprocess.PIPE)
+    assert int(service.stdout.readline()) == port
+    assert fetch(port, target="/control/count").body == b"0\n"
