@@ -39,8 +39,8 @@ static const struct {
     const char *problem, *advice;
 } advice_table[] = {
     {"tab character", "indent with spaces, not tabs"},
-    {"cannot start any token", "indent with spaces, not tabs; quote a value that starts with @, ` "
-                               "or %; remove any ``` line"},
+    {"cannot start any token",
+     "indent with spaces, not tabs; quote a value that starts with @, ` or %"},
     {"alphabetic or numeric", "quote a value that starts with * or &, as in \"*.example.com\""},
     {"mapping values are not", "check the indentation, and that each key has a colon and a space"},
     {"expected ':'", "each key needs a colon and a space after it"},

@@ -23,18 +23,31 @@ static bool read_all(FILE *file, char **bytes, size_t *size)
     return true;
 }
 
-/* Text pasted from a web page has these, and the error that follows makes no sense to the eye. */
-static unsigned find_invisible(struct str text)
+/* What text that is copied from a page or a chat brings along, outside comments. */
+static const char *paste_damage(struct str line)
 {
-    for (unsigned number = 1; text.len > 0; number++) {
-        struct str line = str_cut(&text, '\n');
-        struct str code = str_cut(&line, '#');
-        if (memmem(code.ptr, code.len, "\u00a0", strlen("\u00a0")) ||
-            memmem(code.ptr, code.len, "\u200b", strlen("\u200b"))) {
-            return number;
+    static const char *const spaces[] = {"\u00a0", "\u2007", "\u202f", "\u200b", "\u2060"};
+    struct str code = str_trim(str_cut(&line, '#'));
+    if (str_starts_with(code, STR("```")) || str_starts_with(code, STR("~~~"))) {
+        return "is a Markdown code fence: remove any ``` line or ~~~ line";
+    }
+    for (size_t i = 0; i < COUNT_OF(spaces); i++) {
+        if (memmem(code.ptr, code.len, spaces[i], strlen(spaces[i]))) {
+            return "holds a no-break or zero-width space: retype it with plain spaces";
         }
     }
-    return 0;
+    return NULL;
+}
+
+static void find_paste_damage(struct document *document, struct str text)
+{
+    if (str_starts_with(text, STR("\ufeff"))) {
+        text = (struct str){text.ptr + strlen("\ufeff"), text.len - strlen("\ufeff")};
+    }
+    while (text.len > 0 && !document->damage) {
+        document->damage = paste_damage(str_cut(&text, '\n'));
+        document->damaged_line++;
+    }
 }
 
 bool document_load(struct document *document, const char *path, struct error *error)
@@ -53,7 +66,7 @@ bool document_load(struct document *document, const char *path, struct error *er
         error_set(error, "%s:1:1: the file is too large: the limit is %dMiB", path,
                   DOCUMENT_MAX_BYTES >> 20);
     } else {
-        document->invisible_line = find_invisible((struct str){bytes, size});
+        find_paste_damage(document, (struct str){bytes, size});
         loaded = document_parse(document, (struct str){bytes, size}, error);
     }
     free(bytes);
@@ -70,11 +83,13 @@ void document_fini(struct document *document)
 bool document_blame(const struct document *document, const struct node *node, struct error *error)
 {
     if (node && node->line > 0) {
-        error_set(error, "%s:%u:%u: %s", document->path, node->line, node->column, error->text);
-        if (document->invisible_line > 0) {
-            error_set(error, "%s; line %u holds a no-break or zero-width space: retype it",
-                      error->text, document->invisible_line);
+        /* The error that such damage leads to makes no sense to the eye, so the damage goes first.
+         */
+        if (document->damage) {
+            error_set(error, "line %u %s (%s)", document->damaged_line, document->damage,
+                      error->text);
         }
+        error_set(error, "%s:%u:%u: %s", document->path, node->line, node->column, error->text);
     }
     return false;
 }

@@ -36,7 +36,8 @@ struct node {
 struct document {
     const char *path;
     const struct node *root; /* NULL for an empty file */
-    unsigned invisible_line; /* the first that holds a look-alike of a space, or 0 */
+    const char *damage;      /* the first sign that the text was pasted badly, or NULL */
+    unsigned damaged_line;
     struct arena arena;
 };
 

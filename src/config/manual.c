@@ -6,7 +6,7 @@ struct style {
     const char *heading; /* goes before a section's path */
     const char *gap;     /* between the heading and its text */
     const char *table_head;
-    void (*print_option)(const struct option_spec *option, const char *values);
+    void (*print_option)(const struct option_spec *option, const char *initial, const char *values);
 };
 
 static void print_roff(const char *text)
@@ -17,9 +17,21 @@ static void print_roff(const char *text)
     }
 }
 
-static bool has_default(const struct option_spec *option)
+/* The default as YAML, or "" for none. A list's item that holds a colon needs quotes there. */
+static void describe_default(const struct option_spec *option, struct error *text)
 {
-    return option->initial && option->initial[0] != '\0';
+    struct str rest = str_from(option->initial ? option->initial : "");
+    if (option->shape != SHAPE_LIST || rest.len == 0) {
+        error_set(text, "%s", rest.ptr);
+        return;
+    }
+    error_set(text, "[");
+    while (rest.len > 0) {
+        struct str item = str_trim(str_cut(&rest, ','));
+        const char *quote = memchr(item.ptr, ':', item.len) ? "\"" : "";
+        error_set(text, "%s%s%.*s%s%s", text->text, quote, (int)item.len, item.ptr, quote,
+                  rest.len > 0 ? ", " : "]");
+    }
 }
 
 static const char *restart_note(const struct option_spec *option)
@@ -27,15 +39,11 @@ static const char *restart_note(const struct option_spec *option)
     return option->needs_restart ? " A change needs a restart." : "";
 }
 
-static void print_man_option(const struct option_spec *option, const char *values)
+static void print_man_option(const struct option_spec *option, const char *initial,
+                             const char *values)
 {
-    bool is_list = option->shape == SHAPE_LIST;
-    printf(".TP\n\\fB%s\\fR", option->name);
-    if (has_default(option)) {
-        fputs(is_list ? ": [" : ": ", stdout);
-        print_roff(option->initial);
-        fputs(is_list ? "]" : "", stdout);
-    }
+    printf(".TP\n\\fB%s\\fR%s", option->name, initial[0] ? ": " : "");
+    print_roff(initial);
     putchar('\n');
     print_roff(option->help);
     printf("%s\n(", restart_note(option));
@@ -43,11 +51,12 @@ static void print_man_option(const struct option_spec *option, const char *value
     puts(")");
 }
 
-static void print_markdown_option(const struct option_spec *option, const char *values)
+static void print_markdown_option(const struct option_spec *option, const char *initial,
+                                  const char *values)
 {
     printf("| `%s` | ", option->name);
-    if (has_default(option)) {
-        printf(option->shape == SHAPE_LIST ? "`[%s]` " : "`%s` ", option->initial);
+    if (initial[0]) {
+        printf("`%s` ", initial);
     }
     printf("| %s | %s%s |\n", values, option->help, restart_note(option));
 }
@@ -72,9 +81,11 @@ static void print_values(const struct style *style, const struct option_spec *op
 {
     for (const struct option_spec *option = options; option->name; option++) {
         if (option->type && !option_repeats_policy(options, option)) {
+            struct error initial;
             struct error values;
+            describe_default(option, &initial);
             describe_values(option, &values);
-            style->print_option(option, values.text);
+            style->print_option(option, initial.text, values.text);
         }
     }
 }

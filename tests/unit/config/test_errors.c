@@ -32,6 +32,14 @@ static const struct {
     {"log: [a]", "not a list"},
     {"[log]\nlevel = 1", "must be one mapping"},
     {"```yaml\nlog: {}\n```", "remove any ``` line"},
+    {"```yaml\nlog: {}\n```", "1:1: line 1 is a Markdown code fence"},
+    {"\ufeff```\r\nlog: {}\r\n```\r\n", "line 1 is a Markdown code fence"},
+    {"log:\n  level: info\n```\n", "3:1: line 3 is a Markdown code fence"},
+    {"log:\n  level: info\n   ```\n", "line 3 is a Markdown code fence"},
+    {"~~~yaml\nlog: {}\n~~~", "line 1 is a Markdown code fence"},
+    {"log:\n\u00a0\u00a0level: info", "2:1: line 2 holds a no-break"},
+    {"log:\n  level: info\u202f# why", "2:10: line 2 holds a no-break"},
+    {"# a\u00a0b\nlog: info # c\u00a0d", "2:6: log: expected keys"},
     {"# a\u00a0b\nlog:\n  level:\u00a0info\n  format: text", "line 3 holds a no-break"},
     {"log:\n\u200b level: info", "line 2 holds a no-break or zero-width space"},
     {"upstreams: {url: 'http://a'}", "expected a name for each"},
@@ -175,8 +183,18 @@ START_TEST(limits_are_refused_by_name)
     expect_repeated("listeners: [", "{},", 10001, "]", "the limit is 10000");
 }
 
+/* Only the matching function is asked: nothing is sent anywhere. */
+START_TEST(the_pod_identity_address_is_denied_by_default)
+{
+    const struct cidr_list *deny = &load("")->forward.deny;
+    struct address address;
+    ck_assert(address_from_ip(&address, "fd00:ec2::23", 80) && cidr_list_contains(deny, &address));
+    ck_assert(address_from_ip(&address, "fd00:ec2::24", 80) && !cidr_list_contains(deny, &address));
+}
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, the_pod_identity_address_is_denied_by_default);
     tcase_add_loop_test(tests, errors_name_place_and_cause, 0, COUNT_OF(cases));
     tcase_add_loop_test(tests, errors_keep_secrets, 0, COUNT_OF(secrets));
     tcase_add_test(tests, errors_in_flags_name_the_flag);

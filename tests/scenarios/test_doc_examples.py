@@ -1,0 +1,67 @@
+"""Every YAML example in the README and the manual loads, as a reader would paste it."""
+
+import ipaddress
+import re
+import textwrap
+
+import pytest
+import yaml
+from harness import ROOT, run, temporary_directory
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+REFERENCE = (ROOT / "docs/configuration.md").read_text()
+
+
+def examples(pattern: str) -> list[object]:
+    found = []
+    for page in PAGES:
+        text = page.read_text()
+        for match in re.finditer(pattern, text, re.MULTILINE | re.DOTALL):
+            line = text.count("\n", 0, match.start()) + 1
+            if match[1]:
+                found.append(pytest.param(textwrap.dedent(match[1]), id=f"{page.name}:{line}"))
+    assert found, pattern
+    return found
+
+
+def check(text: str) -> str:
+    """What `retryd check` has against the text, or nothing."""
+    path = temporary_directory() / "retryd.yaml"
+    path.write_text(text)
+    result = run("check", "-c", path)
+    return f"exit {result.returncode}: {result.stderr}" if result.returncode != 0 else ""
+
+
+@pytest.mark.parametrize("text", examples(r"^ *```ya?ml\n(.*?)^ *```"))
+def test_a_fenced_example_loads(text):
+    is_kubernetes = any("apiVersion" in (each or {}) for each in yaml.safe_load_all(text))
+    assert is_kubernetes or check(text) == ""
+
+
+# The second branch steps over other code spans, so that the text between two is not taken for one.
+@pytest.mark.parametrize("text", examples(r"`([\[{][^`]*[\]}]|[a-z_.]+: [^`]+)`|`[^`\n]+`"))
+def test_an_inline_example_is_yaml_to_retryd(text):
+    assert check(f"x-example:\n  {text}\n") == ""
+
+
+@pytest.mark.parametrize("path", re.findall(r"^### (\S+)$", REFERENCE, re.M))
+def test_the_defaults_in_the_reference_can_be_pasted(path):
+    table = REFERENCE.partition(f"### {path}\n")[2].partition("###")[0]
+    rows = re.findall(r"^\| `(\w+)` \| `([^`]+)`", table, re.M)
+    text = "".join(f"{key}: {value}\n" for key, value in rows)
+    for key in reversed(path.split(".")):
+        text = textwrap.indent(text, "  ")
+        if key == "NAME":
+            text += "  url: http://app.test\n"
+        if key.endswith("[]"):
+            text = "  -\n" + textwrap.indent(text or "  {}\n", "  ")
+        text = f"{key.removesuffix('[]')}:\n{text}"
+    assert check(text) == ""
+
+
+def test_no_proxy_holds_each_single_address_that_is_denied():
+    denied = yaml.safe_load(re.findall(r"^\| `deny` \| `(.*?)`", REFERENCE, re.M)[0])
+    networks = [ipaddress.ip_network(each) for each in denied]
+    single = {str(each.network_address) for each in networks if each.num_addresses == 1}
+    no_proxy = re.findall(r"export no_proxy=(\S+)", (ROOT / "docs/clients.md").read_text())[0]
+    assert single and single <= set(no_proxy.split(","))
