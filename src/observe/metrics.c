@@ -36,17 +36,6 @@ int64_t metric_get(enum metric metric)
     return metrics[metric].value;
 }
 
-bool metric_reserve(enum metric metric, int64_t amount, int64_t limit)
-{
-    int64_t held = metrics[metric].value;
-    while (amount <= limit - held) {
-        if (atomic_compare_exchange_weak(&metrics[metric].value, &held, held + amount)) {
-            return true;
-        }
-    }
-    return false;
-}
-
 const char *request_outcome_name(enum request_outcome outcome)
 {
     static const char *const names[REQUEST_OUTCOME_COUNT] = {

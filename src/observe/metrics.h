@@ -29,9 +29,6 @@ void metric_add(enum metric metric, int64_t amount);
 void metric_set(enum metric metric, int64_t value);
 int64_t metric_get(enum metric metric);
 
-/* Adds `amount` unless that would pass `limit`, so that a gauge can enforce its own bound. */
-bool metric_reserve(enum metric metric, int64_t amount, int64_t limit);
-
 enum request_outcome {
     REQUEST_SUCCESS,
     REQUEST_SUCCESS_AFTER_RETRY,

@@ -5,15 +5,6 @@
 
 #include <stdio.h>
 
-START_TEST(a_reservation_never_passes_its_limit)
-{
-    ck_assert(metric_reserve(METRIC_REPLAY_MEMORY_BYTES, 60, 100));
-    ck_assert(!metric_reserve(METRIC_REPLAY_MEMORY_BYTES, 41, 100));
-    ck_assert(!metric_reserve(METRIC_REPLAY_MEMORY_BYTES, INT64_MAX, 100));
-    ck_assert(metric_reserve(METRIC_REPLAY_MEMORY_BYTES, 40, 100));
-    ck_assert_int_eq(metric_get(METRIC_REPLAY_MEMORY_BYTES), 100);
-}
-
 START_TEST(a_bucket_includes_its_bound)
 {
     struct tally tally = {0};
@@ -79,7 +70,6 @@ START_TEST(only_the_newest_stops_are_kept)
 
 void add_tests(TCase *tests)
 {
-    tcase_add_test(tests, a_reservation_never_passes_its_limit);
     tcase_add_loop_test(tests, a_bucket_includes_its_bound, 0, DURATION_BUCKETS - 1);
     tcase_add_test(tests, quantiles_interpolate_and_stop_at_the_last_bound);
     tcase_add_test(tests, reasons_are_bounded_and_no_retry_is_lost);
