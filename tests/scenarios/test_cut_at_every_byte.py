@@ -43,6 +43,7 @@ def watched_proxy(upstream, hasty, short=("attempt", "idle"), **config):
         upstream,
         budget={"enabled": False},
         breaker={"enabled": False},
+        limits={"max_concurrent": 1024},  # `auto` would take so many stalls for an overload
         process={"client_head_timeout": timeouts.pop("head")},
         timeouts={**timeouts, "pool_idle": "100ms"},
         log={"level": "error"},

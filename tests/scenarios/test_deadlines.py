@@ -44,7 +44,7 @@ def test_the_time_left_is_sent_unasked_only_with_propagate():
     proxy.fetch(target="/")
     proxy.fetch(target="/told")
     assert upstream.requests[0]["Retryd-Timeout-Ms"] is None
-    assert 150_000 < int(upstream.requests[1]["Retryd-Timeout-Ms"]) <= 180_000
+    assert 870_000 < int(upstream.requests[1]["Retryd-Timeout-Ms"]) <= 900_000
 
 
 @pytest.mark.parametrize("value", ["soon", "-1", "", "9" * 30])

@@ -39,7 +39,7 @@ def test_the_bound_holds_when_all_ask_at_once():
 
 def test_one_sidecar_spends_what_another_earned():
     redis = Redis()
-    earner, spender = joined(2, redis.url)
+    earner, spender = joined(2, redis.url, budget={"ratio": 0.1})
     spent = spender.spend()
     earner.earn(80)
     wait_until(lambda: tokens_in(redis) > 7.99, "the earnings to reach Redis")

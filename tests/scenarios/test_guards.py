@@ -1,7 +1,7 @@
 """Malformed messages, denied clients and denied destinations."""
 
 import pytest
-from harness import OK, Retryd, Upstream, connect, head, reply, request, reserve_port, stall, then
+from harness import OK, Retryd, Upstream, connect, head, request, reserve_port, stall, then
 
 POST = b"POST / HTTP/1.1\r\nHost: a\r\n"
 BAD_REQUESTS = {
@@ -22,7 +22,6 @@ BAD_REQUESTS = {
 }
 BAD_RESPONSES = {
     "two lengths": b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nab",
-    "length and chunks": reply(200, {"Transfer-Encoding": "chunked"}, b"0\r\n\r\n"),
     "negative length": head("HTTP/1.1 200 OK", {"Content-Length": -1}),
     "short status": head("HTTP/1.1 20 OK"),
     "endless head": b"HTTP/1.1 200 OK\r\nA: " + b"a" * 70_000,

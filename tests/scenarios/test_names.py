@@ -309,16 +309,36 @@ def test_a_breakers_probes_follow_the_name_to_a_healthy_server():
     wait_until(lambda: proxy.fetch().status == 200, "the breaker to close")
 
 
-@pytest.mark.parametrize("entry", [["127.0.0.2", *HERE], ["::1", *HERE], NXDOMAIN, SERVFAIL], ids=str)
+@pytest.mark.parametrize("entry", [HERE, NXDOMAIN, SERVFAIL], ids=str)
 def test_a_connection_outlasts_an_answer_that_does_not_move_it(entry):
     upstream, names = Upstream(OK), NameServer({"app.test": HERE}, ttl=0)
     proxy = start(names, url_of(upstream), timeouts=POOLED)
     use_until_asked(proxy, names, 1)
     names.zone["app.test"] = entry
     use_until_asked(proxy, names, 3)
-    # A dial to an added address that refuses goes on to this one, and so connects again.
+    assert upstream.connections == 1
+
+
+@pytest.mark.parametrize("added", ["127.0.0.2", "::1"])
+def test_an_added_address_takes_its_turns_and_the_old_connection_stays(added):
+    old, new = twins(*HERE, added)
+    names = NameServer({"app.test": HERE}, ttl=0)
+    proxy = start(names, url_of(old), timeouts=POOLED)
+    use_until_asked(proxy, names, 1)
+    names.zone["app.test"] = [added, *HERE]
+    wait_until(lambda: proxy.fetch().body == added.encode(), "the added address")
+    assert [proxy.fetch().body.decode() for _ in range(6)] == [*HERE, added] * 3
+    assert (old.connections, new.connections) == (1, 1)
+
+
+def test_an_added_address_that_refuses_costs_no_attempt_and_closes_nothing():
+    upstream, names = Upstream(OK), NameServer({"app.test": HERE}, ttl=0)
+    proxy = start(names, url_of(upstream), timeouts=POOLED)
+    use_until_asked(proxy, names, 1)
+    names.zone["app.test"] = ["127.0.0.2", *HERE]
+    use_until_asked(proxy, names, 6)
+    proxy.wait_for_log("replica .*state=set-aside .*address=127.0.0.2")
     assert upstream.open_connections == upstream.connections
-    assert upstream.connections == 1 or isinstance(entry, list)
 
 
 def test_a_failed_lookup_does_not_bring_back_an_address_given_up():

@@ -22,9 +22,33 @@ START_TEST(nothing_means_the_defaults)
     ck_assert_uint_eq(config->defaults.retry.methods.count, 7);
     ck_assert(outcome_set_has(&config->defaults.retry.conditions, 529));
     ck_assert(!outcome_set_has(&config->defaults.retry.conditions, 500));
-    ck_assert_int_eq(config->defaults.timeouts.total_us, 180 * SECOND_US);
+    ck_assert_int_eq(config->defaults.timeouts.total_us, 900 * SECOND_US);
     ck_assert_int_eq(config->process.replay_disk, 1 << 30);
     ck_assert(config->forward.allow_unlisted && config->log.level == LEVEL_INFO);
+}
+
+static const char *const automatic_files[] = {
+    "",
+    "defaults: {budget: {ratio: auto}, breaker: {open: Auto}, limits: {max_concurrent: AUTO},\n"
+    "           timeouts: {attempt: auto}, hedge: {after: auto}}",
+};
+
+START_TEST(what_needs_no_tuning_is_auto)
+{
+    const struct policy *policy = &load(automatic_files[_i])->defaults;
+    const struct protection_settings *protection = &policy->protection;
+    ck_assert(protection->budget.ratio == AUTO && protection->limits.max_concurrent == AUTO);
+    ck_assert(protection->breaker.open_us == AUTO && protection->breaker.max_open_us == AUTO);
+    ck_assert(policy->timeouts.attempt_us == AUTO && policy->hedge.after_us == AUTO);
+    ck_assert(protection->throttle.hold && !protection->throttle.enabled);
+    ck_assert_int_eq(policy->retry.hold_head_us, 250 * MILLISECOND_US);
+}
+
+START_TEST(no_number_can_be_taken_for_auto)
+{
+    ck_assert_ptr_null(try_load("defaults: {budget: {ratio: -1}}"));
+    ck_assert_ptr_null(try_load("defaults: {limits: {max_concurrent: -1}}"));
+    ck_assert_ptr_null(try_load("defaults: {timeouts: {attempt: -1us}}"));
 }
 
 START_TEST(values_have_many_spellings)
@@ -189,6 +213,7 @@ START_TEST(the_default_deny_ranges_hold_in_every_spelling)
                             "fe80::1",
                             "febf:ffff::",
                             "fd00:ec2::254",
+                            "fd00:ec2::23",
                             "FD00:0EC2:0:0:0:0:0:0254"};
     const char *allowed[] = {"169.253.255.255", "169.255.0.0", "fec0::", "fd00:ec2::255", "::1"};
     const struct config *config = load("");
@@ -216,6 +241,8 @@ START_TEST(only_workers_and_fleet_need_a_restart)
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, nothing_means_the_defaults, 0, COUNT_OF(empty_files));
+    tcase_add_loop_test(tests, what_needs_no_tuning_is_auto, 0, COUNT_OF(automatic_files));
+    tcase_add_test(tests, no_number_can_be_taken_for_auto);
     tcase_add_test(tests, values_have_many_spellings);
     tcase_add_test(tests, levels_merge_key_by_key_and_explicit_keys_beat_presets);
     tcase_add_test(tests, own_keys_beat_merged_ones_and_earlier_merges_beat_later);
