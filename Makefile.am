@@ -23,8 +23,8 @@ PURE_LIBS = libconfig.a libpolicy.a libhttp.a libbase.a $(YAML_LIBS) $(JANSSON_L
 # The same, up to the event loop and the resolver, and then up to the proxy.
 IO_LIBS = libdns.a libio.a libtls.a libobserve.a $(PURE_LIBS) $(CARES_LIBS) $(OPENSSL_LIBS) \
 	$(EVENT_LIBS)
-PROXY_LIBS = libproxy.a libcall.a libfleet.a libupstream.a libh1.a libh1wire.a libbody.a $(IO_LIBS) \
-	$(HIREDIS_LIBS)
+PROXY_LIBS = libproxy.a libcall.a libfleet.a libupstream.a libh1.a libh1wire.a libbody.a \
+	libintercept.a $(IO_LIBS) $(HIREDIS_LIBS)
 
 include src/base/module.am
 include src/http/module.am
@@ -33,6 +33,7 @@ include src/config/module.am
 include src/observe/module.am
 include src/tls/module.am
 include src/io/module.am
+include src/intercept/module.am
 include src/dns/module.am
 include src/stream/module.am
 include src/body/module.am

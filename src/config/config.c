@@ -6,6 +6,25 @@
 
 #include <stdlib.h>
 
+static bool check_intercept(const struct reader *reader, const struct place *top,
+                            const struct intercept_settings *intercept)
+{
+    struct place forward = place_child(top, "forward");
+    struct place place = place_child(&forward, "intercept");
+    return intercept->hosts.count == 0 || (intercept->cert_file && intercept->key_file) ||
+           reader_fail(reader, &place,
+                       "hosts needs a cert_file and a key_file; `retryd ca DIR` writes both");
+}
+
+static bool check_parent(const struct reader *reader, const struct place *top,
+                         const struct config *config)
+{
+    struct place place = place_child(top, "parent");
+    const struct parent_proxy *parent = config->parent.secure;
+    const struct listener_config *own = parent ? route_listener(config, &parent->server) : NULL;
+    return !own || reader_fail(reader, &place, "url is retryd's own listener, %s", own->name);
+}
+
 static bool fill(struct config *config, const struct document *document,
                  const struct config_source *source, struct error *error)
 {
@@ -16,7 +35,10 @@ static bool fill(struct config *config, const struct document *document,
            reader_read(&reader, &top, config_options, config) &&
            reader_apply_preset(&reader, &(struct level){.place = &defaults}, &config->defaults) &&
            load_upstreams(&reader, &top, source->upstream, config) &&
-           load_listeners(&reader, &top, source, config);
+           load_listeners(&reader, &top, source, config) &&
+           check_intercept(&reader, &top, &config->forward.intercept) &&
+           check_parent(&reader, &top, config) &&
+           (!source->amend || source->amend(config, source, error));
 }
 
 struct config *config_load(const struct config_source *source, struct error *error)

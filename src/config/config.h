@@ -4,7 +4,17 @@
 #include "base/address.h"
 #include "base/arena.h"
 #include "base/error.h"
+#include "config/host_rules.h"
 #include "config/upstream.h"
+
+struct authority;
+
+/* NULL where unset. Without a cert_file, the listener speaks no TLS. */
+struct listener_tls_settings {
+    const char *cert_file;
+    const char *key_file;
+    const char *client_ca_file;
+};
 
 struct listener_config {
     const char *name;         /* the address in canonical form; NULL for an admin that is off */
@@ -13,11 +23,45 @@ struct listener_config {
     const char *upstream_name;
     const struct upstream_config *upstream; /* NULL: a forward proxy */
     struct cidr_list allow_clients;         /* not applied to Unix sockets */
+    struct listener_tls_settings tls;
+
+    /* No file sets this further test of each client. It runs on a worker, and may be NULL. */
+    bool (*admits)(int fd, const struct address *peer);
+};
+
+struct intercept_settings {
+    struct host_rules hosts; /* empty: interception is off */
+    struct host_rules except;
+    const char *cert_file;
+    const char *key_file;
+
+    /* No file sets these two. */
+    const struct authority *authority; /* takes the place of the files */
+    bool tunnel_unverified; /* a server that retryd could not use is left to the client to judge */
 };
 
 struct forward_settings {
     bool allow_unlisted;
     struct cidr_list deny;
+    struct intercept_settings intercept;
+};
+
+enum {
+    PARENT_LOGIN_SIZE = 4096
+};
+
+/* Another proxy, through which upstreams are reached. */
+struct parent_proxy {
+    struct origin server;
+    const char *user; /* NULL for no login; percent-decoded, like the password */
+    const char *password;
+};
+
+/* A file's one url gives both. NULL is a direct connection. */
+struct parent_settings {
+    const struct parent_proxy *secure; /* for https urls and for tunnels */
+    const struct parent_proxy *plain;  /* for http urls */
+    struct host_rules except;
 };
 
 struct address_list {
@@ -73,6 +117,7 @@ struct config {
     size_t upstream_count;
     struct policy defaults;
     struct forward_settings forward;
+    struct parent_settings parent;
     struct address_list dns_servers;
     struct fleet_settings fleet;
     struct process_settings process;
@@ -88,11 +133,19 @@ struct config_source {
     const char *listen;
     const char *admin;
     const char *upstream;
+
+    /* Changes the loaded config before it is used, as `retryd exec` does. */
+    bool (*amend)(struct config *config, const struct config_source *source, struct error *error);
 };
 
 /* NULL, with the cause in `error`, when the source is not valid. */
 struct config *config_load(const struct config_source *source, struct error *error);
 void config_free(struct config *config);
+
+/* Reads "http://[USER:PASSWORD@]HOST[:PORT]". NULL on failure, with an error that shows no login.
+ */
+const struct parent_proxy *config_parse_parent(struct arena *arena, const char *url,
+                                               struct error *error);
 
 /* Reports settings that defeat each other, a line at a time. */
 void config_warn(const struct config *config, void (*report)(const char *line, void *context),

@@ -12,12 +12,23 @@ static const char *const formats[] = {"text", "json", NULL};
     {"allow_clients", AT(listener_config, allow_clients), LIST(type_cidr, "127.0.0.0/8, ::1/128"), \
      .help = "Clients that may connect over TCP. Required when the address is not loopback."}
 
+static const struct option_spec listener_tls_options[] = {
+    {"cert_file", AT(listener_tls_settings, cert_file), .type = &type_file,
+     .help = "The listener's certificate and its chain, in PEM. Unset, the listener speaks no TLS."},
+    {"key_file", AT(listener_tls_settings, key_file), .type = &type_file,
+     .help = "The key of that certificate, in PEM."},
+    {"client_ca_file", AT(listener_tls_settings, client_ca_file), .type = &type_file,
+     .help = "Serve only clients that have a certificate from one of these CAs."},
+    {0},
+};
+
 const struct option_spec listener_options[] = {
     {"address", AT(listener_config, name), .type = &type_listen_address, .initial = "127.0.0.1:3128",
      .help = "Where to listen."},
     {"upstream", AT(listener_config, upstream_name), .type = &type_name,
      .help = "Send every request to this upstream. Unset, the listener is a forward proxy."},
     ALLOW_CLIENTS,
+    {"tls", AT(listener_config, tls), SECTION(listener_tls_options), .help = "TLS between clients and the listener."},
     {0},
 };
 
@@ -28,11 +39,31 @@ const struct option_spec admin_options[] = {
     {0},
 };
 
+static const struct option_spec intercept_options[] = {
+    {"hosts", AT(intercept_settings, hosts), LIST(type_host_rule, ""),
+     .help = "Hosts whose tunnels are decrypted, so that their requests are retried. A lone * is all."},
+    {"except", AT(intercept_settings, except), LIST(type_host_rule, ""),
+     .help = "Hosts among those whose tunnels are left alone."},
+    {"cert_file", AT(intercept_settings, cert_file), .type = &type_file,
+     .help = "Certificate of the CA that signs for those hosts, as retryd ca writes it."},
+    {"key_file", AT(intercept_settings, key_file), .type = &type_file, .help = "The key of that CA."},
+    {0},
+};
+
 static const struct option_spec forward_options[] = {
     {"unlisted", AT(forward_settings, allow_unlisted), .type = &type_switch, .initial = "allow", .choices = permissions,
      .help = "Whether to forward requests for hosts that belong to no upstream."},
     {"deny", AT(forward_settings, deny), LIST(type_cidr, "169.254.0.0/16, fe80::/10, fd00:ec2::254/128, fd00:ec2::23/128"),
      .help = "Addresses that an unlisted host may not resolve to. The default covers cloud metadata services."},
+    {"intercept", AT(forward_settings, intercept), SECTION(intercept_options), .help = "Retries inside HTTPS tunnels."},
+    {0},
+};
+
+static const struct option_spec parent_options[] = {
+    {"url", .type = &type_parent_url,
+     .help = "Proxy through which every upstream is reached, with its login if it has one. Unset, they are dialed directly."},
+    {"except", AT(parent_settings, except), LIST(type_host_rule, ""),
+     .help = "Hosts that are dialed directly. A range matches only a host that is written as an address."},
     {0},
 };
 
@@ -84,6 +115,7 @@ const struct option_spec config_options[] = {
     {"defaults", AT(config, defaults), SECTION(policy_options),
      .help = "The policy of every upstream, listed or not."},
     {"forward", AT(config, forward), SECTION(forward_options), .help = "What a forward listener may reach."},
+    {"parent", AT(config, parent), SECTION(parent_options), .help = "Another proxy on the way to upstreams."},
     {"dns", AT(config, dns_servers), SECTION(dns_options), .help = "Name resolution."},
     {"fleet", AT(config, fleet), SECTION(fleet_options), .help = "One retry budget for many sidecars."},
     {"process", AT(config, process), SECTION(process_options), .help = "Limits on the whole process."},

@@ -46,7 +46,7 @@ extern const struct value_type type_condition, type_status, type_method, type_pa
 
 /* Names and places, in value_place.c. */
 extern const struct value_type type_name, type_file, type_listen_address, type_cidr,
-    type_name_server, type_redis_url;
+    type_name_server, type_redis_url, type_parent_url, type_host_rule;
 
 /* Whether `text` is one of the words in `words`, which | separates, in any case. */
 bool value_is_one_of(const char *text, const char *words);

@@ -1,4 +1,4 @@
-/* Reads names, file paths, socket addresses and the Redis URL. */
+/* Reads names, file paths, socket addresses host rules, and the URLs of Redis and of a parent. */
 #include "config/value.h"
 
 #include "base/list.h"
@@ -196,6 +196,65 @@ static bool parse_redis_url(const struct value_input *input, void *value)
     return error_set(input->error, "expected redis://HOST[:PORT][/DB] or unix:/PATH");
 }
 
+static bool parse_host_rule(const struct value_input *input, void *value)
+{
+    const char *problem = host_rule_parse(value, input->text);
+    return !problem || error_set(input->error,
+                                 "%s; expected HOST, HOST:PORT, \"*.DOMAIN\" or a range such as "
+                                 "10.0.0.0/8",
+                                 problem);
+}
+
+static bool take_login(const struct value_input *input, struct str *rest,
+                       struct parent_proxy *proxy)
+{
+    const char *at = memrchr(rest->ptr, '@', rest->len);
+    if (!at) {
+        return true;
+    }
+    struct str password = {rest->ptr, (size_t)(at - rest->ptr)};
+    *rest = str_skip(*rest, password.len + 1);
+    if (password.len >= PARENT_LOGIN_SIZE) {
+        return error_set(input->error, "the login is too long");
+    }
+    proxy->user = proxy->password = "";
+    struct str user = str_cut(&password, ':');
+    return (user.len == 0 || percent_decode(input, user, &proxy->user)) &&
+           (password.len == 0 || percent_decode(input, password, &proxy->password));
+}
+
+const struct parent_proxy *config_parse_parent(struct arena *arena, const char *url,
+                                               struct error *error)
+{
+    struct parent_proxy *proxy = arena_alloc(arena, 1, sizeof *proxy);
+    struct str rest = str_from(url);
+    const char *problem = NULL;
+    if (!proxy) {
+        error_set(error, "out of memory");
+        return NULL;
+    }
+    if (!take_prefix(&rest, STR("http://"))) {
+        problem = "retryd speaks only plain HTTP to a parent";
+    } else if (!take_login(&(struct value_input){.arena = arena, .error = error}, &rest, proxy)) {
+        return NULL;
+    } else {
+        problem = origin_parse(&proxy->server, SCHEME_HTTP, str_cut(&rest, '/'));
+    }
+    if (problem || rest.len > 0) {
+        error_set(error, "%s; expected http://[USER:PASSWORD@]HOST[:PORT]",
+                  problem ? problem : "a proxy has no path");
+        return NULL;
+    }
+    return proxy;
+}
+
+static bool parse_parent_url(const struct value_input *input, void *value)
+{
+    struct parent_settings *parent = value;
+    parent->secure = parent->plain = config_parse_parent(input->arena, input->text, input->error);
+    return parent->secure != NULL;
+}
+
 /* clang-format off */
 const struct value_type type_name = {"name", parse_name, .is_text = true};
 const struct value_type type_file = {"file", parse_file, .is_secret = true};
@@ -208,4 +267,8 @@ const struct value_type type_name_server = {
 const struct value_type type_redis_url = {
     "redis:// or unix: URL", parse_redis_url, .is_text = true, .is_secret = true,
     .pattern = "(redis://|unix:).+"};
+const struct value_type type_parent_url = {
+    "http:// URL", parse_parent_url, .is_secret = true, .pattern = "http://.+"};
+const struct value_type type_host_rule = {
+    "HOST, HOST:PORT, *.DOMAIN or IP range", parse_host_rule, .size = sizeof(struct host_rule)};
 /* clang-format on */

@@ -3,11 +3,16 @@
 
 #include <stdlib.h>
 
+static bool admits(const struct listener_config *config, int fd, const struct address *peer)
+{
+    return (peer->any.sa_family == AF_UNIX || cidr_list_contains(&config->allow_clients, peer)) &&
+           (!config->admits || config->admits(fd, peer));
+}
+
 static void on_client(struct acceptor *acceptor, int fd, const struct address *peer)
 {
     struct listener *listener = CONTAINER_OF(acceptor, struct listener, acceptor);
-    if (peer->any.sa_family != AF_UNIX &&
-        !cidr_list_contains(&listener->intake.listener->allow_clients, peer)) {
+    if (!admits(listener->intake.listener, fd, peer)) {
         h1_server_refuse(&listener->server, fd, REFUSAL_CLIENT_DENIED);
     } else {
         h1_server_accept(&listener->server, fd, address_is_loopback(peer));

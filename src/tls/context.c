@@ -2,6 +2,7 @@
 #include "tls/context.h"
 
 #include "tls/fingerprint.h"
+#include "tls/identity.h"
 #include "tls/wire.h"
 
 #include <openssl/err.h>
@@ -19,10 +20,17 @@ static X509_STORE *system_trust;
 /* Taken before the store is read, or 0. It is outside the lock, which a slow read may hold. */
 static _Atomic uint64_t system_trust_fingerprint;
 
+/* By itself, OpenSSL would go on trusting the system's directory beside an SSL_CERT_FILE. */
 static X509_STORE *read_system_trust(void)
 {
     X509_STORE *store = X509_STORE_new();
-    if (store && !X509_STORE_set_default_paths(store)) {
+    const char *file = getenv(X509_get_default_cert_file_env());
+    if (!store) {
+        return NULL;
+    }
+    if (file && file[0] != '\0' && !getenv(X509_get_default_cert_dir_env())) {
+        X509_STORE_load_file(store, file);
+    } else if (!X509_STORE_set_default_paths(store)) {
         X509_STORE_free(store);
         return NULL;
     }
@@ -49,56 +57,15 @@ void tls_forget_system_trust(void)
     pthread_mutex_unlock(&system_trust_lock);
 }
 
-/* OpenSSL's words for a file of the wrong kind ("no start line", "unsupported") need `problem`. */
-static bool fail_file(struct error *error, const char *key, const char *path, const char *problem)
-{
-    unsigned long code = ERR_peek_error();
-    if (ERR_SYSTEM_ERROR(code)) {
-        return error_set(error, "tls.%s %s: %s", key, path, strerror(ERR_GET_REASON(code)));
-    }
-    const char *reason = ERR_reason_error_string(code);
-    if (!reason) {
-        return error_set(error, "tls.%s %s: %s", key, path, problem);
-    }
-    return error_set(error, "tls.%s %s: %s (%s)", key, path, problem, reason);
-}
-
 static bool load_trust(SSL_CTX *library, const char *ca_file, struct error *error)
 {
     if (!ca_file) {
         return trust_system(library) || error_set(error, "cannot load the system's trust store");
     }
     return SSL_CTX_load_verify_file(library, ca_file) ||
-           fail_file(error, "ca_file", ca_file, "not a PEM file of certificates");
+           tls_fail_file(error, "tls", "ca_file", ca_file, "not a PEM file of certificates");
 }
 
-/* Without this, OpenSSL would prompt on the terminal. */
-/* NOLINTNEXTLINE(readability-non-const-parameter): OpenSSL sets the signature */
-static int on_password(char *password, int size, int writing, void *asked)
-{
-    (void)password;
-    (void)size;
-    (void)writing;
-    if (asked) {
-        *(bool *)asked = true;
-    }
-    return -1;
-}
-
-static bool load_key(SSL_CTX *library, const char *path, struct error *error)
-{
-    bool encrypted = false;
-    SSL_CTX_set_default_passwd_cb_userdata(library, &encrypted);
-    bool loaded = SSL_CTX_use_PrivateKey_file(library, path, SSL_FILETYPE_PEM);
-    SSL_CTX_set_default_passwd_cb_userdata(library, NULL);
-    if (encrypted) {
-        return error_set(error, "tls.key_file %s: the key is encrypted; remove its passphrase",
-                         path);
-    }
-    return loaded || fail_file(error, "key_file", path, "not a PEM private key");
-}
-
-/* The key goes first: loaded second, a mismatch would look like an unreadable key. */
 static bool load_identity(SSL_CTX *library, const struct tls_settings *settings,
                           struct error *error)
 {
@@ -109,16 +76,7 @@ static bool load_identity(SSL_CTX *library, const struct tls_settings *settings,
     }
     /* In TLS 1.3 a server may ask only once it has seen the path, and only if this is offered. */
     SSL_CTX_set_post_handshake_auth(library, 1);
-    SSL_CTX_set_default_passwd_cb(library, on_password);
-    if (!load_key(library, key_file, error)) {
-        return false;
-    }
-    if (!SSL_CTX_use_certificate_chain_file(library, cert_file)) {
-        return fail_file(error, "cert_file", cert_file, "not a usable PEM certificate");
-    }
-    return SSL_CTX_check_private_key(library) ||
-           error_set(error, "tls.key_file %s: does not match the certificate in %s", key_file,
-                     cert_file);
+    return tls_load_identity(library, "tls", cert_file, key_file, error);
 }
 
 static bool set_protocol(SSL_CTX *library)
