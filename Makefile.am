@@ -1,6 +1,6 @@
 # One non-recursive build. Each directory lists its own files in a module.am.
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/src $(EVENT_CFLAGS) $(CARES_CFLAGS) \
-	$(OPENSSL_CFLAGS) $(YAML_CFLAGS) $(JANSSON_CFLAGS) $(SYSTEMD_CFLAGS) $(CHECK_CFLAGS)
+	$(OPENSSL_CFLAGS) $(YAML_CFLAGS) $(ZLIB_CFLAGS) $(JANSSON_CFLAGS) $(SYSTEMD_CFLAGS) $(CHECK_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
 ARFLAGS = cr
 # A module whose files need more than AM_CPPFLAGS adds that here too.
@@ -24,7 +24,7 @@ PURE_LIBS = libconfig.a libpolicy.a libhttp.a libbase.a $(YAML_LIBS) $(JANSSON_L
 IO_LIBS = libdns.a libio.a libtls.a libobserve.a $(PURE_LIBS) $(CARES_LIBS) $(OPENSSL_LIBS) \
 	$(EVENT_LIBS)
 PROXY_LIBS = libproxy.a libcall.a libfleet.a libupstream.a libh1.a libh1wire.a libbody.a \
-	libintercept.a $(IO_LIBS) $(HIREDIS_LIBS)
+	libintercept.a $(IO_LIBS) $(HIREDIS_LIBS) $(ZLIB_LIBS)
 
 include src/base/module.am
 include src/http/module.am

@@ -47,6 +47,7 @@ PKG_CHECK_MODULES([EVENT], [libevent >= 2.1])
 PKG_CHECK_MODULES([CARES], [libcares >= 1.16])
 PKG_CHECK_MODULES([OPENSSL], [openssl >= 3.0])
 PKG_CHECK_MODULES([YAML], [yaml-0.1])
+PKG_CHECK_MODULES([ZLIB], [zlib])
 PKG_CHECK_MODULES([JANSSON], [jansson])
 PKG_CHECK_MODULES([HIREDIS], [hiredis])
 AC_CHECK_LIB([evhtp], [evhtp_new], [AC_SUBST([EVHTP_LIBS], [-levhtp])],

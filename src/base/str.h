@@ -41,6 +41,11 @@ static inline bool str_starts_with(struct str text, struct str prefix)
     return text.len >= prefix.len && str_equal((struct str){text.ptr, prefix.len}, prefix);
 }
 
+static inline bool str_ends_with(struct str text, struct str suffix)
+{
+    return text.len >= suffix.len && str_equal(str_skip(text, text.len - suffix.len), suffix);
+}
+
 /* Copies `text` to `out` and returns the end of the copy. */
 static inline char *str_put(char *out, struct str text)
 {
@@ -48,6 +53,11 @@ static inline char *str_put(char *out, struct str text)
 }
 
 bool str_equal_nocase(struct str a, struct str b);
+
+static inline bool str_starts_with_nocase(struct str text, struct str prefix)
+{
+    return text.len >= prefix.len && str_equal_nocase((struct str){text.ptr, prefix.len}, prefix);
+}
 
 /* Without spaces and tabs at either end. */
 struct str str_trim(struct str text);

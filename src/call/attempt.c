@@ -2,6 +2,7 @@
 #include "call/attempt.h"
 
 #include "io/deadline.h"
+#include "policy/rule.h"
 
 #include <stdlib.h>
 
@@ -206,7 +207,7 @@ static int64_t hold_us(const struct attempt *attempt)
     int64_t length = attempt->response->body_length;
     /* The body of one that is likely to be discarded must not delay the retry. */
     if (length == 0 || length == BODY_NONE || result->status == 101 || call->additions.resumable ||
-        result->advice == ADVICE_RETRY || result->stale ||
+        result->advice == ADVICE_RETRY || result->ruled || result->stale ||
         result_is_in(result, &settings->conditions) ||
         result_is_in(result, &settings->unprocessed_statuses)) {
         return 0;
@@ -214,7 +215,7 @@ static int64_t hold_us(const struct attempt *attempt)
     if (is_short(attempt)) {
         return MAX_HOLD_US;
     }
-    return retry_could_follow_reset(&call->retry) ? settings->hold_head_us : 0;
+    return retry_could_follow_reset(&call->retry) && !attempt->preview ? settings->hold_head_us : 0;
 }
 
 /* A server that says when it will close is left before that, since a write could meet the close. */
@@ -229,6 +230,81 @@ static int64_t keep_alive_us(const struct head *response)
         }
     }
     return NEVER_US;
+}
+
+/* No wait for a body goes past the deadline. False when there is no time for one. */
+static bool await_body(struct attempt *attempt, enum attempt_state state, int64_t span_us)
+{
+    span_us = time_min(span_us, retry_time_left_us(&attempt->call->retry, loop_now_us()));
+    if (span_us > 0) {
+        attempt->hold_until_us = attempt->head_us + span_us;
+        attempt->state = state;
+        report_phase(attempt, PHASE_RECEIVING);
+    }
+    return span_us > 0;
+}
+
+static void hold_or_finish(struct attempt *attempt)
+{
+    attempt_trim_preview(attempt);
+    if (!await_body(attempt, ATTEMPT_HOLDING, hold_us(attempt))) {
+        finish(attempt);
+    }
+}
+
+static enum rule_match apply_rules(struct attempt *attempt, bool body_is_final)
+{
+    const struct request *request = attempt->call->request;
+    const struct retry_settings *settings = &policy_of(attempt)->retry;
+    struct rule_subject subject = {
+        .method = request->head->method,
+        .target = request->path,
+        .outcome = attempt->response->status,
+        .response = attempt->response,
+        .body = attempt->preview ? preview_text(attempt->preview) : STR(""),
+        .body_is_final = body_is_final,
+    };
+    size_t index = 0;
+    enum rule_match match = rules_find(settings, &subject, &index);
+    if (match == RULE_MATCHED) {
+        result_apply_rule(&attempt->result, rule_at(settings, index));
+    }
+    return match;
+}
+
+static void begin_previewing(struct attempt *attempt)
+{
+    size_t limit = is_event_stream(attempt->response) ? RULE_STREAM_BYTES : RULE_BODY_BYTES;
+    int64_t span_us = time_max(MAX_HOLD_US, policy_of(attempt)->retry.hold_head_us);
+    attempt->preview = preview_new(attempt->response, limit);
+    if (!attempt->preview) {
+        fail(attempt, FAILURE_SHORTAGE, "out of memory");
+    } else if (!await_body(attempt, ATTEMPT_PREVIEWING, span_us)) {
+        apply_rules(attempt, true);
+        hold_or_finish(attempt);
+    }
+}
+
+static void run_previewing(struct attempt *attempt)
+{
+    attempt_send(attempt);
+    enum stream_status status = preview_fill(attempt->preview, attempt->lease.stream);
+    bool final =
+        status != STREAM_AGAIN || task_is_due(attempt->call->request->task, attempt->hold_until_us);
+    enum rule_match match = apply_rules(attempt, final);
+    if (status == STREAM_FAILED && match != RULE_MATCHED) {
+        fail_as_stream(attempt);
+    } else if (match != RULE_NEEDS_BODY) {
+        hold_or_finish(attempt);
+    }
+}
+
+void attempt_trim_preview(struct attempt *attempt)
+{
+    if (attempt->preview && preview_raw(attempt->preview).len == 0) {
+        preview_free(attempt->preview);
+        attempt->preview = NULL;
+    }
 }
 
 static void on_response(struct attempt *attempt, struct head *response)
@@ -246,15 +322,15 @@ static void on_response(struct attempt *attempt, struct head *response)
     attempt->pool_idle_us =
         time_min(policy_of(attempt)->timeouts.pool_idle_us, keep_alive_us(response));
     attempt->result = classify_response(response, attempt->lease.reused, loop_wall_us());
-    int64_t now_us = loop_now_us();
-    int64_t span_us = time_min(hold_us(attempt), retry_time_left_us(&attempt->call->retry, now_us));
-    if (span_us == 0) {
-        finish(attempt);
-        return;
+    attempt->head_us = loop_now_us();
+    /* The rest of a download is not the start of a body. */
+    bool has_start = response->body_length != BODY_NONE && response->status != 206;
+    if (rules_count(&policy_of(attempt)->retry) > 0 && response->status != 101 &&
+        apply_rules(attempt, !has_start) == RULE_NEEDS_BODY) {
+        begin_previewing(attempt);
+    } else {
+        hold_or_finish(attempt);
     }
-    attempt->hold_until_us = now_us + span_us;
-    attempt->state = ATTEMPT_HOLDING;
-    report_phase(attempt, PHASE_RECEIVING);
 }
 
 static void read_response(struct attempt *attempt)
@@ -305,6 +381,9 @@ void attempt_advance(struct attempt *attempt)
     if (attempt->state == ATTEMPT_ASKING) {
         read_response(attempt);
     }
+    if (attempt->state == ATTEMPT_PREVIEWING) {
+        run_previewing(attempt);
+    }
     if (attempt->state == ATTEMPT_HOLDING) {
         run_holding(attempt);
     }
@@ -330,6 +409,7 @@ void attempt_free(struct attempt *attempt)
     if (attempt) {
         pool_release(&attempt->lease, attempt->pool_idle_us);
         relay_fini(&attempt->sending);
+        preview_free(attempt->preview);
         free(attempt->response);
         free(attempt);
     }

@@ -1,14 +1,16 @@
 /* One try at a request, on one stream. It reports what happens to the retry machine. */
 #pragma once
 
+#include "body/preview.h"
 #include "body/relay.h"
 #include "call/outgoing.h"
 
 enum attempt_state {
     ATTEMPT_CONNECTING,
-    ATTEMPT_ASKING,  /* sends the request, and reads the response's head */
-    ATTEMPT_HOLDING, /* waits for some of the body, so that an early cut can be retried */
-    ATTEMPT_ENDED,   /* has reported its result */
+    ATTEMPT_ASKING,     /* sends the request, and reads the response's head */
+    ATTEMPT_PREVIEWING, /* reads the start of the body, for the rules */
+    ATTEMPT_HOLDING,    /* waits for some of the body, so that an early cut can be retried */
+    ATTEMPT_ENDED,      /* has reported its result */
 };
 
 /* What the attempts of one call have in common. The call owns it. */
@@ -30,10 +32,11 @@ struct attempt {
     struct lease lease;
     struct cursor cursor;
     struct relay sending;
-    enum flow flow;        /* of the request */
-    struct head *response; /* NULL for a CONNECT */
+    enum flow flow;          /* of the request */
+    struct head *response;   /* NULL for a CONNECT */
+    struct preview *preview; /* once it has ended: what must be read before its stream, or NULL */
     struct result result;
-    int64_t hold_until_us;
+    int64_t head_us, hold_until_us;
     int64_t pool_idle_us; /* how long its connection may be kept */
 };
 
@@ -52,6 +55,9 @@ void attempt_advance(struct attempt *attempt);
 
 /* Sends more of the request, as advancing does; for an upload that outlasts the response's head. */
 enum flow attempt_send(struct attempt *attempt);
+
+/* Frees a preview that has nothing left to read. */
+void attempt_trim_preview(struct attempt *attempt);
 
 /* Whether it is sending the body, and has sent all that the client has. */
 bool attempt_is_starved(const struct attempt *attempt);

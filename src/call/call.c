@@ -1,6 +1,7 @@
 /* Drives the retry machine: tells it the facts, and carries out what it decides. */
 #include "call/call.h"
 
+#include "call/fields.h"
 #include "call/record.h"
 #include "http/range.h"
 #include "io/deadline.h"
@@ -22,34 +23,39 @@ static void on_turn(struct waiter *waiter)
     doorbell_ring(&CONTAINER_OF(waiter, struct call, state.retry.waiter)->doorbell);
 }
 
-static struct request_facts facts_of(const struct request *request, const struct route *route,
-                                     size_t url_count)
+static struct request_facts facts_of(const struct call_state *state)
 {
+    const struct request *request = state->request;
+    const struct route *route = state->destination.route;
+    const struct head *head = state->additions.edited ? state->additions.edited : request->head;
     struct request_facts facts =
-        classify_request(&route->policy.retry, request->head, route->id, request->path);
+        classify_request(&route->policy.retry, head, route->id, request->path);
     if (request->connect) {
         facts.url_choice = URL_ONLY;
         facts.url = request->url;
     } else if (request->client_id != 0) {
         facts.url_choice = URL_PREFERRED;
-        facts.url = (uint8_t)(request->client_id % url_count);
+        facts.url = (uint8_t)(request->client_id % state->destination.replicas->url_count);
     }
     return facts;
 }
 
-bool call_init(struct call *call, const struct request *request, struct destination destination)
+void call_init(struct call *call, const struct request *request, struct destination destination)
 {
-    struct request_facts facts =
-        facts_of(request, destination.route, destination.replicas->url_count);
+    const struct route *route = destination.route;
+    struct additions *additions = &call->state.additions;
     *call = (struct call){.state = {request, destination}, .body.ops = &body_ops};
-    if (facts.needs_key && !outgoing_generate_key(call->state.additions.key)) {
-        destination_fini(&destination);
-        return false;
-    }
+    additions->preserve_host = route->preserve_host;
+    bool ready = !fields_need_edits(request->head, route) ||
+                 (additions->edited = fields_edit(request->head, route)) != NULL;
+    struct request_facts facts = facts_of(&call->state);
+    ready = ready && (!facts.needs_key || outgoing_generate_key(additions->key));
     doorbell_init(&call->doorbell, request->task);
-    retry_init(&call->state.retry, &destination.route->policy, &destination.upstream->protection,
+    retry_init(&call->state.retry, &route->policy, &destination.upstream->protection,
                destination.replicas, facts, on_turn, loop_now_us());
-    return true;
+    if (!ready) {
+        retry_on_shortage(&call->state.retry);
+    }
 }
 
 /* ---- The request's body ---- */
@@ -314,21 +320,30 @@ static enum stream_status body_peek(struct stream *body, struct str *data)
     if (call->status != CALL_ANSWERED || !call->serving) {
         return call->status == CALL_ANSWERED ? STREAM_AGAIN : STREAM_FAILED;
     }
+    if (call->serving->preview) {
+        *data = preview_raw(call->serving->preview);
+        return STREAM_OK;
+    }
     struct stream *stream = call->serving->lease.stream;
     return after_reading(call, stream->ops->peek(stream, data));
 }
 
 static void body_consume(struct stream *body, size_t count)
 {
-    struct stream *stream = call_of(body)->serving->lease.stream;
-    stream->ops->consume(stream, count);
+    struct attempt *attempt = call_of(body)->serving;
+    if (attempt->preview) {
+        preview_consume(attempt->preview, count);
+        attempt_trim_preview(attempt);
+    } else {
+        attempt->lease.stream->ops->consume(attempt->lease.stream, count);
+    }
     note_read(call_of(body), count);
 }
 
 static bool body_can_splice(const struct stream *body)
 {
     const struct call *call = call_of(body);
-    return call->status == CALL_ANSWERED && call->serving &&
+    return call->status == CALL_ANSWERED && call->serving && !call->serving->preview &&
            call->serving->lease.stream->ops->can_splice_in(call->serving->lease.stream);
 }
 
@@ -379,6 +394,7 @@ void call_fini(struct call *call)
     }
     attempt_free(call->serving);
     free(call->response);
+    free(call->state.additions.edited);
     doorbell_fini(&call->doorbell);
     destination_fini(&call->state.destination);
 }

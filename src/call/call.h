@@ -19,6 +19,8 @@ struct call {
     struct call_state state;
     struct head *response; /* NULL for a CONNECT */
     struct stream body;
+    int earlier_attempts; /* at the upstreams that it has fallen back from */
+    bool fell_back;
     int retry_after_ms; /* with CALL_FAILED: how long the client should stay away, or 0 */
 
     /* The call's own. */
@@ -32,8 +34,8 @@ struct call {
     struct attempt *serving; /* the one whose response is being read */
 };
 
-/* Takes over `destination`, on failure too. False when no Idempotency-Key could be made. */
-bool call_init(struct call *call, const struct request *request, struct destination destination);
+/* Takes over `destination`. Should memory be short, the call fails when it is polled. */
+void call_init(struct call *call, const struct request *request, struct destination destination);
 
 /* Does what can be done now. The driver calls it each time its task runs, also after an answer. */
 enum call_status call_poll(struct call *call);

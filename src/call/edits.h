@@ -5,7 +5,7 @@
 #include "http/head.h"
 
 enum {
-    MAX_ADDED_FIELDS = 12
+    MAX_ADDED_FIELDS = 16
 };
 
 struct edits {

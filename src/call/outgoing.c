@@ -32,7 +32,6 @@ static void set_target(struct outgoing *head, const struct request *request,
                        const struct endpoint *endpoint)
 {
     struct str path = request->path;
-    head->authority = request->authority.len > 0 ? request->authority : endpoint->authority;
     /* RFC 9112, section 3.2.4: an OPTIONS with no path asks about the server itself. */
     if (str_equal(path, STR("*")) || (path.len == 0 && str_equal(head->method, STR("OPTIONS")))) {
         head->target[0] = STR("*");
@@ -66,7 +65,8 @@ enum stream_status outgoing_write(struct stream *stream, const struct request *r
                                   const struct additions *additions, const struct retry *retry,
                                   const struct endpoint *endpoint, int number)
 {
-    const struct head *source = request->head;
+    const struct head *source = additions->edited ? additions->edited : request->head;
+    bool own_host = additions->preserve_host && request->authority.len > 0;
     char range[RANGE_SIZE];
     struct edits edits;
     edits_init(&edits, FIELD_BIT(FIELD_RETRYD_RETRY) | FIELD_BIT(FIELD_RETRYD_TIMEOUT_MS));
@@ -86,6 +86,7 @@ enum stream_status outgoing_write(struct stream *stream, const struct request *r
     struct outgoing head = {
         .source = source,
         .method = source->method,
+        .authority = own_host ? request->authority : endpoint->authority,
         .body_length = source->body_length,
         .upgrade = source->upgrade,
         .last = retry->policy->timeouts.pool_idle_us == 0,

@@ -10,6 +10,8 @@ enum {
 
 /* What a call adds to each of its attempts. */
 struct additions {
+    struct head *edited; /* the request's head, where the route changes it; or NULL */
+    bool preserve_host;
     char key[KEY_SIZE];           /* the generated Idempotency-Key, or empty */
     const struct head *resumable; /* the response whose rest is asked for, or NULL */
     int64_t offset;               /* how much of that response has been read */

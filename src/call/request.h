@@ -34,7 +34,7 @@ struct request {
     const struct head *head;
     struct upload *upload; /* a later call can send the same body again */
     struct str path;       /* query included */
-    struct str authority;  /* for Host; empty to use the url's */
+    struct str authority;  /* the client's, for a route that preserves it; may be empty */
     uint64_t client_id;    /* 0, or that of the client whose login its connections hold */
     bool prefixed;         /* the url's path goes before `path` */
     bool connect;          /* asks for a tunnel, so nothing is sent */

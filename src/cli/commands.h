@@ -7,6 +7,7 @@ int command_run(const struct config_source *source);
 int command_check(const struct config_source *source);
 int command_explain(const struct config_source *source, const char *method, const char *url);
 int command_schema(void);
+int command_profile(const char *name);
 int command_reload(const char *pid_text);
 
 /*

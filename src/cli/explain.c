@@ -3,11 +3,13 @@
 
 #include "base/units.h"
 #include "config/options.h"
+#include "config/profile.h"
 #include "config/route.h"
 #include "policy/backoff.h"
 #include "policy/classify.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 enum {
     MAX_DELAY_ROWS = 50
@@ -77,6 +79,16 @@ static void print_upstream(struct host_match match, const struct request *reques
         printf("Sent to:   %s%s%.*s%.*s\n", origin, url->origin.scheme == SCHEME_UNIX ? " " : "",
                STR_ARGS(match.prefixed ? url->path : STR("")), STR_ARGS(path));
     }
+    for (size_t i = 0; i < match.upstream->headers.count && !is_connect(request); i++) {
+        const struct field *field = &match.upstream->headers.items[i];
+        printf("%s %.*s\n",
+               field->value.len > 0 ? "Sets:     " : "Removes:  ", STR_ARGS(field->name));
+    }
+    for (const struct upstream_config *from = match.upstream;
+         from->fallback && !is_connect(request); from = from->fallback) {
+        printf("Fallback:  %s, %s the client's credentials\n", from->fallback->name,
+               from->fallback_credentials ? "with" : "without");
+    }
 }
 
 /* False when the request would be refused. */
@@ -125,6 +137,8 @@ static void print_repeatability(const struct retry_settings *retry, const struct
         puts("only the dial: retryd cannot see inside a tunnel");
     } else if (facts.listed_method) {
         printf("yes: %.*s is in retry.methods\n", STR_ARGS(request->method));
+    } else if (facts.safe) {
+        printf("yes: by retry.%s\n", retry->safe ? "safe" : "safe_suffixes");
     } else if (facts.needs_key) {
         printf("yes: retryd generates an Idempotency-Key for a %.*s that has none\n",
                STR_ARGS(request->method));
@@ -204,18 +218,57 @@ static void print_worst_case(const struct policy *policy, int64_t backoff_us)
            longest_us == policy->timeouts.total_us ? " (timeouts.total)" : "");
 }
 
+/* Where each `auto` starts. */
+static void print_auto(const struct option_spec *option, const char *text)
+{
+    static const char *const starts[][2] = {
+        {"attempt", "no attempt is cut before the deadline"},
+        {"after", "while attempt is auto, a read is hedged after 60s, or 10s on a quick route"},
+        {"ratio", "starts at 0.5, and is 0.1 for a while once the bucket has emptied"},
+        {"open", "starts at 1s, with one more probe in each hundred refusals"},
+        {"max_open", "5s while open is auto, and otherwise 30s"},
+        {"max_concurrent", "starts with no limit"},
+    };
+    for (size_t i = 0; strcmp(text, "auto") == 0 && i < COUNT_OF(starts); i++) {
+        if (strcmp(option->name, starts[i][0]) == 0) {
+            printf("  # %s", starts[i][1]);
+        }
+    }
+}
+
+static void print_value(const struct option_spec *option, const void *value, int indent)
+{
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = open_memstream(&text, &size);
+    if (out) {
+        value_print(option, value, out);
+        fclose(out);
+    }
+    printf("%*s%s: %s", indent, "", option->name, text ? text : "");
+    print_auto(option, text ? text : "");
+    putchar('\n');
+    free(text);
+}
+
 static void print_policy(const struct policy *policy)
 {
     puts("\nPolicy");
     for (const struct option_spec *section = policy_options; section->name; section++) {
         if (!section->children) {
+            if (section->type->print) {
+                print_value(section, (const char *)policy + section->offset, 2);
+            }
             continue;
         }
         printf("  %s:\n", section->name);
         for (const struct option_spec *option = section->children; option->name; option++) {
-            printf("    %s: ", option->name);
-            value_print(option, (const char *)policy + section->offset + option->offset, stdout);
-            putchar('\n');
+            if (option->children) {
+                printf("    %s: %zu, and %zu of the profile's\n", option->name,
+                       policy->retry.rules.count, policy->retry.profile_rules.count);
+            } else {
+                print_value(option, (const char *)policy + section->offset + option->offset, 4);
+            }
         }
     }
 }
@@ -233,8 +286,12 @@ static void explain(const struct config *config, const struct request *request)
     } else if (!print_unlisted(config, &request->url.origin)) {
         return;
     }
-    struct request_facts facts =
-        classify_request(&policy->retry, &(struct head){.method = request->method}, 0, STR("/"));
+    const struct origin *origin =
+        match.upstream ? &match.upstream->urls[0].origin : &request->url.origin;
+    struct policy effective = profile_apply(policy, profile_for(policy, origin->host));
+    policy = &effective;
+    struct request_facts facts = classify_request(
+        &policy->retry, &(struct head){.method = request->method}, 0, request->url.path);
     print_repeatability(&policy->retry, request, facts);
     print_hedge(policy, facts);
     print_worst_case(policy, print_delays(policy));

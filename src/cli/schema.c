@@ -133,6 +133,9 @@ static json_t *shape_schema(const struct option_spec *option, json_t *definition
         return one_or_list(section_reference(option, definitions));
     case SHAPE_SECTION_MAP:
         return with(mapping(), "additionalProperties", section_reference(option, definitions));
+    case SHAPE_FIELDS:
+        return with(mapping(), "additionalProperties",
+                    json_pack("{s[ssss]}", "type", "string", "number", "boolean", "null"));
     case SHAPE_LIST:
         return option_may_be_blank(option)
                    ? json_pack("{s[o{ss}]}", "anyOf", one_or_list(value_schema(option)), "type",

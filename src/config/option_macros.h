@@ -11,7 +11,7 @@
 #define MANY 1e9
 
 /* clang-format off */
-#define AT(owner, member) .offset = offsetof(struct owner, member)
+#define AT(owner, member) .offset = offsetof(struct owner, member), .size = sizeof(((struct owner *)0)->member)
 #define BOOLEAN(text) .type = &type_boolean, .initial = (text)
 #define BOUNDED(kind, text, low, high) .type = &(kind), .initial = (text), .min = (low), .max = (high)
 #define DURATION(text, low) BOUNDED(type_duration, text, low, YEAR_US)

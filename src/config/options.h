@@ -6,6 +6,7 @@
 enum option_shape {
     SHAPE_VALUE,
     SHAPE_LIST,    /* of values: a pointer and a count, or else one set that each item adds to */
+    SHAPE_FIELDS,  /* a mapping of HTTP fields' names to their values: a struct field_list */
     SHAPE_SECTION, /* a mapping with the keys in `children` */
     SHAPE_SECTION_LIST,
     SHAPE_SECTION_MAP, /* sections under names that the user chooses */
@@ -15,6 +16,7 @@ enum option_shape {
 struct option_spec {
     const char *name;
     size_t offset; /* in the struct that its section fills */
+    size_t size;
     const struct value_type *type;
     const char *initial; /* the default, as a user would write it; commas part a list's items */
     double min, max;     /* in the unit that is stored */
@@ -41,6 +43,7 @@ extern const struct option_spec admin_options[];    /* struct listener_config */
 extern const struct option_spec upstream_options[]; /* struct upstream_config */
 extern const struct option_spec route_options[];    /* struct route_config */
 extern const struct option_spec policy_options[];   /* struct policy */
+extern const struct option_spec rule_options[];     /* struct rule */
 
 extern const char *const preset_names[];
 extern const struct preset_key preset_keys[]; /* ended by a NULL section */
@@ -55,3 +58,17 @@ bool option_may_be_blank(const struct option_spec *option);
 
 /* What stands for one of its items in a path: "[]", ".NAME" or nothing. */
 const char *option_path_suffix(const struct option_spec *option);
+
+/* A cursor over the keys of a struct policy that a profile can set. All zeros is before the first.
+ */
+struct policy_key {
+    const struct option_spec *section;
+    const struct option_spec *option; /* NULL when `section` is a single value */
+    size_t offset, size;
+    uint64_t bit; /* in the policy's `written` */
+};
+
+bool policy_key_next(struct policy_key *key);
+
+/* The bit of the key at that offset. */
+uint64_t policy_key_bit(size_t offset);

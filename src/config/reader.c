@@ -111,7 +111,7 @@ static bool read_value(const struct reader *reader, const struct place *place,
     if (!input.text) {
         return reader_fail(reader, place, "%s", reader->error->text);
     }
-    if (input.text[0] == '\0') {
+    if (input.text[0] == '\0' && option->shape != SHAPE_FIELDS) {
         return reader_fail(reader, place, "the value is empty");
     }
     /* Allocating nothing checks that the text has not taken the config past its limit. */
@@ -142,12 +142,51 @@ static bool read_list(const struct reader *reader, const struct place *place,
     return list.items != NULL;
 }
 
+static bool read_field(const struct reader *reader, const struct place *place,
+                       const struct option_spec *option, struct field *field)
+{
+    /* Nothing after the colon is an empty value, as "" is. */
+    struct node empty = {NODE_SCALAR, place->node->line, place->node->column, .text = ""};
+    struct place at = *place;
+    at.node = place->node->kind == NODE_NULL ? &empty : place->node;
+    field->name = str_from(place->key);
+    field->name.ptr = arena_copy(reader->arena, field->name);
+    return (field->name.ptr || reader_fail(reader, place, "out of memory")) &&
+           read_value(reader, &at, option, field);
+}
+
+static bool read_fields(const struct reader *reader, const struct place *place,
+                        const struct option_spec *option, struct field_list *list)
+{
+    const struct node *node = place->node;
+    if (node->kind == NODE_SCALAR || (node->kind == NODE_LIST && node->members)) {
+        return reader_fail(reader, place, "expected names and values, as in {X-Name: value}");
+    }
+    *list = (struct field_list){
+        reader_allocate(reader, place, node_count(node) + 1, sizeof *list->items), 0};
+    for (const struct member *member = node->members; member && list->items;
+         member = member->next) {
+        /* In {Authorization:secret}, the whole of it is the key, which must not be shown. */
+        if (strpbrk(member->key->text, ": ")) {
+            return reader_fail(reader, place, "put a colon and a space after each field's name");
+        }
+        struct place at = {.parent = place, .key = member->key->text, .node = member->value};
+        if (!read_field(reader, &at, option, &list->items[list->count++])) {
+            return false;
+        }
+    }
+    return list->items != NULL;
+}
+
 static bool read_option(const struct reader *reader, const struct place *place,
                         const struct option_spec *option, void *target)
 {
     void *value = (char *)target + option->offset;
     if (option->shape == SHAPE_SECTION) {
         return reader_read(reader, place, option->children, value);
+    }
+    if (option->shape == SHAPE_FIELDS) {
+        return read_fields(reader, place, option, value);
     }
     if (option->children || option->type == &type_preset) {
         return true;
@@ -257,7 +296,7 @@ static bool is_explicit(const struct level *level, const struct preset_key *key)
     return level != NULL;
 }
 
-bool reader_apply_preset(const struct reader *reader, const struct level *level,
+static bool apply_preset(const struct reader *reader, const struct level *level,
                          struct policy *policy)
 {
     struct place place = place_child(level->place, "preset");
@@ -277,4 +316,11 @@ bool reader_apply_preset(const struct reader *reader, const struct level *level,
         }
     }
     return true;
+}
+
+bool reader_apply_preset(const struct reader *reader, const struct level *level,
+                         struct policy *policy)
+{
+    reader_note_written(level->place, policy);
+    return apply_preset(reader, level, policy) && reader_read_rules(reader, level->place, policy);
 }

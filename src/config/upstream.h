@@ -20,7 +20,8 @@ struct route_config {
 };
 
 enum {
-    MAX_REPLICAS = 64
+    MAX_REPLICAS = 64,
+    MAX_FALLBACKS = 8, /* in one chain */
 };
 
 struct upstream_config {
@@ -31,6 +32,10 @@ struct upstream_config {
     struct name_list hosts;
     bool preserve_host;
     bool rewrite_location;
+    struct field_list headers; /* may hold secrets: never to be shown */
+    const char *fallback_name;
+    const struct upstream_config *fallback;
+    bool fallback_credentials;
     struct tls_settings tls;
     unsigned tls_line, tls_column; /* for an error about its files */
     struct policy policy;

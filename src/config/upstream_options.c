@@ -1,8 +1,11 @@
 /* The options of an upstream, a route and `defaults`. */
 #include "config/option_macros.h"
+#include "config/profile.h"
 
 /* clang-format off */
 static const char *const key_modes[] = {"ignore", "honor", "generate", NULL};
+static const char *const actions[] = {"stop", "retry", "unprocessed", NULL};
+static const char *const error_forms[] = {"problem", "openai", "anthropic", "stripe", "aws", "github", NULL};
 static const char *const strategies[] = {"fixed", "linear", "exponential", NULL};
 static const char *const jitters[] = {"none", "full", "equal", "decorrelated", NULL};
 
@@ -16,6 +19,24 @@ const struct preset_key preset_keys[] = {
     {0},
 };
 
+const struct option_spec rule_options[] = {
+    {"status", AT(rule, status), LIST(type_condition, NULL),
+     .help = "Match these outcomes. Unset, any response matches."},
+    {"header", AT(rule, header), .shape = SHAPE_FIELDS, .type = &type_field_prefix,
+     .help = "Match a response that has each of these fields, with a value that starts so, in any case."},
+    {"body", AT(rule, body), LIST(type_text, ""),
+     .help = "Match a response that has one of these texts in its first 4 KiB, or in the first event of an event stream."},
+    {"after", AT(rule, after), LIST(type_text, ""),
+     .help = "In an event stream, pass over the opening events that have one of these texts."},
+    {"methods", AT(rule, methods), LIST(type_method, ""), .help = "Match only requests with these methods."},
+    {"path_suffix", AT(rule, path_suffix), LIST(type_text, ""), .help = "Match only requests whose path ends in one of these."},
+    {"query", AT(rule, query), LIST(type_text, ""), .help = "Match only requests whose query has a parameter of one of these names."},
+    {"then", AT(rule, then), CHOICE(NULL, actions),
+     .help = "stop relays the response; retry counts as a condition; unprocessed retries any method. Required."},
+    {"wait", AT(rule, wait_us), DURATION(NULL, 0), .help = "The wait to assume when the response names none."},
+    {0},
+};
+
 static const struct option_spec retry_options[] = {
     {"max_retries", AT(retry_settings, max_retries), BOUNDED(type_count, "5", 0, 1e6),
      .help = "Retries after the first attempt. 0 turns off restart_grace too, but not the resend after a stale connection."},
@@ -25,10 +46,18 @@ static const struct option_spec retry_options[] = {
     {"methods", AT(retry_settings, methods),
      LIST(type_method, "GET, HEAD, PUT, DELETE, OPTIONS, TRACE, QUERY"),
      .help = "Methods that are safe to repeat without an Idempotency-Key."},
+    {"safe", AT(retry_settings, safe), BOOLEAN("false"),
+     .help = "Any method may be repeated, and may go on to the fallback even when it is in doubt."},
+    {"safe_suffixes", AT(retry_settings, safe_suffixes), LIST(type_text, ""),
+     .help = "A POST whose path ends in one of these is safe in the same way."},
     {"idempotency_key", AT(retry_settings, idempotency_key), CHOICE("honor", key_modes),
      .help = "With honor, a request that has an Idempotency-Key is safe to repeat. generate also adds a key where the method needs one."},
     {"unprocessed_statuses", AT(retry_settings, unprocessed_statuses), LIST(type_status, ""),
      .help = "Statuses that mean the upstream did no work, so that any method is retried."},
+    {"rules", .shape = SHAPE_SECTION_LIST, .children = rule_options,
+     .help = "What particular answers mean. The first rule whose tests all pass decides. A route's come first, then the upstream's, the defaults' and the profile's."},
+    {"attempt_header", AT(retry_settings, attempt_header), .type = &type_text,
+     .help = "A request in which this field says attempt=N, with N above 1, is the client's own retry, and is sent once."},
     {"max_retry_after", AT(retry_settings, max_retry_after_us), DURATION("30s", 0),
      .help = "Longest Retry-After to wait out. With 0, any response that asks for a wait goes to the client."},
     {"restart_grace", AT(retry_settings, restart_grace_us), DURATION("3s", 0),
@@ -141,11 +170,15 @@ static const struct option_spec limit_options[] = {
 #define REQUEST_SECTIONS(start) \
     {"preset", .type = &type_preset, .initial = "api", .choices = preset_names, \
      .help = "Starting values for retry.max_retries and backoff. A key set at any level wins over it."}, \
+    {"errors", POLICY_AT(start, errors), .size = sizeof(enum error_form), CHOICE("problem", error_forms), \
+     .help = "The body of retryd's own error replies: a problem document, or what that service's SDKs read."}, \
     {"retry", POLICY_AT(start, retry), SECTION(retry_options), .help = "What is retried."}, \
     {"backoff", POLICY_AT(start, backoff), SECTION(backoff_options), .help = "The delay before each retry."}, \
     {"timeouts", POLICY_AT(start, timeouts), SECTION(timeout_options), .help = "Time limits."}, \
     {"hedge", POLICY_AT(start, hedge), SECTION(hedge_options), .help = "A second attempt for slow requests."}
 #define PROTECTION_SECTIONS(start) \
+    {"profile", POLICY_AT(start, profile), CHOICE("auto", profile_names), \
+     .help = "A service's dialect, which fills in the keys that are not written. auto picks by the host's name."}, \
     {"budget", POLICY_AT(start, protection.budget), SECTION(budget_options), .help = "The token bucket that caps retries."}, \
     {"breaker", POLICY_AT(start, protection.breaker), SECTION(breaker_options), .help = "The circuit breaker."}, \
     {"throttle", POLICY_AT(start, protection.throttle), SECTION(throttle_options), .help = "Holding back new requests for an upstream that turns them down."}, \
@@ -183,6 +216,12 @@ const struct option_spec upstream_options[] = {
      .help = "Send the client's Host header in place of the url's host."},
     {"rewrite_location", AT(upstream_config, rewrite_location), BOOLEAN("true"),
      .help = "On a mapped listener, turn a Location that points into the url back toward the listener."},
+    {"headers", AT(upstream_config, headers), .shape = SHAPE_FIELDS, .type = &type_field_value,
+     .help = "Fields to set on every attempt. An empty value removes the field."},
+    {"fallback", AT(upstream_config, fallback_name), .type = &type_name,
+     .help = "The upstream that gets a request which this one cannot serve."},
+    {"fallback_credentials", AT(upstream_config, fallback_credentials), BOOLEAN("false"),
+     .help = "Pass the client's credentials and cookies on to the fallback."},
     {"tls", AT(upstream_config, tls), SECTION(tls_options), .help = "Trust and identity for an https url."},
     {"routes", .shape = SHAPE_SECTION_LIST, .children = route_options,
      .help = "Settings for some of this upstream's requests. The first route that matches applies."},
@@ -191,3 +230,36 @@ const struct option_spec upstream_options[] = {
     {0},
 };
 /* clang-format on */
+
+/* Returns false after the last. The sections that protect the upstream are not a profile's. */
+static bool step(struct policy_key *key)
+{
+    if (key->option && key->option[1].name) {
+        key->option++;
+        return true;
+    }
+    key->section = key->section ? key->section + 1 : policy_options;
+    key->option = key->section->children;
+    return strcmp(key->section->name, "profile") != 0;
+}
+
+bool policy_key_next(struct policy_key *key)
+{
+    do {
+        if (!step(key)) {
+            return false;
+        }
+        key->offset = key->section->offset + (key->option ? key->option->offset : 0);
+        key->size = key->option ? key->option->size : key->section->size;
+    } while (key->size == 0);
+    key->bit = key->bit ? key->bit << 1 : 1;
+    return true;
+}
+
+uint64_t policy_key_bit(size_t offset)
+{
+    struct policy_key key = {0};
+    while (policy_key_next(&key) && key.offset != offset) {
+    }
+    return key.bit;
+}

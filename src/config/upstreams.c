@@ -1,6 +1,7 @@
 /* Loads the upstreams and their routes, each on top of the policy that it inherits. */
 #include "config/load.h"
 
+#include "config/profile.h"
 #include "config/route.h"
 
 static bool read_routes(const struct reader *reader, const struct level *level,
@@ -117,6 +118,44 @@ static bool lacks_names(const struct node *upstreams)
            (url && url->kind != NODE_MAP);
 }
 
+static bool link_fallback(const struct reader *reader, const struct place *place,
+                          const struct config *config, struct upstream_config *upstream)
+{
+    const struct upstream_config *last = upstream;
+    for (int length = 0; last->fallback_name; length++) {
+        const struct upstream_config *next = route_name(config, last->fallback_name);
+        if (!next) {
+            return length > 0 ||
+                   reader_fail(reader, place, "no upstream is named \"%s\"", last->fallback_name);
+        }
+        if (next == upstream) {
+            return reader_fail(reader, place, "it leads back to \"%s\", which makes a cycle",
+                               upstream->name);
+        }
+        if (length == MAX_FALLBACKS) {
+            return reader_fail(reader, place, "the chain has a cycle, or more than %d fallbacks",
+                               MAX_FALLBACKS);
+        }
+        upstream->fallback = length == 0 ? next : upstream->fallback;
+        last = next;
+    }
+    return true;
+}
+
+static bool link_fallbacks(const struct reader *reader, const struct place *map,
+                           struct config *config)
+{
+    const struct member *member = map->node ? map->node->members : NULL;
+    for (size_t i = 0; member; member = member->next, i++) {
+        struct place place = {.parent = map, .key = member->key->text, .node = member->value};
+        struct place fallback = place_child(&place, "fallback");
+        if (!link_fallback(reader, &fallback, config, &config->upstreams[i])) {
+            return false;
+        }
+    }
+    return true;
+}
+
 bool load_upstreams(const struct reader *reader, const struct place *top, const char *url,
                     struct config *config)
 {
@@ -127,7 +166,7 @@ bool load_upstreams(const struct reader *reader, const struct place *top, const 
     }
     config->upstreams =
         reader_allocate(reader, &map, node_count(map.node) + 1, sizeof *config->upstreams);
-    if (!config->upstreams) {
+    if (!config->upstreams || !profiles_load(reader->error)) {
         return false;
     }
     for (; member; member = member->next) {
@@ -135,9 +174,8 @@ bool load_upstreams(const struct reader *reader, const struct place *top, const 
             return false;
         }
     }
-    if (!url || route_name(config, FLAG_UPSTREAM_NAME)) {
-        return true;
-    }
     struct member implied = {.key = &(struct node){.text = FLAG_UPSTREAM_NAME}};
-    return add_upstream(reader, &map, &implied, url, config);
+    return (!url || route_name(config, FLAG_UPSTREAM_NAME) ||
+            add_upstream(reader, &map, &implied, url, config)) &&
+           link_fallbacks(reader, &map, config);
 }

@@ -42,7 +42,7 @@ extern const struct value_type type_auto_count, type_auto_ratio, type_auto_durat
 
 /* The terms of HTTP, in value_http.c. */
 extern const struct value_type type_condition, type_status, type_method, type_path_prefix, type_url,
-    type_host, type_server_name;
+    type_host, type_server_name, type_text, type_field_prefix, type_field_value;
 
 /* Names and places, in value_place.c. */
 extern const struct value_type type_name, type_file, type_listen_address, type_cidr,

@@ -2,6 +2,7 @@
 #include "config/value.h"
 
 #include "config/config.h"
+#include "config/options.h"
 #include "config/route.h"
 #include "config/suggest.h"
 #include "policy/classify.h"
@@ -165,6 +166,61 @@ static bool parse_server_name(const struct value_input *input, void *value)
     return *(const char **)value != NULL;
 }
 
+static bool parse_text(const struct value_input *input, void *value)
+{
+    *(struct str *)value = str_from(input->text);
+    return true;
+}
+
+static void print_texts(const struct option_spec *option, const void *value, FILE *out)
+{
+    if (option->shape == SHAPE_LIST) {
+        print_methods(option, value, out);
+    } else {
+        fprintf(out, "%.*s", STR_ARGS(*(const struct str *)value));
+    }
+}
+
+/* The reader has filled in the field's name. */
+static bool parse_field_prefix(const struct value_input *input, void *value)
+{
+    struct field *field = value;
+    field->id = field_id_for(field->name);
+    field->value = str_from(input->text);
+    bool is_token = field->name.len > 0;
+    for (size_t i = 0; i < field->name.len; i++) {
+        char c = field->name.ptr[i];
+        is_token &= isalnum((unsigned char)c) || strchr("!#$%&'*+-.^_`|~", c);
+    }
+    if (!is_token) {
+        return error_set(input->error, "a field's name has no spaces, colons or quotes");
+    }
+    for (const char *c = input->text; *c != '\0'; c++) {
+        if (iscntrl((unsigned char)*c) && *c != '\t') {
+            return error_set(input->error,
+                             "a field's value is one line, with no control character");
+        }
+    }
+    return true;
+}
+
+static bool parse_field_value(const struct value_input *input, void *value)
+{
+    const uint64_t reserved = FIELDS_HOP_BY_HOP | FIELD_BIT(FIELD_CONTENT_LENGTH) |
+                              FIELD_BIT(FIELD_EXPECT) | FIELD_BIT(FIELD_IDEMPOTENCY_KEY);
+    const struct field *field = value;
+    if (!parse_field_prefix(input, value)) {
+        return false;
+    }
+    if (field->id == FIELD_HOST) {
+        return error_set(input->error,
+                         "Host comes from the url, or with preserve_host from the client");
+    }
+    return !(FIELD_BIT(field->id) & reserved) ||
+           error_set(input->error,
+                     "this field belongs to one request or connection, and cannot be set");
+}
+
 /* clang-format off */
 const struct value_type type_condition = {
     "outcomes", parse_condition, print_outcomes, .size = sizeof(struct outcome_set), .is_set = true,
@@ -182,4 +238,8 @@ const struct value_type type_url = {
 const struct value_type type_host = {
     "HOST, HOST:PORT or *.DOMAIN", parse_host, .size = sizeof(struct str)};
 const struct value_type type_server_name = {"host name", .parse = parse_server_name};
+const struct value_type type_text = {"text", parse_text, print_texts, .size = sizeof(struct str)};
+const struct value_type type_field_prefix = {"names and values", .parse = parse_field_prefix};
+const struct value_type type_field_value = {
+    "names and values", .parse = parse_field_value, .is_secret = true};
 /* clang-format on */

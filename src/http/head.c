@@ -41,6 +41,7 @@ static const struct str names[FIELD_ID_COUNT] = {
     [FIELD_RETRYD_RETRY] = STR_INIT("Retryd-Retry"),
     [FIELD_RETRYD_STOP] = STR_INIT("Retryd-Stop"),
     [FIELD_RETRYD_TIMEOUT_MS] = STR_INIT("Retryd-Timeout-Ms"),
+    [FIELD_RETRYD_UPSTREAM] = STR_INIT("Retryd-Upstream"),
     [FIELD_STRIPE_SHOULD_RETRY] = STR_INIT("Stripe-Should-Retry"),
     [FIELD_TE] = STR_INIT("TE"),
     [FIELD_TRANSFER_ENCODING] = STR_INIT("Transfer-Encoding"),
@@ -52,7 +53,7 @@ static const struct str names[FIELD_ID_COUNT] = {
 };
 
 /* Each row ends with FIELD_OTHER. A unit test holds this table to the one above. */
-static const uint8_t ids_by_length[][6] = {
+static const uint8_t ids_by_length[][8] = {
     [2] = {FIELD_TE},
     [3] = {FIELD_VIA},
     [4] = {FIELD_HOST, FIELD_DATE, FIELD_ETAG, FIELD_DPOP},
@@ -67,7 +68,7 @@ static const uint8_t ids_by_length[][6] = {
     [13] = {FIELD_AUTHORIZATION, FIELD_LAST_MODIFIED, FIELD_CONTENT_RANGE, FIELD_IF_NONE_MATCH},
     [14] = {FIELD_CONTENT_LENGTH, FIELD_HTTP2_SETTINGS, FIELD_RETRY_AFTER_MS, FIELD_X_SHOULD_RETRY},
     [15] = {FIELD_ACCEPT_ENCODING, FIELD_IDEMPOTENCY_KEY, FIELD_RETRYD_ATTEMPTS,
-            FIELD_RETRYD_IN_DOUBT, FIELD_X_FORWARDED_FOR},
+            FIELD_RETRYD_IN_DOUBT, FIELD_RETRYD_UPSTREAM, FIELD_X_FORWARDED_FOR},
     [16] = {FIELD_CONTENT_ENCODING, FIELD_PROXY_CONNECTION},
     [17] = {FIELD_TRANSFER_ENCODING, FIELD_IF_MODIFIED_SINCE, FIELD_RETRYD_TIMEOUT_MS},
     [18] = {FIELD_PROXY_AUTHENTICATE},

@@ -43,6 +43,7 @@ enum field_id {
     FIELD_RETRYD_RETRY,
     FIELD_RETRYD_STOP,
     FIELD_RETRYD_TIMEOUT_MS,
+    FIELD_RETRYD_UPSTREAM,
     FIELD_STRIPE_SHOULD_RETRY,
     FIELD_TE,
     FIELD_TRANSFER_ENCODING,
@@ -73,6 +74,11 @@ struct field {
     struct str name, value;
     enum field_id id;
     bool hop_by_hop; /* by definition, or because Connection names it; never passed on */
+};
+
+struct field_list {
+    struct field *items;
+    size_t count;
 };
 
 /* One allocation, with the text that it points into. Release it with free(). */

@@ -5,6 +5,7 @@
 #include "policy/decision.h"
 #include "policy/ending.h"
 #include "policy/hedge.h"
+#include "policy/rule.h"
 #include "policy/slot.h"
 #include "policy/token.h"
 
@@ -114,8 +115,18 @@ static void on_refused(struct retry *retry, struct slot *slot, struct turn *turn
     }
 }
 
+static void apply_failure_rule(const struct retry *retry, struct result *result)
+{
+    int outcome = result->failure == FAILURE_NONE ? 0 : result_outcome(result);
+    int number = outcome == 0 ? 0 : retry->facts.failure_rules[outcome - 1];
+    if (number > 0) {
+        result_apply_rule(result, rule_at(&retry->policy->retry, (size_t)number - 1));
+    }
+}
+
 static void judge(struct retry *retry, struct slot *slot, struct turn *turn)
 {
+    apply_failure_rule(retry, &slot->result);
     token_withdraw(retry);
     slot_note_doubt(retry, &slot->result);
     if (may_resend(retry, &slot->result, turn->now_us)) {

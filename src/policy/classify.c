@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "http/retry_after.h"
 #include "http/traffic_key.h"
+#include "policy/rule.h"
 
 #include <stdio.h>
 
@@ -12,16 +13,6 @@
      FIELD_BIT(FIELD_IF_UNMODIFIED_SINCE))
 #define ADVICE_FIELDS (FIELD_BIT(FIELD_X_SHOULD_RETRY) | FIELD_BIT(FIELD_STRIPE_SHOULD_RETRY))
 #define WAIT_FIELDS (FIELD_BIT(FIELD_RETRY_AFTER) | FIELD_BIT(FIELD_RETRY_AFTER_MS))
-
-static bool is_listed(const struct name_list *methods, struct str method)
-{
-    for (size_t i = 0; i < methods->count; i++) {
-        if (str_equal(methods->items[i], method)) {
-            return true;
-        }
-    }
-    return false;
-}
 
 static bool is_read(struct str method)
 {
@@ -45,6 +36,35 @@ static int64_t asked_timeout_us(const struct head *request)
     return time_min(timeout_ms, longest_ms) * MILLISECOND_US;
 }
 
+/* AWS's SDKs, for one, send "attempt=2; max=3". */
+static bool is_client_retry(const struct head *request, struct str name)
+{
+    for (size_t i = 0; name.len > 0 && i < request->field_count; i++) {
+        struct str rest = request->fields[i].value;
+        while (rest.len > 0 && str_equal_nocase(request->fields[i].name, name)) {
+            struct str pair = str_trim(str_cut(&rest, ';'));
+            int64_t attempt = 0;
+            if (str_equal(str_cut(&pair, '='), STR("attempt")) && str_to_count(pair, &attempt)) {
+                return attempt > 1;
+            }
+        }
+    }
+    return false;
+}
+
+/* A failure has no response to test, so its rule is known from the start. */
+static void find_failure_rules(struct request_facts *facts, const struct retry_settings *settings,
+                               struct str method, struct str target)
+{
+    for (int outcome = OUTCOME_CONNECT_FAILURE; outcome <= OUTCOME_TIMEOUT; outcome++) {
+        struct rule_subject subject = {method, target, outcome, .body_is_final = true};
+        size_t index = 0;
+        if (rules_find(settings, &subject, &index) == RULE_MATCHED) {
+            facts->failure_rules[outcome - 1] = (uint8_t)(index + 1);
+        }
+    }
+}
+
 struct request_facts classify_request(const struct retry_settings *settings,
                                       const struct head *request, uint64_t route, struct str path)
 {
@@ -57,11 +77,17 @@ struct request_facts classify_request(const struct retry_settings *settings,
         .caller = caller,
         .quota = hash_combine(resource, caller),
         .single_use = head_has(request, FIELD_DPOP),
-        .listed_method = is_listed(&settings->methods, request->method),
+        .listed_method = name_list_has(&settings->methods, request->method),
+        .client_retry = is_client_retry(request, settings->attempt_header),
         .write = !is_read(request->method),
         .conditional = (request->present & PRECONDITIONS) != 0,
         .tunnel = connect || request->upgrade,
     };
+    facts.safe = settings->safe || (str_equal(request->method, STR("POST")) &&
+                                    path_has_suffix(path, &settings->safe_suffixes));
+    if (rules_count(settings) > 0) {
+        find_failure_rules(&facts, settings, request->method, path);
+    }
     if (head_has(request, FIELD_IDEMPOTENCY_KEY)) {
         /* No upstream can tell repeats apart by an empty key. */
         facts.keyed = settings->idempotency_key != KEY_IGNORE &&
@@ -74,8 +100,8 @@ struct request_facts classify_request(const struct retry_settings *settings,
 
 bool request_is_repeatable(const struct request_facts *facts)
 {
-    return !facts->single_use &&
-           (facts->keyed || (facts->listed_method && !(facts->write && facts->conditional)));
+    return !facts->single_use && (facts->keyed || facts->safe ||
+                                  (facts->listed_method && !(facts->write && facts->conditional)));
 }
 
 bool request_is_hedgeable(const struct request_facts *facts, const struct policy *policy)
@@ -112,6 +138,19 @@ struct result classify_response(const struct head *response, bool reused, int64_
         .sent = true,
         .stale = reused && response->status == 408,
     };
+}
+
+void result_apply_rule(struct result *result, const struct rule *rule)
+{
+    result->ruled = true;
+    if (rule->then == RULE_STOP) {
+        result->advice = ADVICE_STOP;
+    } else if (rule->then == RULE_UNPROCESSED && result->advice != ADVICE_STOP) {
+        result->advice = ADVICE_RETRY;
+    }
+    if (result->retry_after_us == 0) {
+        result->retry_after_us = rule->wait_us;
+    }
 }
 
 void result_heed(struct result *result, const struct result *lost)
@@ -153,7 +192,8 @@ bool result_is_in(const struct result *result, const struct outcome_set *set)
 bool result_is_success(const struct result *result, const struct retry_settings *settings)
 {
     return result->failure == FAILURE_NONE && result->status / 100 != 5 &&
-           !result_is_in(result, &settings->conditions);
+           !result_is_in(result, &settings->conditions) &&
+           (!result->ruled || result->advice == ADVICE_STOP);
 }
 
 const char *outcome_name(int outcome, char space[RESULT_NAME_SIZE])

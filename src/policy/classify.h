@@ -20,7 +20,10 @@ struct request_facts {
     uint8_t url;        /* with URL_PREFERRED or URL_ONLY, its place in the upstream's list */
     uint8_t url_choice; /* enum url_choice */
     bool single_use;    /* carries a proof that the upstream accepts only once */
-    bool listed_method; /* in retry.methods */
+    bool safe;          /* any method may be repeated, even to another upstream */
+    bool client_retry;  /* the client says that this is a retry of its own */
+    uint8_t failure_rules[OUTCOME_TIMEOUT]; /* for each failure, 1 + its rule's index, or 0 */
+    bool listed_method;                     /* in retry.methods */
     bool write;
     bool conditional;
     bool keyed;     /* has an Idempotency-Key that counts, or will get one */
@@ -30,7 +33,7 @@ struct request_facts {
 
 enum advice {
     ADVICE_NONE,
-    ADVICE_RETRY,
+    ADVICE_RETRY, /* the upstream did no work, so any method may be repeated */
     ADVICE_STOP,
 };
 
@@ -42,6 +45,7 @@ struct result {
     bool disowned;  /* the upstream says that it never began on it, which takes `sent` back */
     bool stale;     /* a reused connection closed before any response byte, or said 408 */
     bool shared;    /* of a failed lookup or dial that another request has counted */
+    bool ruled;     /* a rule has named it, so it is no plain answer */
     bool elsewhere; /* the wait is one replica's alone, and another can stand in */
     int64_t retry_after_us; /* 0 for none */
 };
@@ -57,6 +61,9 @@ struct request_facts classify_request(const struct retry_settings *settings,
 /* `wall_us` is the time since the epoch, for a Retry-After date. */
 struct result classify_response(const struct head *response, bool reused, int64_t wall_us);
 
+/* A rule outranks a response that asks for a retry, but not one that forbids it. */
+void result_apply_rule(struct result *result, const struct rule *rule);
+
 /* What the upstream said of retrying holds for the request, even if that response is lost. */
 void result_heed(struct result *result, const struct result *lost);
 
@@ -69,10 +76,17 @@ static inline bool result_is_rate_limit(const struct result *result)
     return result->status == 429 || (result->status == 403 && result->retry_after_us > 0);
 }
 
+/* The same, or a 4xx that did no work: the upstream is alive, and wants fewer requests. */
+static inline bool result_is_throttling(const struct result *result)
+{
+    return result_is_rate_limit(result) ||
+           (result->ruled && result->advice == ADVICE_RETRY && result->status / 100 == 4);
+}
+
 /* Whether the set has the result's outcome or its status. */
 bool result_is_in(const struct result *result, const struct outcome_set *set);
 
-/* A response that is neither 5xx nor in `conditions`. */
+/* A response that is neither 5xx, nor in `conditions`, nor retried by a rule. */
 bool result_is_success(const struct result *result, const struct retry_settings *settings);
 
 /* Whether the request may be sent again however an attempt of it ended. */

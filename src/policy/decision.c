@@ -9,8 +9,8 @@
 
 static bool is_unprocessed(const struct retry *retry, const struct result *result)
 {
-    return result->failure == FAILURE_NONE &&
-           (result->advice == ADVICE_RETRY ||
+    return result->advice == ADVICE_RETRY ||
+           (result->failure == FAILURE_NONE &&
             result_is_in(result, &retry->policy->retry.unprocessed_statuses));
 }
 
@@ -37,7 +37,7 @@ bool decision_wants_retry(const struct retry *retry, const struct slot *slot)
 {
     const struct result *result = &slot->result;
     return result_outcome(result) != 0 &&
-           (result_is_in(result, &retry->policy->retry.conditions) ||
+           (result->ruled || result_is_in(result, &retry->policy->retry.conditions) ||
             is_unprocessed(retry, result) || met_own_attempt(retry, slot) ||
             is_put_off(retry, result));
 }
@@ -61,7 +61,7 @@ void decision_share_wait(struct retry *retry, struct slot *slot, int64_t now_us)
     int64_t longest_us = retry->policy->retry.max_retry_after_us;
     int64_t wait_us = time_min(result->retry_after_us, longest_us);
     retry->admission.free = false;
-    if (wait_us <= 0) {
+    if (wait_us <= 0 || (result->ruled && result->advice == ADVICE_STOP)) {
         return;
     }
     if (result->status == 503 && retry->facts.url_choice == URL_ANY) {
@@ -76,7 +76,7 @@ void decision_share_wait(struct retry *retry, struct slot *slot, int64_t now_us)
 
 static bool has_retries_left(struct retry *retry, int64_t now_us)
 {
-    int most = retry->policy->retry.max_retries;
+    int most = retry->facts.client_retry ? 0 : retry->policy->retry.max_retries;
     if (!is_conflict(retry)) {
         return retry->retries - retry->conflicts < most;
     }
@@ -116,7 +116,7 @@ static int64_t draw_delay_us(struct retry *retry, struct turn *turn)
     }
     retry->previous_backoff_us =
         backoff_delay_us(&retry->policy->backoff, retry->retries, retry->previous_backoff_us,
-                         retry->last.status == 429, turn->rng);
+                         result_is_throttling(&retry->last), turn->rng);
     int64_t most_us = is_conflict(retry) ? retry->conflict_until_us - turn->now_us : NEVER_US;
     return time_min(retry->previous_backoff_us, most_us);
 }
@@ -159,4 +159,29 @@ bool retry_could_follow_reset(const struct retry *retry)
     return request_is_repeatable(&retry->facts) && retry->upload == UPLOAD_WHOLE &&
            !retry->body_lost && retry->retries - retry->conflicts < settings->max_retries &&
            outcome_set_has(&settings->conditions, OUTCOME_RESET);
+}
+
+static bool stop_invites_fallback(const struct retry *retry)
+{
+    switch (retry->stop) {
+    case STOP_BREAKER_OPEN:
+    case STOP_MAX_RETRIES:
+    case STOP_RETRY_AFTER:
+    case STOP_BUDGET:
+    case STOP_THROTTLED:
+    case STOP_OVERLOADED:
+        return true;
+    default:
+        return retry->stop == STOP_TOLD_NOT_TO && retry->last.ruled;
+    }
+}
+
+bool retry_may_fall_back(const struct retry *retry)
+{
+    const struct result *last = &retry->last;
+    if (!stop_invites_fallback(retry) || retry_client_left(retry) || retry->resumed) {
+        return false;
+    }
+    return retry->in_doubt ? retry->facts.safe && !retry->facts.single_use
+                           : decision_is_safe(retry, last);
 }

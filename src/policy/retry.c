@@ -27,6 +27,14 @@ void retry_init(struct retry *retry, const struct policy *policy, struct protect
     list_init(&retry->waiter.link);
 }
 
+void retry_inherit(struct retry *retry, const struct retry *before)
+{
+    int64_t now_us = retry->waiter.arrived_us;
+    retry->deadline_us = time_min(now_us + retry_time_left_us(before, now_us), NEVER_US);
+    retry->waiter.arrived_us = before->waiter.arrived_us;
+    retry->in_doubt = before->in_doubt;
+}
+
 void retry_fini(struct retry *retry, int64_t now_us, struct rng *rng)
 {
     struct turn turn = {.now_us = now_us, .rng = rng};
@@ -194,6 +202,13 @@ void retry_on_upload(struct retry *retry, enum upload_state state, int64_t now_u
     retry->starved_us = now_us;
     /* The client's pace is no part of the upstream's latency, or of the wait before a hedge. */
     retry->slots[0].started_us = now_us;
+}
+
+void retry_on_shortage(struct retry *retry)
+{
+    retry->last.failure = FAILURE_SHORTAGE;
+    retry->stop = STOP_OVERLOADED;
+    retry->state = RETRY_STATE_ENDING;
 }
 
 void retry_on_body_lost(struct retry *retry)

@@ -180,6 +180,9 @@ void retry_on_result(struct retry *retry, int slot, struct result result);
 
 void retry_on_upload(struct retry *retry, enum upload_state state, int64_t now_us);
 
+/* Right after retry_init: the call could not be set up, and is to fail with no attempt. */
+void retry_on_shortage(struct retry *retry);
+
 /* A byte of the body went out without being kept. */
 void retry_on_body_lost(struct retry *retry);
 
@@ -203,6 +206,12 @@ void retry_locate(struct retry *retry, int slot, const struct address *reached, 
 
 /* Whether a reset of the present attempt would be worth a retry, as far as the request goes. */
 bool retry_could_follow_reset(const struct retry *retry);
+
+/* After RETRY_COMMIT or RETRY_FAIL: whether another upstream may be given the request. */
+bool retry_may_fall_back(const struct retry *retry);
+
+/* Right after retry_init: takes on the age, deadline and doubt of the call that came `before`. */
+void retry_inherit(struct retry *retry, const struct retry *before);
 
 /* Until the deadline; NEVER_US when there is none. */
 int64_t retry_time_left_us(const struct retry *retry, int64_t now_us);

@@ -3,6 +3,7 @@
 
 #include "base/str.h"
 #include "base/time.h"
+#include "http/head.h"
 
 /* The value of a setting that retryd works out for itself. */
 #define AUTO (-1)
@@ -34,6 +35,42 @@ struct name_list {
     size_t count;
 };
 
+static inline bool name_list_has(const struct name_list *list, struct str name)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        if (str_equal(list->items[i], name)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+enum rule_action {
+    RULE_STOP,
+    RULE_RETRY,
+    RULE_UNPROCESSED,
+};
+
+/* A test that is an empty list passes. Of a list of texts, any one will do. */
+struct rule {
+    struct outcome_set status;
+    bool any_status;
+    enum rule_action then;
+    struct field_list header;
+    struct name_list body, after;
+    struct name_list methods, path_suffix, query;
+    int64_t wait_us;
+};
+
+enum {
+    MAX_RULES = 200 /* of the user's, so that with a profile's an index fits in a byte */
+};
+
+struct rule_list {
+    struct rule *items;
+    size_t count;
+};
+
 enum key_mode {
     KEY_IGNORE,
     KEY_HONOR,
@@ -44,7 +81,11 @@ struct retry_settings {
     int max_retries;
     struct outcome_set conditions;
     struct name_list methods; /* upper case */
+    bool safe;
+    struct name_list safe_suffixes;
     enum key_mode idempotency_key;
+    struct str attempt_header;
+    struct rule_list rules, profile_rules;
     struct outcome_set unprocessed_statuses;
     int64_t max_retry_after_us;
     int64_t restart_grace_us;
@@ -135,7 +176,32 @@ struct protection_settings {
     struct limit_settings limits;
 };
 
+enum profile {
+    PROFILE_AUTO,
+    PROFILE_NONE,
+    PROFILE_OPENAI,
+    PROFILE_ANTHROPIC,
+    PROFILE_STRIPE,
+    PROFILE_AWS,
+    PROFILE_GITHUB,
+    PROFILE_GIT,
+    PROFILE_COUNT,
+};
+
+/* Whose form retryd's own error replies take. */
+enum error_form {
+    ERRORS_PROBLEM,
+    ERRORS_OPENAI,
+    ERRORS_ANTHROPIC,
+    ERRORS_STRIPE,
+    ERRORS_AWS,
+    ERRORS_GITHUB,
+};
+
 struct policy {
+    enum profile profile;
+    enum error_form errors;
+    uint64_t written; /* one bit for each key that the user wrote, which a profile leaves alone */
     struct retry_settings retry;
     struct backoff_settings backoff;
     struct timeout_settings timeouts;

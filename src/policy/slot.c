@@ -112,10 +112,12 @@ void retry_locate(struct retry *retry, int slot, const struct address *reached, 
 
 void slot_note_doubt(struct retry *retry, const struct result *result)
 {
-    if (retry->facts.write && result->sent &&
-        (result->failure != FAILURE_NONE || result->status == 502 || result->status == 504)) {
-        retry->in_doubt = true;
-    }
+    /* Where a 409 is worth a retry, it says that a request with this key is still running. */
+    bool locked = result->status == 409 && retry->facts.keyed &&
+                  result_is_in(result, &retry->policy->retry.conditions);
+    bool unanswered =
+        result->failure != FAILURE_NONE || result->status == 502 || result->status == 504;
+    retry->in_doubt |= retry->facts.write && result->sent && (unanswered || locked);
 }
 
 void slot_tell_throttle(struct retry *retry, bool success, int64_t now_us)
@@ -211,7 +213,7 @@ void slot_account(struct retry *retry, struct slot *slot, bool wins, struct turn
         slot_tell_throttle(retry, true, turn->now_us);
         account_alive(retry, slot, turn);
         account_success(retry, slot, wins, turn);
-    } else if (result_is_rate_limit(result)) {
+    } else if (result_is_throttling(result)) {
         slot_tell_throttle(retry, false, turn->now_us);
         account_alive(retry, slot, turn);
     } else if (is_failure(retry, result)) {

@@ -6,9 +6,9 @@ static const struct {
     const char *advice;
 } stops[STOP_COUNT] = {
     [STOP_NONE] = {"none", "This outcome is not one that retry.conditions retries."},
-    [STOP_TOLD_NOT_TO] =
-        {"told-not-to",
-         "The upstream asked for no retry, with X-Should-Retry or Stripe-Should-Retry."},
+    [STOP_TOLD_NOT_TO] = {"told-not-to",
+                          "The upstream asked for no retry, with X-Should-Retry or "
+                          "Stripe-Should-Retry, or a rule in retry.rules says to stop."},
     [STOP_NOT_IDEMPOTENT] = {"not-idempotent",
                              "The request may have run and is not safe to repeat; send an "
                              "Idempotency-Key, or see retry.idempotency_key and retry.methods."},

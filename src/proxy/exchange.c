@@ -1,6 +1,7 @@
 /* The stages of an exchange: one function for each, and the endings that they share. */
 #include "proxy/exchange.h"
 
+#include "call/fallback.h"
 #include "io/deadline.h"
 #include "proxy/record.h"
 #include "proxy/reply.h"
@@ -97,6 +98,7 @@ static void end_with_reply(struct exchange *exchange, const struct problem *prob
 {
     struct reply reply;
     reply_init(&reply, exchange->downstream.stream, exchange->request.head);
+    reply.form = retry_of(exchange)->policy->errors;
     reply.last = !exchange->upload.ended;
     reply.retry_after_us = exchange->call.retry_after_ms * MILLISECOND_US;
     heads_add_report(&reply.edits, &exchange->call, problem->stop);
@@ -259,6 +261,16 @@ static void on_answered(struct exchange *exchange)
     }
 }
 
+static void fall_back(struct exchange *exchange, enum call_status status)
+{
+    struct call *call = &exchange->call;
+    record_stop(call,
+                status == CALL_ANSWERED ? call->response->status : problem_of_call(call).status,
+                call_cause(call));
+    fallback_start(call, &exchange->request, (struct head *)exchange->request.head);
+    task_wake(&exchange->task);
+}
+
 static void run_awaiting(struct exchange *exchange)
 {
     struct stream *client = exchange->downstream.stream;
@@ -269,7 +281,9 @@ static void run_awaiting(struct exchange *exchange)
         return;
     }
     enum call_status status = call_poll(&exchange->call);
-    if (status == CALL_ANSWERED) {
+    if ((status == CALL_ANSWERED || status == CALL_FAILED) && fallback_applies(&exchange->call)) {
+        fall_back(exchange, status);
+    } else if (status == CALL_ANSWERED) {
         on_answered(exchange);
     } else if (status == CALL_FAILED) {
         on_call_failed(exchange);
@@ -373,10 +387,7 @@ bool exchange_start(struct proxy *proxy, const struct downstream *downstream,
     exchange->request.task = &exchange->task;
     exchange->request.hooks = &hooks;
     exchange->request.upload = &exchange->upload;
-    if (!call_init(&exchange->call, &exchange->request, destination)) {
-        free(exchange);
-        return false;
-    }
+    call_init(&exchange->call, &exchange->request, destination);
     list_append(&proxy->exchanges, &exchange->link);
     task_init(&exchange->task, run);
     upload_init(&exchange->upload, downstream->stream, request->head,

@@ -66,16 +66,28 @@ void heads_edit_request(const struct downstream *downstream, const struct head *
     }
 }
 
+/* An SDK's own retry would multiply the load, be of no use, or run a write for a second time. */
+static bool forbids_client_retry(const struct retry *retry, enum stop stop)
+{
+    return stop == STOP_BUDGET || (stop == STOP_MAX_RETRIES && retry->retries > 0) ||
+           (stop == STOP_TOLD_NOT_TO && retry->last.ruled) ||
+           (stop != STOP_NONE && retry->in_doubt && !request_is_repeatable(&retry->facts));
+}
+
 void heads_add_report(struct edits *edits, const struct call *call, enum stop stop)
 {
     const struct retry *retry = &call->state.retry;
     const char *key = call->state.additions.key;
     edits->dropped |= FIELD_BIT(FIELD_RETRYD_STOP);
-    edits_replace_count(edits, FIELD_RETRYD_ATTEMPTS, retry->attempts);
+    edits_replace_count(edits, FIELD_RETRYD_ATTEMPTS, call->earlier_attempts + retry->attempts);
+    if (call->fell_back) {
+        edits_replace(edits, FIELD_RETRYD_UPSTREAM,
+                      str_from(call->state.destination.upstream->name));
+    }
     if (stop != STOP_NONE) {
         edits_replace(edits, FIELD_RETRYD_STOP, str_from(stop_name(stop)));
     }
-    if (stop == STOP_BUDGET || (stop == STOP_MAX_RETRIES && retry->retries > 0)) {
+    if (forbids_client_retry(retry, stop)) {
         edits_replace(edits, FIELD_X_SHOULD_RETRY, STR("false"));
         edits_replace(edits, FIELD_STRIPE_SHOULD_RETRY, STR("false"));
     }

@@ -1,17 +1,10 @@
-/* Problem documents (RFC 9457) with their Proxy-Status, and the answers to OPTIONS and TRACE. */
+/* Error replies with their Proxy-Status, and the answers to OPTIONS and TRACE. */
 #include "proxy/reply.h"
 
 #include "io/buffer.h"
 
-#include <ctype.h>
-#include <jansson.h>
 #include <stdio.h>
 #include <time.h>
-
-enum {
-    DETAIL_SIZE = 512,
-    DOCUMENT_SIZE = 1024,
-};
 
 static const char *reason_for(int status)
 {
@@ -49,6 +42,8 @@ struct str reply_date(void)
 void reply_init(struct reply *reply, struct stream *stream, const struct head *request)
 {
     reply->stream = stream;
+    reply->request = request;
+    reply->form = ERRORS_PROBLEM;
     reply->head_only = request && str_equal(request->method, STR("HEAD"));
     reply->last = !request || (request->body_length != BODY_NONE && request->body_length != 0);
     reply->retry_after_us = 0;
@@ -75,42 +70,26 @@ static void send_reply(struct reply *reply, int status, struct str body)
     }
 }
 
-/* Empty when memory is short: the status and the fields still tell. */
-static struct str describe(const struct problem *problem, char text[DOCUMENT_SIZE])
-{
-    char detail[DETAIL_SIZE];
-    snprintf(detail, sizeof detail, "%s.%s%s", problem->cause, problem->advice ? " " : "",
-             problem->advice ? problem->advice : "");
-    detail[0] = (char)toupper(detail[0]);
-    json_t *document =
-        json_pack("{s:s, s:i, s:s, s:s, s:s*}", "title", reason_for(problem->status), "status",
-                  problem->status, "detail", detail, "error", problem->error, "stop",
-                  problem->stop == STOP_NONE ? NULL : stop_name(problem->stop));
-    size_t length = json_dumpb(document, text, DOCUMENT_SIZE - 1, 0);
-    json_decref(document);
-    if (length == 0 || length >= DOCUMENT_SIZE) {
-        return STR("");
-    }
-    text[length] = '\n';
-    return (struct str){text, length + 1};
-}
-
 void reply_problem(struct reply *reply, const struct problem *problem)
 {
     char proxy_status[64];
-    char document[DOCUMENT_SIZE];
-    struct str body = describe(problem, document);
+    struct error_body body;
+    error_body_write(&body, reply->form, problem, reason_for(problem->status), reply->request);
     snprintf(proxy_status, sizeof proxy_status, "retryd; error=%s", problem->error);
     edits_append(&reply->edits, FIELD_PROXY_STATUS, str_from(proxy_status));
-    if (body.len > 0) {
-        edits_append(&reply->edits, FIELD_CONTENT_TYPE, STR("application/problem+json"));
+    if (body.length > 0) {
+        edits_append(&reply->edits, FIELD_CONTENT_TYPE, body.content_type);
+    }
+    if (body.aws_code.len > 0) {
+        reply->edits.added[reply->edits.count++] =
+            (struct field){.name = STR("X-Amzn-ErrorType"), .value = body.aws_code};
     }
     if (problem->status == 429 || problem->status == 503) {
         int64_t seconds = (time_max(reply->retry_after_us, 1) + SECOND_US - 1) / SECOND_US;
         edits_replace_count(&reply->edits, FIELD_RETRY_AFTER, seconds);
     }
     reply->last |= problem->status == 400 || problem->status == 408;
-    send_reply(reply, problem->status, body);
+    send_reply(reply, problem->status, (struct str){body.text, body.length});
 }
 
 static bool put_line(struct buffer **text, struct str start, struct str middle, struct str end)

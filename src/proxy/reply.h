@@ -2,11 +2,13 @@
 #pragma once
 
 #include "call/edits.h"
-#include "proxy/problem.h"
+#include "proxy/error_body.h"
 
 /* Where a reply goes, and how. */
 struct reply {
     struct stream *stream;
+    const struct head *request; /* NULL when none could be read */
+    enum error_form form;
     bool head_only;
     bool last;              /* the connection closes after it */
     int64_t retry_after_us; /* for a 429 or a 503; at least a second is sent */

@@ -1,6 +1,8 @@
 /* Joins each configured upstream to its lasting state, its TLS context and its routes. */
 #include "proxy/snapshot.h"
 
+#include "config/profile.h"
+
 #include <stdlib.h>
 
 static bool needs_tls(const struct upstream_config *config)
@@ -118,7 +120,9 @@ void snapshot_release(struct snapshot *snapshot)
     for (size_t i = 0; snapshot->listed && i < snapshot->config->upstream_count; i++) {
         release_listed(&snapshot->listed[i], snapshot->config->upstreams[i].route_count);
     }
-    route_release(snapshot->unlisted);
+    for (size_t i = 0; i < COUNT_OF(snapshot->unlisted); i++) {
+        route_release(snapshot->unlisted[i]);
+    }
     registry_sweep(snapshot->registry);
     tls_context_free(snapshot->unlisted_tls);
     if (snapshot->owns_config) {
@@ -149,14 +153,16 @@ struct route *snapshot_listed_route(struct snapshot *snapshot, const struct upst
                                                    listed->tls));
 }
 
-struct route *snapshot_unlisted_route(struct snapshot *snapshot,
+struct route *snapshot_unlisted_route(struct snapshot *snapshot, const char *host,
                                       const struct upstream_config *lender)
 {
     const struct config *config = snapshot->config;
-    lazy_route *place = lender ? &snapshot->listed[lender->index].lent : &snapshot->unlisted;
+    const struct policy *policy = lender ? &lender->policy : &config->defaults;
+    enum profile profile = profile_for(policy, lender ? lender->urls[0].origin.host : host);
+    lazy_route *place =
+        lender ? &snapshot->listed[lender->index].lent : &snapshot->unlisted[profile];
     struct route *known = *place;
-    return known
-               ? known
-               : publish(place, route_new_unlisted(lender ? &lender->policy : &config->defaults,
-                                                   &config->forward.deny, snapshot->unlisted_tls));
+    return known ? known
+                 : publish(place, route_new_unlisted(policy, profile, &config->forward.deny,
+                                                     snapshot->unlisted_tls));
 }

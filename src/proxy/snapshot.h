@@ -23,7 +23,7 @@ struct snapshot {
     struct registry *registry;
     struct listed_upstream *listed; /* in the order of config->upstreams */
     struct tls_context *unlisted_tls;
-    lazy_route unlisted;
+    lazy_route unlisted[PROFILE_COUNT];
 };
 
 /*
@@ -48,5 +48,5 @@ struct route *snapshot_listed_route(struct snapshot *snapshot, const struct upst
                                     const struct route_config *route);
 
 /* The route for unlisted hosts: under the defaults, or under the policy that `lender` has. */
-struct route *snapshot_unlisted_route(struct snapshot *snapshot,
+struct route *snapshot_unlisted_route(struct snapshot *snapshot, const char *host,
                                       const struct upstream_config *lender);

@@ -3,6 +3,8 @@
 
 #include "config/route.h"
 
+#include <stdlib.h>
+
 struct search {
     struct snapshot *snapshot;
     struct request *request;
@@ -22,13 +24,25 @@ static struct problem use_listed(struct search *search, const struct upstream_co
     return no_problem;
 }
 
+/* The whole chain is found now, so that the request never needs the config again. */
 static struct problem route_listed(struct search *search, const struct upstream_config *config)
 {
-    struct request *request = search->request;
-    if (!config->preserve_host) {
-        request->authority = STR("");
+    const struct request *request = search->request;
+    struct problem problem =
+        use_listed(search, config, route_path(config, request->head->method, request->path));
+    if (problem.status != 0 || !config->fallback) {
+        return problem;
     }
-    return use_listed(search, config, route_path(config, request->head->method, request->path));
+    struct search next = {search->snapshot, search->request, malloc(sizeof *next.found)};
+    problem = next.found ? route_listed(&next, config->fallback)
+                         : problem_of_refusal(REFUSAL_SHORTAGE, NULL);
+    if (problem.status == 0) {
+        search->found->fallback = next.found;
+    } else {
+        free(next.found);
+        destination_fini(search->found);
+    }
+    return problem;
 }
 
 static struct problem use_unlisted(struct search *search, const struct origin *origin,
@@ -39,7 +53,7 @@ static struct problem use_unlisted(struct search *search, const struct origin *o
         return problem_denied("this host is not listed, and forward.unlisted is deny",
                               "List it under upstreams.");
     }
-    struct route *route = snapshot_unlisted_route(snapshot, lender);
+    struct route *route = snapshot_unlisted_route(snapshot, origin->host, lender);
     if (!route) {
         return problem_of_refusal(REFUSAL_SHORTAGE, NULL);
     }

@@ -2,6 +2,8 @@
 #include "upstream/route.h"
 
 #include "base/hash.h"
+#include "config/profile.h"
+#include "policy/rule.h"
 #include "tls/context.h"
 
 #include <stdlib.h>
@@ -36,6 +38,47 @@ static struct name_list place_names(struct layout *layout, struct name_list name
     return (struct name_list){items, names.count};
 }
 
+static struct field_list place_fields(struct layout *layout, struct field_list fields)
+{
+    struct field *items = place(layout, fields.items, fields.count * sizeof *items);
+    for (size_t i = 0; i < fields.count; i++) {
+        struct field field = fields.items[i];
+        field.name = place_text(layout, field.name);
+        field.value = place_text(layout, field.value);
+        if (items) {
+            items[i] = field;
+        }
+    }
+    return (struct field_list){items, fields.count};
+}
+
+static struct rule_list place_rules(struct layout *layout, struct rule_list rules)
+{
+    struct rule *items = place(layout, rules.items, rules.count * sizeof *items);
+    for (size_t i = 0; i < rules.count; i++) {
+        struct rule rule = rules.items[i];
+        struct name_list *lists[] = {&rule.body, &rule.after, &rule.methods, &rule.path_suffix,
+                                     &rule.query};
+        for (size_t j = 0; j < COUNT_OF(lists); j++) {
+            *lists[j] = place_names(layout, *lists[j]);
+        }
+        rule.header = place_fields(layout, rule.header);
+        if (items) {
+            items[i] = rule;
+        }
+    }
+    return (struct rule_list){items, rules.count};
+}
+
+/* A profile's rules last as long as the process, so they need no copy. */
+static void place_retry_settings(struct layout *layout, struct retry_settings *retry)
+{
+    retry->methods = place_names(layout, retry->methods);
+    retry->safe_suffixes = place_names(layout, retry->safe_suffixes);
+    retry->attempt_header = place_text(layout, retry->attempt_header);
+    retry->rules = place_rules(layout, retry->rules);
+}
+
 static void place_url(struct layout *layout, struct route *route, size_t index, struct url url)
 {
     char text[ORIGIN_TEXT_SIZE];
@@ -63,7 +106,8 @@ static struct route *lay_out(struct layout *layout, struct route model, const st
 {
     struct route *route = (struct route *)layout->memory;
     layout->size = sizeof *route + model.url_count * sizeof *route->urls;
-    model.policy.retry.methods = place_names(layout, model.policy.retry.methods);
+    place_retry_settings(layout, &model.policy.retry);
+    model.headers = place_fields(layout, model.headers);
     model.deny.items = place(layout, model.deny.items, model.deny.count * sizeof *model.deny.items);
     if (route) {
         *route = model;
@@ -77,6 +121,7 @@ static struct route *lay_out(struct layout *layout, struct route model, const st
 static struct route *route_new(struct route model, const struct url *urls)
 {
     struct layout layout = {0};
+    model.reads_bodies = rules_read_bodies(&model.policy.retry);
     lay_out(&layout, model, urls);
     layout.memory = malloc(layout.size);
     if (!layout.memory) {
@@ -101,12 +146,16 @@ struct route *route_new_listed(const struct upstream_config *config,
                                const struct route_config *route, struct upstream *upstream,
                                struct replica_set *replicas, struct tls_context *tls)
 {
+    const struct policy *policy = route ? &route->policy : &config->policy;
     struct route model = {
         .id = route ? id_of(route) : 0,
-        .policy = route ? route->policy : config->policy,
+        .policy = profile_apply(policy, profile_for(policy, config->urls[0].origin.host)),
         .tls = tls,
         .upstream = upstream,
         .replicas = replicas,
+        .preserve_host = config->preserve_host,
+        .fallback_credentials = config->fallback_credentials,
+        .headers = config->headers,
         .rewrite_location = config->rewrite_location,
         .url_count = config->url_count,
     };
@@ -117,12 +166,13 @@ struct route *route_new_listed(const struct upstream_config *config,
     return copy;
 }
 
-struct route *route_new_unlisted(const struct policy *policy, const struct cidr_list *deny,
-                                 struct tls_context *tls)
+struct route *route_new_unlisted(const struct policy *policy, enum profile profile,
+                                 const struct cidr_list *deny, struct tls_context *tls)
 {
     struct str ranges = {(const char *)deny->items, deny->count * sizeof *deny->items};
     struct route model = {
-        .policy = *policy,
+        .policy = profile_apply(policy, profile),
+        .preserve_host = true,
         .tls = tls,
         .deny = *deny,
         .variant = hash_bytes(tls_context_fingerprint(tls), ranges) | 1,
@@ -150,16 +200,28 @@ void route_release(struct route *route)
 
 struct destination destination_listed(struct route *route)
 {
-    return (struct destination){route_hold(route), route->upstream, route->replicas};
+    return (struct destination){route_hold(route), route->upstream, route->replicas, NULL};
 }
 
 struct destination destination_unlisted(struct route *route, struct upstream *upstream)
 {
-    return (struct destination){route_hold(route), upstream, upstream->replicas};
+    return (struct destination){route_hold(route), upstream, upstream->replicas, NULL};
+}
+
+struct destination destination_take_fallback(struct destination *destination)
+{
+    struct destination next = *destination->fallback;
+    free(destination->fallback);
+    destination->fallback = NULL;
+    return next;
 }
 
 void destination_fini(struct destination *destination)
 {
+    if (destination->fallback) {
+        struct destination next = destination_take_fallback(destination);
+        destination_fini(&next);
+    }
     if (!destination->upstream->listed) {
         upstream_unpin(destination->upstream);
     }

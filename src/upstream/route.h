@@ -27,6 +27,7 @@ struct route {
     uint64_t id; /* the same after a reload that keeps the route */
     struct policy policy;
     struct tls_context *tls;
+    bool reads_bodies; /* it has a rule on the body */
 
     /* For unlisted hosts. */
     struct cidr_list deny;
@@ -35,7 +36,10 @@ struct route {
     /* For a listed upstream. */
     struct upstream *upstream;
     struct replica_set *replicas;
+    bool preserve_host;
     bool rewrite_location;
+    bool fallback_credentials;
+    struct field_list headers;
     size_t url_count;
     struct route_url {
         struct url url;
@@ -48,14 +52,15 @@ struct destination {
     struct route *route;
     struct upstream *upstream;
     struct replica_set *replicas;
+    struct destination *fallback; /* on the heap, or NULL */
 };
 
 /* `route` is NULL for the upstream's own policy. Both return NULL when memory is short. */
 struct route *route_new_listed(const struct upstream_config *config,
                                const struct route_config *route, struct upstream *upstream,
                                struct replica_set *replicas, struct tls_context *tls);
-struct route *route_new_unlisted(const struct policy *policy, const struct cidr_list *deny,
-                                 struct tls_context *tls);
+struct route *route_new_unlisted(const struct policy *policy, enum profile profile,
+                                 const struct cidr_list *deny, struct tls_context *tls);
 
 struct route *route_hold(struct route *route);
 
@@ -68,5 +73,8 @@ struct destination destination_listed(struct route *route);
 /* Holds the route, and takes over a pin of the upstream. */
 struct destination destination_unlisted(struct route *route, struct upstream *upstream);
 void destination_fini(struct destination *destination);
+
+/* Moves its fallback, with the rest of the chain, out of it. */
+struct destination destination_take_fallback(struct destination *destination);
 
 struct endpoint destination_endpoint(const struct destination *destination, unsigned url);

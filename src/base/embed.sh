@@ -1,8 +1,10 @@
 #!/bin/sh
 # Prints C that defines each file as a `struct str`: page.css becomes page_css.
+# usage: embed.sh HEADER FILE...
 set -eu
 
-echo '#include "admin/page.h"'
+echo "#include \"$1\""
+shift
 for file; do
     name=$(basename "$file" | tr . _)
     echo "static const unsigned char ${name}_bytes[] = {"

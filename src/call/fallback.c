@@ -1,0 +1,47 @@
+/* The fallback has never seen the request or its key, so less may go to it than to a retry. */
+#include "call/fallback.h"
+
+#include "http/credentials.h"
+#include "observe/log.h"
+
+bool fallback_applies(const struct call *call)
+{
+    const struct destination *destination = &call->state.destination;
+    const struct request *request = call->state.request;
+    return destination->fallback != NULL && retry_may_fall_back(&call->state.retry) &&
+           !request->upload->lost &&
+           (destination->route->fallback_credentials || !credentials_in_query(request->path));
+}
+
+/* A forward request names the url's path itself, and the fallback has a path of its own. */
+static void aim_at_fallback(struct request *request, const struct route *route)
+{
+    struct str prefix = route->urls[0].url.path;
+    if (!request->prefixed && str_starts_with(request->path, prefix)) {
+        struct str rest = str_skip(request->path, prefix.len);
+        request->path = rest.len == 0 || strchr("/?", rest.ptr[0]) ? rest : request->path;
+    }
+    request->prefixed = true;
+}
+
+void fallback_start(struct call *call, struct request *request, struct head *head)
+{
+    struct destination *old = &call->state.destination;
+    struct destination next = destination_take_fallback(old);
+    struct retry before = call->state.retry;
+    int earlier_attempts = call->earlier_attempts + before.attempts;
+    LOG(LEVEL_WARN, "fallback", LOG_TEXT("upstream", old->upstream->name),
+        LOG_STR("method", head->method), LOG_TEXT("reason", stop_name(before.stop)),
+        LOG_TEXT("to", next.upstream->name));
+    aim_at_fallback(request, old->route);
+    if (!old->route->fallback_credentials) {
+        credentials_remove(head);
+    }
+    call_finish(call, before.attempts > 0 ? REQUEST_FAILURE : REQUEST_REJECTED,
+                loop_now_us() - before.waiter.arrived_us);
+    call_fini(call);
+    call_init(call, request, next);
+    retry_inherit(&call->state.retry, &before);
+    call->earlier_attempts = earlier_attempts;
+    call->fell_back = true;
+}

@@ -1,0 +1,121 @@
+/* Edits are made once for each call, on a copy, so that a fallback still has the client's own. */
+#include "call/fields.h"
+
+#include "body/preview.h"
+#include "policy/rule.h"
+
+#include <stdlib.h>
+
+static bool mentions_codings(struct str text)
+{
+    struct str name = STR("accept-encoding");
+    for (; text.len >= name.len; text = str_skip(text, 1)) {
+        if (str_starts_with_nocase(text, name)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Each signing scheme lists the names of the fields that it covers: in a field, or in the query. */
+static bool codings_are_signed(const struct head *request)
+{
+    bool is_signed = mentions_codings(request->target);
+    for (size_t i = 0; !is_signed && i < request->field_count; i++) {
+        const struct field *field = &request->fields[i];
+        is_signed = (field->id == FIELD_AUTHORIZATION ||
+                     str_starts_with_nocase(field->name, STR("Signature"))) &&
+                    mentions_codings(field->value);
+    }
+    return is_signed;
+}
+
+static bool is_readable(struct str element)
+{
+    return preview_reads_coding(str_trim(str_cut(&element, ';')));
+}
+
+static bool needs_fewer_codings(const struct head *request, const struct route *route)
+{
+    if (!route->reads_bodies) {
+        return false;
+    }
+    struct elements codings = head_elements(request, FIELD_ACCEPT_ENCODING);
+    for (struct str coding; elements_next(&codings, &coding);) {
+        if (!is_readable(coding)) {
+            return !codings_are_signed(request);
+        }
+    }
+    return false;
+}
+
+/* The answer to a TRACE would show the client a configured secret. */
+static struct field_list headers_for(const struct head *request, const struct route *route)
+{
+    bool none = route->headers.count == 0 || str_equal(request->method, STR("TRACE"));
+    return none ? (struct field_list){0} : route->headers;
+}
+
+bool fields_need_edits(const struct head *request, const struct route *route)
+{
+    return headers_for(request, route).count > 0 || needs_fewer_codings(request, route);
+}
+
+static size_t codings_size(const struct head *request)
+{
+    size_t size = sizeof "identity";
+    struct elements codings = head_elements(request, FIELD_ACCEPT_ENCODING);
+    for (struct str coding; elements_next(&codings, &coding);) {
+        size += coding.len + 2;
+    }
+    return size;
+}
+
+static struct str readable_codings(const struct head *request, char *space)
+{
+    char *end = space;
+    struct elements codings = head_elements(request, FIELD_ACCEPT_ENCODING);
+    for (struct str coding; elements_next(&codings, &coding);) {
+        if (is_readable(coding)) {
+            end = str_put(str_put(end, end == space ? STR("") : STR(", ")), coding);
+        }
+    }
+    return end == space ? STR("identity") : (struct str){space, (size_t)(end - space)};
+}
+
+/* An empty value only removes. */
+static void set(struct head *head, struct field field)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < head->field_count; i++) {
+        if (!str_equal_nocase(head->fields[i].name, field.name)) {
+            head->fields[kept++] = head->fields[i];
+        }
+    }
+    head->field_count = kept;
+    head->present &= ~FIELD_BIT(field.id);
+    if (field.value.len > 0) {
+        head->fields[head->field_count++] = field;
+        head->present |= FIELD_BIT(field.id);
+    }
+}
+
+struct head *fields_edit(const struct head *request, const struct route *route)
+{
+    struct field_list headers = headers_for(request, route);
+    size_t own_size = sizeof *request + request->field_count * sizeof(struct field);
+    size_t full_size = own_size + headers.count * sizeof(struct field);
+    struct head *head = malloc(full_size + codings_size(request));
+    if (!head) {
+        return NULL;
+    }
+    memcpy(head, request, own_size);
+    if (needs_fewer_codings(request, route)) {
+        struct str codings = readable_codings(request, (char *)head + full_size);
+        set(head, field_make(FIELD_ACCEPT_ENCODING, codings));
+    }
+    for (size_t i = 0; i < headers.count; i++) {
+        set(head, headers.items[i]);
+    }
+    return head;
+}

@@ -1,0 +1,117 @@
+/* Which host speaks which dialect, and how a profile is laid under what the user wrote. */
+#include "config/profile.h"
+
+#include "config/profile_texts.h"
+#include "config/reader.h"
+
+const char *const profile_names[] = {"auto", "none",   "openai", "anthropic", "stripe",
+                                     "aws",  "github", "git",    NULL};
+
+/* The first that the host's name is, or ends with after a dot. */
+static const struct {
+    struct str domain;
+    enum profile profile;
+} domains[] = {
+    {STR_INIT("api.openai.com"), PROFILE_OPENAI},
+    {STR_INIT("openai.azure.com"), PROFILE_OPENAI},
+    {STR_INIT("api.anthropic.com"), PROFILE_ANTHROPIC},
+    {STR_INIT("stripe.com"), PROFILE_STRIPE},
+    {STR_INIT("github.com"), PROFILE_GITHUB},
+    {STR_INIT("amazonaws.com"), PROFILE_AWS},
+    {STR_INIT("amazonaws.com.cn"), PROFILE_AWS},
+    {STR_INIT("api.aws"), PROFILE_AWS},
+};
+
+/* AWS's customers run servers of their own under names with these labels. */
+static const char *const customer_labels[] = {".elb.", ".compute.", ".compute-1.", ".execute-api."};
+
+/* They never change once they are read, so any thread may use them. */
+static struct policy profiles[PROFILE_COUNT];
+static struct arena profiles_arena;
+static bool loaded;
+
+struct str profile_text(enum profile profile)
+{
+    static const struct str *const texts[PROFILE_COUNT] = {
+        [PROFILE_OPENAI] = &openai_yaml, [PROFILE_ANTHROPIC] = &anthropic_yaml,
+        [PROFILE_STRIPE] = &stripe_yaml, [PROFILE_AWS] = &aws_yaml,
+        [PROFILE_GITHUB] = &github_yaml, [PROFILE_GIT] = &git_yaml,
+    };
+    return *texts[profile];
+}
+
+static bool load(enum profile profile, struct error *error)
+{
+    struct document document = {.path = profile_names[profile]};
+    struct reader reader = {&document, &profiles_arena, error};
+    bool valid = document_parse(&document, profile_text(profile), error);
+    struct place top = {.node = document.root};
+    profiles[profile] = (struct policy){0};
+    valid = valid && reader_read(&reader, &top, policy_options, &profiles[profile]) &&
+            reader_read_rules(&reader, &top, &profiles[profile]);
+    reader_note_written(&top, &profiles[profile]);
+    document_fini(&document);
+    return valid;
+}
+
+bool profiles_load(struct error *error)
+{
+    for (int profile = PROFILE_OPENAI; !loaded && profile < PROFILE_COUNT; profile++) {
+        if (!load(profile, error)) {
+            arena_fini(&profiles_arena);
+            return false;
+        }
+    }
+    loaded = true;
+    return true;
+}
+
+static bool is_in_domain(struct str host, struct str domain)
+{
+    return str_ends_with(host, domain) &&
+           (host.len == domain.len || host.ptr[host.len - domain.len - 1] == '.');
+}
+
+static bool is_customers(const char *host)
+{
+    for (size_t i = 0; i < COUNT_OF(customer_labels); i++) {
+        if (strstr(host, customer_labels[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+enum profile profile_for(const struct policy *policy, const char *host)
+{
+    if (policy->profile != PROFILE_AUTO) {
+        return policy->profile;
+    }
+    struct str name = str_from(host);
+    name.len -= str_ends_with(name, STR("."));
+    for (size_t i = 0; i < COUNT_OF(domains); i++) {
+        if (is_in_domain(name, domains[i].domain) && !is_customers(host)) {
+            return domains[i].profile;
+        }
+    }
+    return PROFILE_GIT;
+}
+
+struct policy profile_apply(const struct policy *policy, enum profile profile)
+{
+    const struct policy *shipped = &profiles[profile];
+    struct policy result = *policy;
+    struct policy_key key = {0};
+    while (policy_key_next(&key)) {
+        if (shipped->written & ~policy->written & key.bit) {
+            memcpy((char *)&result + key.offset, (const char *)shipped + key.offset, key.size);
+        }
+    }
+    /* A user who has said whether requests are safe has spoken for every path. */
+    if (policy->written & policy_key_bit(offsetof(struct policy, retry.safe))) {
+        result.retry.safe_suffixes = policy->retry.safe_suffixes;
+    }
+    result.profile = profile;
+    result.retry.profile_rules = shipped->retry.rules;
+    return result;
+}

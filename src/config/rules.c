@@ -1,0 +1,61 @@
+/* Reads `retry.rules`, and notes which of a policy's keys a level has written. */
+#include "config/reader.h"
+
+static bool read_rule(const struct reader *reader, const struct place *place, struct rule *rule)
+{
+    if (!reader_read(reader, place, rule_options, rule)) {
+        return false;
+    }
+    rule->any_status = !node_get(place->node, "status");
+    if (!node_get(place->node, "then")) {
+        return reader_fail(reader, place, "a rule needs then: stop, retry or unprocessed");
+    }
+    if (rule->any_status && rule->header.count == 0 && rule->body.count == 0) {
+        return reader_fail(reader, place,
+                           "a rule needs a status, a header or a body, or it would match every "
+                           "success; to repeat some writes, see retry.safe");
+    }
+    return rule->after.count == 0 || rule->body.count > 0 ||
+           reader_fail(reader, place, "after says where to look for body, so it needs one");
+}
+
+bool reader_read_rules(const struct reader *reader, const struct place *level,
+                       struct policy *policy)
+{
+    struct place section = place_child(level, "retry");
+    struct place list = place_child(&section, "rules");
+    struct rule_list inherited = policy->retry.rules;
+    struct member single;
+    size_t count = 0;
+    const struct member *item = reader_items(list.node, &single, &count);
+    if (count == 0) {
+        return true;
+    }
+    if (count + inherited.count > MAX_RULES) {
+        return reader_fail(reader, &list, "too many rules, with those inherited: the limit is %d",
+                           MAX_RULES);
+    }
+    struct rule *rules = reader_allocate(reader, &list, count + inherited.count, sizeof *rules);
+    for (size_t i = 0; rules && item; item = item->next, i++) {
+        struct place place = {.parent = &list, .index = i, .node = item->value};
+        if (!read_rule(reader, &place, &rules[i])) {
+            return false;
+        }
+    }
+    for (size_t i = 0; rules && i < inherited.count; i++) {
+        rules[count + i] = inherited.items[i];
+    }
+    policy->retry.rules = (struct rule_list){rules, count + inherited.count};
+    return rules != NULL;
+}
+
+void reader_note_written(const struct place *level, struct policy *policy)
+{
+    struct policy_key key = {0};
+    while (policy_key_next(&key)) {
+        const struct node *node = node_get(level->node, key.section->name);
+        if (key.option ? node_get(node, key.option->name) : node) {
+            policy->written |= key.bit;
+        }
+    }
+}
