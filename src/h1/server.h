@@ -3,6 +3,7 @@
 
 #include "io/fd_budget.h"
 #include "stream/service.h"
+#include "tls/tls.h"
 
 struct h1_server_limits {
     int max_connections; /* of the whole process */
@@ -14,6 +15,7 @@ struct h1_server_limits {
 struct h1_server {
     struct service *service;
     struct h1_server_limits limits; /* the owner may change them at any time */
+    struct tls_context *tls;        /* for new connections, or NULL; the same goes for it */
     struct fd_budget *budget;
     struct list sessions;
     struct task *draining; /* set by h1_server_drain */
@@ -27,6 +29,15 @@ void h1_server_fini(struct h1_server *server);
 /* Each takes over `fd`. */
 void h1_server_accept(struct h1_server *server, int fd, bool loopback);
 void h1_server_refuse(struct h1_server *server, int fd, enum refusal refusal);
+
+/* Whether this is an HTTP/1 connection's stream, and not yet inside TLS. */
+bool h1_server_can_reopen(const struct stream *stream);
+
+/*
+ * In place of closing the stream of a tunnel whose 200 has been sent: what comes through it is
+ * served as requests. `tls` is NULL, or has been given all the unread input; it is taken over.
+ */
+void h1_server_reopen(struct stream *stream, struct tls *tls);
 
 /* While the budget is crowded, closes the connections that have been idle for a while. */
 void h1_server_shed_idle(struct h1_server *server);

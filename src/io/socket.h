@@ -62,5 +62,8 @@ int socket_close_write(struct socket *socket);
  */
 void socket_settle(struct socket *socket);
 
+/* As address_format_ip, for the other end; "unknown" once that has reset the connection. */
+const char *socket_peer_ip(int fd, char text[ADDRESS_TEXT_SIZE]);
+
 /* Whether this errno tells of a shortage here rather than of the peer. */
 bool socket_is_shortage(int code);

@@ -1,6 +1,7 @@
 /* The checks that come before any upstream hears of a request. */
 #include "proxy/intake.h"
 
+#include "observe/log.h"
 #include "proxy/exchange.h"
 #include "proxy/record.h"
 #include "proxy/reply.h"
@@ -94,6 +95,18 @@ static void on_refusal(struct service *service, struct stream *stream, enum refu
     answer(stream, NULL, &problem);
 }
 
+static void on_false_start(struct service *service, const struct client *client,
+                           enum false_start how, const char *cause)
+{
+    (void)service;
+    /* A load balancer's health check connects and leaves, many times a minute. */
+    if (how != FALSE_START_LEFT) {
+        char ip[ADDRESS_TEXT_SIZE];
+        LOG(LEVEL_INFO, "handshake failed", LOG_TEXT("client", socket_peer_ip(client->fd, ip)),
+            LOG_TEXT("cause", cause));
+    }
+}
+
 static void on_close(struct service *service, const struct client *client)
 {
     if (client->pinned) {
@@ -104,7 +117,8 @@ static void on_close(struct service *service, const struct client *client)
 
 void intake_init(struct intake *intake, struct proxy *proxy, uint32_t mark)
 {
-    *intake = (struct intake){.service = {on_request, on_refusal, on_close}, .proxy = proxy};
+    *intake = (struct intake){.service = {on_request, on_refusal, on_false_start, on_close},
+                              .proxy = proxy};
     via_init(&intake->via, mark);
 }
 

@@ -10,6 +10,8 @@ struct client {
     int fd;
     bool loopback;
     bool pinned; /* it has authenticated a connection, so its upstream connections are its own */
+    bool secure; /* it speaks TLS to retryd */
+    struct interception *interception; /* the service's; set inside a CONNECT that it has opened */
 };
 
 /* Why a connection is turned away without a request. */
@@ -23,11 +25,20 @@ enum refusal {
     REFUSAL_SHORTAGE,
 };
 
+/* How a TLS connection ended before its first request. */
+enum false_start {
+    FALSE_START_FAILED,  /* the handshake failed, with an alert from one side or the other */
+    FALSE_START_STALLED, /* the handshake timed out */
+    FALSE_START_LEFT,    /* the client closed promptly and without a word */
+};
+
 /* The first two answer on `stream` and close it, now or later. The first takes over `request`. */
 struct service {
     void (*on_request)(struct service *service, struct stream *stream, struct client *client,
                        struct head *request);
     void (*on_refusal)(struct service *service, struct stream *stream, enum refusal refusal,
                        const char *cause);
+    void (*on_false_start)(struct service *service, const struct client *client,
+                           enum false_start how, const char *cause);
     void (*on_close)(struct service *service, const struct client *client);
 };

@@ -79,21 +79,30 @@ static bool load_identity(SSL_CTX *library, const struct tls_settings *settings,
     return tls_load_identity(library, "tls", cert_file, key_file, error);
 }
 
-static bool set_protocol(SSL_CTX *library)
+static SSL_CTX *new_library(const SSL_METHOD *method)
 {
-    static const unsigned char protocols[] = "\x08http/1.1";
-    SSL_CTX_set_verify(library, SSL_VERIFY_PEER, NULL);
-    /* A ca_file may hold just an intermediate, or the server's own certificate. */
+    SSL_CTX *library = SSL_CTX_new(method);
+    if (!library) {
+        return NULL;
+    }
+    /* A file of CAs may hold just an intermediate, or the peer's own certificate. */
     X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(library), X509_V_FLAG_PARTIAL_CHAIN);
     SSL_CTX_set_mode(library, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
                                   SSL_MODE_RELEASE_BUFFERS);
     SSL_CTX_set_read_ahead(library, 1);
     SSL_CTX_set_default_read_buffer_len(library, READ_BUFFER_SIZE);
-    SSL_CTX_set_session_cache_mode(library, SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL);
     /* The system's OpenSSL configuration may already ask for more. */
     if (SSL_CTX_get_min_proto_version(library) < TLS1_2_VERSION) {
         SSL_CTX_set_min_proto_version(library, TLS1_2_VERSION);
     }
+    return library;
+}
+
+static bool set_protocol(SSL_CTX *library)
+{
+    static const unsigned char protocols[] = "\x08http/1.1";
+    SSL_CTX_set_verify(library, SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_session_cache_mode(library, SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL);
     tls_watch_connections(library);
     return SSL_CTX_set_alpn_protos(library, protocols, sizeof protocols - 1) == 0;
 }
@@ -101,7 +110,7 @@ static bool set_protocol(SSL_CTX *library)
 static bool start(struct tls_context *context, const struct tls_settings *settings,
                   struct error *error)
 {
-    SSL_CTX *library = SSL_CTX_new(TLS_client_method());
+    SSL_CTX *library = new_library(TLS_client_method());
     BIO_METHOD *wire_method = tls_wire_method_new();
     bool started = ((library && wire_method && set_protocol(library)) ||
                     error_set(error, "cannot start OpenSSL")) &&
@@ -165,6 +174,21 @@ struct tls_context *tls_context_new(const struct tls_settings *settings, struct 
 struct tls_context *tls_context_new_deferred(void)
 {
     return allocate("", NULL);
+}
+
+struct tls_context *tls_context_new_bare(const SSL_METHOD *method)
+{
+    struct tls_context *context = allocate("", NULL);
+    if (!context) {
+        return NULL;
+    }
+    context->library = new_library(method);
+    context->wire_method = tls_wire_method_new();
+    if (!context->library || !context->wire_method) {
+        tls_context_free(context);
+        return NULL;
+    }
+    return context;
 }
 
 uint64_t tls_context_fingerprint(const struct tls_context *context)

@@ -18,6 +18,9 @@ struct tls_context {
     char server_name[]; /* empty: each origin's own host */
 };
 
+/* With only the settings that both ends share. NULL when memory is short. */
+struct tls_context *tls_context_new_bare(const SSL_METHOD *method);
+
 /* A new reference, which tls_context_free gives up. */
 struct tls_context *tls_context_hold(struct tls_context *context);
 

@@ -1,8 +1,9 @@
 /*
- * One TLS connection to an upstream. OpenSSL's error queue is emptied after a failure rather than
+ * One TLS connection, at either end. OpenSSL's error queue is emptied after a failure rather than
  * before every call, which keeps it off the path of a request that goes well.
  */
 #include "tls/context.h"
+#include "tls/server.h"
 #include "tls/wire.h"
 
 #include <errno.h>
@@ -10,6 +11,9 @@
 #include <openssl/x509v3.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+static const char demands_certificate[] = "the server requires a client certificate";
+static const char plain_http[] = "the client spoke plain HTTP";
 
 struct tls {
     SSL *ssl;
@@ -22,7 +26,7 @@ struct tls {
     int read_end; /* IO_AGAIN until the input has ended; an end met behind data waits here */
     enum failure failure;
     const char *cause;
-    char origin[]; /* the key of its session in the context's cache */
+    char origin[]; /* a client's key to its session in the context's cache */
 };
 
 static int on_session(SSL *ssl, SSL_SESSION *session)
@@ -64,15 +68,30 @@ static bool expect_name(SSL *ssl, struct str host)
     return SSL_set_tlsext_host_name(ssl, name) && SSL_set1_host(ssl, name);
 }
 
-static bool prepare(struct tls *tls, const struct origin *origin)
+static struct tls *allocate(struct tls_context *context, int fd, struct str origin)
 {
-    struct tls_context *context = tls->context;
+    struct tls *tls = calloc(1, sizeof *tls + origin.len + 1);
+    if (!tls) {
+        return NULL;
+    }
+    str_put(tls->origin, origin);
+    tls->wire.fd = fd;
+    tls->read_end = IO_AGAIN;
+    tls->context = tls_context_hold(context);
     tls->ssl = SSL_new(context->library);
     BIO *bio = tls->ssl ? tls_wire_open(context->wire_method, &tls->wire) : NULL;
     if (!bio) {
-        return false;
+        ERR_clear_error();
+        tls_free(tls, false);
+        return NULL;
     }
     SSL_set_bio(tls->ssl, bio, bio);
+    return tls;
+}
+
+static bool prepare(struct tls *tls, const struct origin *origin)
+{
+    struct tls_context *context = tls->context;
     SSL_set_connect_state(tls->ssl);
     tls_sessions_offer(&context->sessions, str_from(tls->origin), tls->ssl);
 
@@ -86,21 +105,36 @@ static bool prepare(struct tls *tls, const struct origin *origin)
 struct tls *tls_new(struct tls_context *context, int fd, const struct origin *origin)
 {
     char text[ORIGIN_TEXT_SIZE];
-    struct str key = origin_format(origin, text);
-    struct tls *tls = calloc(1, sizeof *tls + key.len + 1);
-    if (!tls) {
-        return NULL;
-    }
-    memcpy(tls->origin, key.ptr, key.len);
-    tls->wire.fd = fd;
-    tls->read_end = IO_AGAIN;
-    tls->context = tls_context_hold(context);
-    if (!prepare(tls, origin)) {
+    struct tls *tls = allocate(context, fd, origin_format(origin, text));
+    if (tls && !prepare(tls, origin)) {
         ERR_clear_error();
         tls_free(tls, false);
         return NULL;
     }
     return tls;
+}
+
+struct tls *tls_accept(struct tls_context *context, int fd, struct str early)
+{
+    struct tls *tls = allocate(context, fd, STR(""));
+    if (!tls) {
+        return NULL;
+    }
+    SSL_set_accept_state(tls->ssl);
+    if (early.len > 0 && !(tls->wire.early = malloc(early.len))) {
+        tls_free(tls, false);
+        return NULL;
+    }
+    str_put(tls->wire.early, early);
+    tls->wire.early_length = early.len;
+    return tls;
+}
+
+bool tls_present(struct tls *tls, X509 *leaf, EVP_PKEY *key, STACK_OF(X509) * chain)
+{
+    bool taken = SSL_use_cert_and_key(tls->ssl, leaf, key, chain, 1) == 1;
+    ERR_clear_error();
+    return taken;
 }
 
 void tls_free(struct tls *tls, bool orderly)
@@ -113,6 +147,7 @@ void tls_free(struct tls *tls, bool orderly)
     }
     SSL_free(tls->ssl);
     free(tls->wire.backlog);
+    free(tls->wire.early);
     tls_context_free(tls->context);
     free(tls);
 }
@@ -139,7 +174,7 @@ static bool refuses_our_certificate(const struct tls *tls, int reason)
 
 static const char *describe(const struct tls *tls, unsigned long code)
 {
-    if (!tls->established && ERR_GET_LIB(code) == ERR_LIB_SSL &&
+    if (!tls->established && !SSL_is_server(tls->ssl) && ERR_GET_LIB(code) == ERR_LIB_SSL &&
         ERR_GET_REASON(code) == SSL_R_WRONG_VERSION_NUMBER) {
         return "the server does not speak TLS on this port";
     }
@@ -168,9 +203,14 @@ static enum failure diagnose(const struct tls *tls, const char **cause)
         *cause = X509_verify_cert_error_string(verification);
         return FAILURE_CERTIFICATE;
     }
+    if (SSL_is_server(tls->ssl)) {
+        bool http = reason == SSL_R_HTTP_REQUEST || reason == SSL_R_HTTPS_PROXY_REQUEST;
+        *cause = http ? plain_http : describe(tls, code);
+        return tls->established || code == 0 ? FAILURE_RESET : FAILURE_HANDSHAKE;
+    }
     if (ERR_GET_LIB(code) == ERR_LIB_SSL && refuses_our_certificate(tls, reason)) {
         *cause = SSL_get_certificate(tls->ssl) ? "the server refused the client certificate"
-                                               : "the server requires a client certificate";
+                                               : demands_certificate;
         return FAILURE_CERTIFICATE;
     }
     *cause = describe(tls, code);
@@ -219,6 +259,14 @@ int tls_handshake(struct tls *tls)
     return 1;
 }
 
+/* Many clients send no close_notify, and need none: a request's own framing shows a cut. */
+static bool has_closed(const struct tls *tls)
+{
+    int status = SSL_get_error(tls->ssl, 0);
+    return status == SSL_ERROR_ZERO_RETURN ||
+           (status == SSL_ERROR_SYSCALL && tls->wire.at_end && SSL_is_server(tls->ssl));
+}
+
 ssize_t tls_read(struct tls *tls, char *data, size_t size)
 {
     size_t total = 0;
@@ -226,8 +274,7 @@ ssize_t tls_read(struct tls *tls, char *data, size_t size)
     while (tls->read_end == IO_AGAIN) {
         size_t count = 0;
         if (!SSL_read_ex(tls->ssl, data + total, size - total, &count)) {
-            bool closed = SSL_get_error(tls->ssl, 0) == SSL_ERROR_ZERO_RETURN;
-            tls->read_end = closed ? IO_EOF : wait_or_fail(tls, 0);
+            tls->read_end = has_closed(tls) ? IO_EOF : wait_or_fail(tls, 0);
             break;
         }
         total += count;
@@ -282,4 +329,27 @@ enum failure tls_failure(const struct tls *tls, const char **cause)
 {
     *cause = tls->cause;
     return tls->failure;
+}
+
+bool tls_lacks_certificate(const struct tls *tls)
+{
+    return tls->asked_for_certificate && !SSL_get_certificate(tls->ssl);
+}
+
+bool tls_is_demand_for_certificate(const char *cause)
+{
+    return cause == demands_certificate;
+}
+
+struct str tls_protocol(const struct tls *tls)
+{
+    const unsigned char *name = NULL;
+    unsigned length = 0;
+    SSL_get0_alpn_selected(tls->ssl, &name, &length);
+    return (struct str){(const char *)name, length};
+}
+
+bool tls_met_plain_http(const struct tls *tls)
+{
+    return tls->cause == plain_http;
 }

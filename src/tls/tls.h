@@ -1,4 +1,4 @@
-/* TLS towards upstreams, on a non-blocking descriptor that the caller owns. */
+/* TLS on a non-blocking descriptor that the caller owns. tls/server.h accepts clients. */
 #pragma once
 
 #include "base/io_result.h"
@@ -42,7 +42,7 @@ void tls_free(struct tls *tls, bool orderly);
 /* 1 when done, IO_AGAIN or IO_FAILED. After IO_AGAIN, here and below, any socket event may help. */
 int tls_handshake(struct tls *tls);
 
-/* IO_EOF only after close_notify: without it, anyone on the path could have cut the stream. */
+/* A server's end is IO_EOF only with close_notify, or anyone on the path could have cut it. */
 ssize_t tls_read(struct tls *tls, char *data, size_t size);
 
 /*
@@ -62,3 +62,9 @@ bool tls_is_drained(const struct tls *tls);
  * FAILURE_HANDSHAKE, FAILURE_RESET or FAILURE_SHORTAGE. `cause` gets a constant phrase.
  */
 enum failure tls_failure(const struct tls *tls, const char **cause);
+
+/* Whether the server has asked for a client certificate, and there is none to give. */
+bool tls_lacks_certificate(const struct tls *tls);
+
+/* Whether this `cause` from tls_failure says that the server would not go on without one. */
+bool tls_is_demand_for_certificate(const char *cause);

@@ -16,9 +16,25 @@ enum {
     MAX_BACKLOG = 64 * 1024
 };
 
+static int read_early(struct tls_wire *wire, char *data, size_t size)
+{
+    size_t count = size < wire->early_length ? size : wire->early_length;
+    memcpy(data, wire->early, count);
+    wire->early_length -= count;
+    memmove(wire->early, wire->early + count, wire->early_length);
+    if (wire->early_length == 0) {
+        free(wire->early);
+        wire->early = NULL;
+    }
+    return (int)count;
+}
+
 static int on_read(BIO *bio, char *data, int size)
 {
     struct tls_wire *wire = BIO_get_data(bio);
+    if (wire->early) {
+        return read_early(wire, data, (size_t)size);
+    }
     ssize_t count = recv(wire->fd, data, (size_t)size, 0);
     wire->read_short = count < size;
     wire->at_end = count == 0;

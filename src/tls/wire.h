@@ -12,6 +12,8 @@ struct tls_wire {
     bool at_end;
     char *backlog; /* what OpenSSL has written and the socket has not taken; the owner frees it */
     size_t backlog_length;
+    char *early; /* input that was read before TLS began; the owner frees it */
+    size_t early_length;
 };
 
 /* Sends the backlog. 1 when there is none left, IO_AGAIN or IO_FAILED. */

@@ -1,0 +1,86 @@
+/*
+ * The contexts under which clients are accepted. Sessions resume only by ticket, so clients cannot
+ * grow a cache, and a reload's new ticket key makes every client prove itself afresh.
+ */
+#include "tls/server.h"
+
+#include "tls/context.h"
+#include "tls/identity.h"
+
+#include <openssl/err.h>
+
+/* For ALPN, the most preferred first. */
+static const unsigned char protocols[] = "\x08http/1.1\x08http/1.0";
+
+bool tls_serves_protocol(struct str name)
+{
+    for (const unsigned char *own = protocols; *own != 0; own += 1 + *own) {
+        if (str_equal(name, (struct str){(const char *)own + 1, *own})) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static int on_protocols(SSL *ssl, const unsigned char **chosen, unsigned char *length,
+                        const unsigned char *offered, unsigned offered_length, void *unused)
+{
+    (void)ssl;
+    (void)unused;
+    int result = SSL_select_next_proto((unsigned char **)chosen, length, protocols,
+                                       sizeof protocols - 1, offered, offered_length);
+    return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
+}
+
+struct tls_context *tls_context_new_nameless(void)
+{
+    struct tls_context *context = tls_context_new_bare(TLS_server_method());
+    if (context) {
+        SSL_CTX *library = context->library;
+        SSL_CTX_set_options(library, SSL_OP_NO_RENEGOTIATION);
+        SSL_CTX_set_mode(library, SSL_MODE_NO_AUTO_CHAIN);
+        SSL_CTX_set_session_cache_mode(library, SSL_SESS_CACHE_OFF);
+        SSL_CTX_set_num_tickets(library, 1);
+        SSL_CTX_set_alpn_select_cb(library, on_protocols, NULL);
+    }
+    ERR_clear_error();
+    return context;
+}
+
+static bool demand_certificates(SSL_CTX *library, const char *path, struct error *error)
+{
+    static const unsigned char session_context[] = "retryd";
+    STACK_OF(X509_NAME) *names =
+        SSL_CTX_load_verify_file(library, path) ? SSL_load_client_CA_file(path) : NULL;
+    if (!names) {
+        return tls_fail_file(error, "tls", "client_ca_file", path,
+                             "not a PEM file of certificates");
+    }
+    SSL_CTX_set_client_CA_list(library, names);
+    SSL_CTX_set_verify(library, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
+    /* Without one, OpenSSL fails the handshake of a verified client that tries to resume. */
+    SSL_CTX_set_session_id_context(library, session_context, sizeof session_context);
+    return true;
+}
+
+struct tls_context *tls_context_new_listener(const struct listener_tls_settings *settings,
+                                             struct error *error)
+{
+    tls_hide_memory();
+    struct tls_context *context = tls_context_new_nameless();
+    if (!context) {
+        error_set(error, "cannot start OpenSSL");
+        return NULL;
+    }
+    SSL_CTX *library = context->library;
+    bool loaded =
+        tls_load_identity(library, "tls", settings->cert_file, settings->key_file, error) &&
+        (!settings->client_ca_file ||
+         demand_certificates(library, settings->client_ca_file, error));
+    ERR_clear_error();
+    if (!loaded) {
+        tls_context_free(context);
+        return NULL;
+    }
+    return context;
+}
