@@ -2,11 +2,8 @@
 #include "call/attempt.h"
 
 #include "io/deadline.h"
-#include "policy/rule.h"
 
 #include <stdlib.h>
-
-#define MAX_HOLD_US SECOND_US
 
 enum {
     INTERIMS_A_TURN = 16
@@ -29,7 +26,7 @@ static void fail(struct attempt *attempt, enum failure failure, const char *caus
 {
     const struct lease *lease = &attempt->lease;
     struct result result = {.failure = failure, .shared = lease->shared && !lease->stream};
-    result_heed(&result, &attempt->result);
+    result_heed(&result, &attempt->screening.result);
     if (lease->stream) {
         result.sent = lease->stream->sent;
         result.disowned = lease->stream->disowned;
@@ -49,7 +46,7 @@ static void fail_as_stream(struct attempt *attempt)
 static void finish(struct attempt *attempt)
 {
     attempt->state = ATTEMPT_ENDED;
-    retry_on_result(&attempt->call->retry, attempt->slot, attempt->result);
+    retry_on_result(&attempt->call->retry, attempt->slot, attempt->screening.result);
 }
 
 static void report_phase(struct attempt *attempt, enum attempt_phase phase)
@@ -110,7 +107,7 @@ static void begin_asking(struct attempt *attempt, const struct endpoint *endpoin
     const struct request *request = call->request;
     struct stream *stream = attempt->lease.stream;
     if (request->connect) {
-        attempt->result = (struct result){.status = 200};
+        attempt->screening.result = (struct result){.status = 200};
         finish(attempt);
     } else if (outgoing_write(stream, request, &call->additions, &call->retry, endpoint,
                               attempt->number) != STREAM_OK) {
@@ -164,7 +161,7 @@ static void send_request(struct attempt *attempt)
     const struct request *request = attempt->call->request;
     const struct stream *stream = attempt->lease.stream;
     enum flow flow = attempt_send(attempt);
-    int64_t idle_at_us = attempt->sending.moved_us + policy_of(attempt)->timeouts.idle_us;
+    int64_t idle_at_us = attempt->sending.moved_us + call_idle_us(attempt->call);
     if (flow == FLOW_SOURCE_FAILED && !request->upload->failed) {
         fail(attempt, FAILURE_SHORTAGE, "the kept body could not be read");
     } else if (flow == FLOW_SINK_FAILED && stream->failure == FAILURE_SHORTAGE) {
@@ -192,32 +189,6 @@ static void on_interim(struct attempt *attempt, const struct head *response)
     }
 }
 
-static bool is_short(const struct attempt *attempt)
-{
-    int64_t length = attempt->response->body_length;
-    return length > 0 && length <= policy_of(attempt)->retry.hold_response;
-}
-
-/* A short response is held until it is whole, and any other until its body begins. */
-static int64_t hold_us(const struct attempt *attempt)
-{
-    const struct retry_settings *settings = &policy_of(attempt)->retry;
-    const struct call_state *call = attempt->call;
-    const struct result *result = &attempt->result;
-    int64_t length = attempt->response->body_length;
-    /* The body of one that is likely to be discarded must not delay the retry. */
-    if (length == 0 || length == BODY_NONE || result->status == 101 || call->additions.resumable ||
-        result->advice == ADVICE_RETRY || result->ruled || result->stale ||
-        result_is_in(result, &settings->conditions) ||
-        result_is_in(result, &settings->unprocessed_statuses)) {
-        return 0;
-    }
-    if (is_short(attempt)) {
-        return MAX_HOLD_US;
-    }
-    return retry_could_follow_reset(&call->retry) && !attempt->preview ? settings->hold_head_us : 0;
-}
-
 /* A server that says when it will close is left before that, since a write could meet the close. */
 static int64_t keep_alive_us(const struct head *response)
 {
@@ -232,85 +203,24 @@ static int64_t keep_alive_us(const struct head *response)
     return NEVER_US;
 }
 
-/* No wait for a body goes past the deadline. False when there is no time for one. */
-static bool await_body(struct attempt *attempt, enum attempt_state state, int64_t span_us)
+static void after_screening(struct attempt *attempt, enum stream_status status)
 {
-    span_us = time_min(span_us, retry_time_left_us(&attempt->call->retry, loop_now_us()));
-    if (span_us > 0) {
-        attempt->hold_until_us = attempt->head_us + span_us;
-        attempt->state = state;
-        report_phase(attempt, PHASE_RECEIVING);
-    }
-    return span_us > 0;
-}
-
-static void hold_or_finish(struct attempt *attempt)
-{
-    attempt_trim_preview(attempt);
-    if (!await_body(attempt, ATTEMPT_HOLDING, hold_us(attempt))) {
+    if (status == STREAM_OK) {
         finish(attempt);
-    }
-}
-
-static enum rule_match apply_rules(struct attempt *attempt, bool body_is_final)
-{
-    const struct request *request = attempt->call->request;
-    const struct retry_settings *settings = &policy_of(attempt)->retry;
-    struct rule_subject subject = {
-        .method = request->head->method,
-        .target = request->path,
-        .outcome = attempt->response->status,
-        .response = attempt->response,
-        .body = attempt->preview ? preview_text(attempt->preview) : STR(""),
-        .body_is_final = body_is_final,
-    };
-    size_t index = 0;
-    enum rule_match match = rules_find(settings, &subject, &index);
-    if (match == RULE_MATCHED) {
-        result_apply_rule(&attempt->result, rule_at(settings, index));
-    }
-    return match;
-}
-
-static void begin_previewing(struct attempt *attempt)
-{
-    size_t limit = is_event_stream(attempt->response) ? RULE_STREAM_BYTES : RULE_BODY_BYTES;
-    int64_t span_us = time_max(MAX_HOLD_US, policy_of(attempt)->retry.hold_head_us);
-    attempt->preview = preview_new(attempt->response, limit);
-    if (!attempt->preview) {
-        fail(attempt, FAILURE_SHORTAGE, "out of memory");
-    } else if (!await_body(attempt, ATTEMPT_PREVIEWING, span_us)) {
-        apply_rules(attempt, true);
-        hold_or_finish(attempt);
-    }
-}
-
-static void run_previewing(struct attempt *attempt)
-{
-    attempt_send(attempt);
-    enum stream_status status = preview_fill(attempt->preview, attempt->lease.stream);
-    bool final =
-        status != STREAM_AGAIN || task_is_due(attempt->call->request->task, attempt->hold_until_us);
-    enum rule_match match = apply_rules(attempt, final);
-    if (status == STREAM_FAILED && match != RULE_MATCHED) {
+    } else if (status == STREAM_AGAIN) {
+        attempt->state = ATTEMPT_SCREENING;
+        report_phase(attempt, PHASE_RECEIVING);
+    } else if (attempt->lease.stream->failure != FAILURE_NONE) {
         fail_as_stream(attempt);
-    } else if (match != RULE_NEEDS_BODY) {
-        hold_or_finish(attempt);
-    }
-}
-
-void attempt_trim_preview(struct attempt *attempt)
-{
-    if (attempt->preview && preview_raw(attempt->preview).len == 0) {
-        preview_free(attempt->preview);
-        attempt->preview = NULL;
+    } else {
+        fail(attempt, FAILURE_SHORTAGE, "out of memory");
     }
 }
 
 static void on_response(struct attempt *attempt, struct head *response)
 {
     const struct head *request = attempt->call->request->head;
-    attempt->response = response;
+    attempt->screening.response = response;
     if (response->status == 101 && (!request->upgrade || attempt->flow != FLOW_ENDED)) {
         fail(attempt, FAILURE_MALFORMED, "the upstream switched protocols unasked");
         return;
@@ -321,16 +231,8 @@ static void on_response(struct attempt *attempt, struct head *response)
     }
     attempt->pool_idle_us =
         time_min(policy_of(attempt)->timeouts.pool_idle_us, keep_alive_us(response));
-    attempt->result = classify_response(response, attempt->lease.reused, loop_wall_us());
-    attempt->head_us = loop_now_us();
-    /* The rest of a download is not the start of a body. */
-    bool has_start = response->body_length != BODY_NONE && response->status != 206;
-    if (rules_count(&policy_of(attempt)->retry) > 0 && response->status != 101 &&
-        apply_rules(attempt, !has_start) == RULE_NEEDS_BODY) {
-        begin_previewing(attempt);
-    } else {
-        hold_or_finish(attempt);
-    }
+    after_screening(attempt, screening_begin(&attempt->screening, attempt->call, response,
+                                             attempt->lease.reused));
 }
 
 static void read_response(struct attempt *attempt)
@@ -355,19 +257,11 @@ static void read_response(struct attempt *attempt)
     task_yield(attempt->call->request->task);
 }
 
-static void run_holding(struct attempt *attempt)
+static void run_screening(struct attempt *attempt)
 {
-    struct stream *stream = attempt->lease.stream;
-    struct str data;
     attempt_send(attempt);
-    enum stream_status status =
-        is_short(attempt) ? stream->ops->hold(stream) : stream->ops->peek(stream, &data);
-    if (status == STREAM_FAILED) {
-        fail_as_stream(attempt);
-    } else if (status != STREAM_AGAIN ||
-               task_is_due(attempt->call->request->task, attempt->hold_until_us)) {
-        finish(attempt);
-    }
+    after_screening(attempt,
+                    screening_run(&attempt->screening, attempt->call, attempt->lease.stream));
 }
 
 void attempt_advance(struct attempt *attempt)
@@ -381,11 +275,8 @@ void attempt_advance(struct attempt *attempt)
     if (attempt->state == ATTEMPT_ASKING) {
         read_response(attempt);
     }
-    if (attempt->state == ATTEMPT_PREVIEWING) {
-        run_previewing(attempt);
-    }
-    if (attempt->state == ATTEMPT_HOLDING) {
-        run_holding(attempt);
+    if (attempt->state == ATTEMPT_SCREENING) {
+        run_screening(attempt);
     }
 }
 
@@ -409,8 +300,7 @@ void attempt_free(struct attempt *attempt)
     if (attempt) {
         pool_release(&attempt->lease, attempt->pool_idle_us);
         relay_fini(&attempt->sending);
-        preview_free(attempt->preview);
-        free(attempt->response);
+        screening_fini(&attempt->screening);
         free(attempt);
     }
 }

@@ -1,26 +1,14 @@
 /* One try at a request, on one stream. It reports what happens to the retry machine. */
 #pragma once
 
-#include "body/preview.h"
 #include "body/relay.h"
-#include "call/outgoing.h"
+#include "call/screening.h"
 
 enum attempt_state {
     ATTEMPT_CONNECTING,
-    ATTEMPT_ASKING,     /* sends the request, and reads the response's head */
-    ATTEMPT_PREVIEWING, /* reads the start of the body, for the rules */
-    ATTEMPT_HOLDING,    /* waits for some of the body, so that an early cut can be retried */
-    ATTEMPT_ENDED,      /* has reported its result */
-};
-
-/* What the attempts of one call have in common. The call owns it. */
-struct call_state {
-    const struct request *request;
-    struct destination destination;
-    struct additions additions;
-    struct retry retry;
-    const char *cause; /* of `cause_failure`, the latest that an attempt reported */
-    enum failure cause_failure;
+    ATTEMPT_ASKING,    /* sends the request, and reads the response's head */
+    ATTEMPT_SCREENING, /* has the head, and waits for some of the body */
+    ATTEMPT_ENDED,     /* has reported its result */
 };
 
 struct attempt {
@@ -32,12 +20,9 @@ struct attempt {
     struct lease lease;
     struct cursor cursor;
     struct relay sending;
-    enum flow flow;          /* of the request */
-    struct head *response;   /* NULL for a CONNECT */
-    struct preview *preview; /* once it has ended: what must be read before its stream, or NULL */
-    struct result result;
-    int64_t head_us, hold_until_us;
-    int64_t pool_idle_us; /* how long its connection may be kept */
+    enum flow flow;             /* of the request */
+    struct screening screening; /* has no response for a CONNECT */
+    int64_t pool_idle_us;       /* how long its connection may be kept */
 };
 
 /*
@@ -55,9 +40,6 @@ void attempt_advance(struct attempt *attempt);
 
 /* Sends more of the request, as advancing does; for an upload that outlasts the response's head. */
 enum flow attempt_send(struct attempt *attempt);
-
-/* Frees a preview that has nothing left to read. */
-void attempt_trim_preview(struct attempt *attempt);
 
 /* Whether it is sending the body, and has sent all that the client has. */
 bool attempt_is_starved(const struct attempt *attempt);

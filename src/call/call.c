@@ -53,6 +53,10 @@ void call_init(struct call *call, const struct request *request, struct destinat
     doorbell_init(&call->doorbell, request->task);
     retry_init(&call->state.retry, &route->policy, &destination.upstream->protection,
                destination.replicas, facts, on_turn, loop_now_us());
+    if (facts.grpc) {
+        retry_set_deadlines(&call->state.retry, route->grpc_total_us,
+                            grpc_timeout_us(request->head));
+    }
     if (!ready) {
         retry_on_shortage(&call->state.retry);
     }
@@ -110,7 +114,7 @@ static bool tend_upload(struct call *call)
     retry_on_upload(retry, starved ? UPLOAD_STARVED : state, loop_now_us());
     return !upload->failed &&
            !(starved && task_is_due(call->state.request->task,
-                                    uploader->sending.moved_us + retry->policy->timeouts.idle_us));
+                                    uploader->sending.moved_us + call_idle_us(&call->state)));
 }
 
 /* ---- The machine's actions ---- */
@@ -155,8 +159,8 @@ static void answer(struct call *call)
 {
     const struct request *request = call->state.request;
     struct attempt *attempt = call->serving;
-    call->response = attempt->response;
-    attempt->response = NULL;
+    call->response = attempt->screening.response;
+    attempt->screening.response = NULL;
     call->status = CALL_ANSWERED;
     if (!request->connect && call->state.retry.policy->retry.resume &&
         range_can_resume(request->head, call->response)) {
@@ -178,7 +182,7 @@ static void commit(struct call *call, int slot)
     if (call->status == CALL_PENDING) {
         answer(call);
     } else if (!range_continues(call->response, call->state.additions.offset,
-                                call->serving->response)) {
+                                call->serving->screening.response)) {
         fail_body(call, FAILURE_MALFORMED, "the upstream did not send the rest of the response");
     }
 }
@@ -236,6 +240,14 @@ static bool make_attempts(struct call *call)
     return carry_out(call, &action);
 }
 
+/* The caller's own deadline has cut the response, which is no fault of the upstream's. */
+static void expire(struct call *call)
+{
+    struct result result = {.status = 200, .grpc = 1 + GRPC_DEADLINE_EXCEEDED, .moot = true};
+    retry_on_end(&call->state.retry, result);
+    fail_body(call, FAILURE_TIMEOUT, "the call did not end within its grpc-timeout");
+}
+
 enum call_status call_poll(struct call *call)
 {
     while (!call->serving && call->status < CALL_FAILED) {
@@ -250,6 +262,11 @@ enum call_status call_poll(struct call *call)
     }
     if (call->serving && call->response && call->response->status != 101) {
         attempt_send(call->serving);
+    }
+    if (call->status == CALL_ANSWERED && call->serving &&
+        screening_awaits_status(&call->serving->screening, &call->state) &&
+        task_is_due(call->state.request->task, call->state.retry.call_ends_us)) {
+        expire(call);
     }
     return call->status;
 }
@@ -300,9 +317,13 @@ static enum stream_status after_reading(struct call *call, enum stream_status st
         return on_cut(call, stream->failure, stream->cause);
     }
     int64_t moved_us = time_max(call->moved_us, call_upload_moved_us(call));
-    int64_t idle_at_us = moved_us + call->state.retry.policy->timeouts.idle_us;
+    int64_t idle_at_us = moved_us + call_idle_us(&call->state);
     if (status == STREAM_AGAIN && task_is_due(call->state.request->task, idle_at_us)) {
         return on_cut(call, FAILURE_TIMEOUT, "the upstream sent nothing for timeouts.idle");
+    }
+    if (status == STREAM_END && screening_awaits_status(&call->serving->screening, &call->state)) {
+        screening_take_status(&call->serving->screening, &call->state, stream->trailers);
+        retry_on_end(&call->state.retry, call->serving->screening.result);
     }
     call->body.trailers = stream->trailers;
     return status;
@@ -320,8 +341,8 @@ static enum stream_status body_peek(struct stream *body, struct str *data)
     if (call->status != CALL_ANSWERED || !call->serving) {
         return call->status == CALL_ANSWERED ? STREAM_AGAIN : STREAM_FAILED;
     }
-    if (call->serving->preview) {
-        *data = preview_raw(call->serving->preview);
+    if (call->serving->screening.held) {
+        *data = buffer_bytes(call->serving->screening.held);
         return STREAM_OK;
     }
     struct stream *stream = call->serving->lease.stream;
@@ -331,9 +352,8 @@ static enum stream_status body_peek(struct stream *body, struct str *data)
 static void body_consume(struct stream *body, size_t count)
 {
     struct attempt *attempt = call_of(body)->serving;
-    if (attempt->preview) {
-        preview_consume(attempt->preview, count);
-        attempt_trim_preview(attempt);
+    if (attempt->screening.held) {
+        buffer_consume(&attempt->screening.held, count);
     } else {
         attempt->lease.stream->ops->consume(attempt->lease.stream, count);
     }
@@ -343,7 +363,7 @@ static void body_consume(struct stream *body, size_t count)
 static bool body_can_splice(const struct stream *body)
 {
     const struct call *call = call_of(body);
-    return call->status == CALL_ANSWERED && call->serving && !call->serving->preview &&
+    return call->status == CALL_ANSWERED && call->serving && !call->serving->screening.held &&
            call->serving->lease.stream->ops->can_splice_in(call->serving->lease.stream);
 }
 

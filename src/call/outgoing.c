@@ -61,6 +61,21 @@ static void add_range(struct edits *edits, const struct additions *additions, ch
     edits_replace(edits, FIELD_IF_RANGE, range_validator(additions->resumable));
 }
 
+static void add_grpc_fields(struct edits *edits, const struct head *source,
+                            const struct retry *retry, int number, char text[GRPC_TIMEOUT_SIZE])
+{
+    int64_t earlier = 0;
+    if (retry->call_ends_us != NEVER_US) {
+        int64_t left_us = retry->call_ends_us - loop_now_us();
+        edits_replace(edits, FIELD_GRPC_TIMEOUT, grpc_format_timeout(left_us, text));
+    }
+    if (number > 0) {
+        str_to_count(head_value(source, FIELD_GRPC_PREVIOUS_RPC_ATTEMPTS), &earlier);
+        edits_replace_count(edits, FIELD_GRPC_PREVIOUS_RPC_ATTEMPTS,
+                            time_min(earlier, INT32_MAX) + number);
+    }
+}
+
 enum stream_status outgoing_write(struct stream *stream, const struct request *request,
                                   const struct additions *additions, const struct retry *retry,
                                   const struct endpoint *endpoint, int number)
@@ -68,6 +83,7 @@ enum stream_status outgoing_write(struct stream *stream, const struct request *r
     const struct head *source = additions->edited ? additions->edited : request->head;
     bool own_host = additions->preserve_host && request->authority.len > 0;
     char range[RANGE_SIZE];
+    char timeout[GRPC_TIMEOUT_SIZE];
     struct edits edits;
     edits_init(&edits, FIELD_BIT(FIELD_RETRYD_RETRY) | FIELD_BIT(FIELD_RETRYD_TIMEOUT_MS));
     if (request->hooks->on_head) {
@@ -80,6 +96,9 @@ enum stream_status outgoing_write(struct stream *stream, const struct request *r
         edits_replace(&edits, FIELD_IDEMPOTENCY_KEY, str_from(additions->key));
     }
     add_time_left(&edits, retry);
+    if (retry->facts.grpc) {
+        add_grpc_fields(&edits, source, retry, number, timeout);
+    }
     if (additions->resumable) {
         add_range(&edits, additions, range);
     }

@@ -245,9 +245,11 @@ static void print_value(const struct option_spec *option, const void *value, int
         value_print(option, value, out);
         fclose(out);
     }
-    printf("%*s%s: %s", indent, "", option->name, text ? text : "");
-    print_auto(option, text ? text : "");
-    putchar('\n');
+    if (size > 0) {
+        printf("%*s%s: %s", indent, "", option->name, text);
+        print_auto(option, text);
+        putchar('\n');
+    }
     free(text);
 }
 
@@ -264,7 +266,7 @@ static void print_policy(const struct policy *policy)
         printf("  %s:\n", section->name);
         for (const struct option_spec *option = section->children; option->name; option++) {
             if (option->children) {
-                printf("    %s: %zu, and %zu of the profile's\n", option->name,
+                printf("    # %s: %zu, and %zu of the profile's\n", option->name,
                        policy->retry.rules.count, policy->retry.profile_rules.count);
             } else {
                 print_value(option, (const char *)policy + section->offset + option->offset, 4);

@@ -24,12 +24,19 @@ enum {
     MAX_FALLBACKS = 8, /* in one chain */
 };
 
+enum protocol_choice {
+    PROTOCOL_AUTO,
+    PROTOCOL_HTTP1,
+    PROTOCOL_HTTP2,
+};
+
 struct upstream_config {
     const char *name;
     size_t index;     /* in config.upstreams */
     struct url *urls; /* the replicas; each path is empty or a prefix with no final slash */
     size_t url_count;
     struct name_list hosts;
+    enum protocol_choice protocol;
     bool preserve_host;
     bool rewrite_location;
     struct field_list headers; /* may hold secrets: never to be shown */

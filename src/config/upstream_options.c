@@ -6,6 +6,7 @@
 static const char *const key_modes[] = {"ignore", "honor", "generate", NULL};
 static const char *const actions[] = {"stop", "retry", "unprocessed", NULL};
 static const char *const error_forms[] = {"problem", "openai", "anthropic", "stripe", "aws", "github", NULL};
+static const char *const protocols[] = {"auto", "http1", "http2", NULL};
 static const char *const strategies[] = {"fixed", "linear", "exponential", NULL};
 static const char *const jitters[] = {"none", "full", "equal", "decorrelated", NULL};
 
@@ -41,8 +42,8 @@ static const struct option_spec retry_options[] = {
     {"max_retries", AT(retry_settings, max_retries), BOUNDED(type_count, "5", 0, 1e6),
      .help = "Retries after the first attempt. 0 turns off restart_grace too, but not the resend after a stale connection."},
     {"conditions", AT(retry_settings, conditions),
-     LIST(type_condition, "connect-failure, reset, timeout, 429, 502, 503, 504, 529"),
-     .help = "Outcomes worth a retry: connect-failure, reset, timeout, a status, or a class such as 5xx."},
+     LIST(type_condition, "connect-failure, reset, timeout, 429, 502, 503, 504, 529, grpc-unavailable"),
+     .help = "Outcomes worth a retry: connect-failure, reset, timeout, a status, a class such as 5xx, or a gRPC status such as grpc-aborted."},
     {"methods", AT(retry_settings, methods),
      LIST(type_method, "GET, HEAD, PUT, DELETE, OPTIONS, TRACE, QUERY"),
      .help = "Methods that are safe to repeat without an Idempotency-Key."},
@@ -68,6 +69,8 @@ static const struct option_spec retry_options[] = {
      .help = "A response up to this length is held until whole, so that a cut can be retried. 0 holds none."},
     {"hold_head", AT(retry_settings, hold_head_us), DURATION("250ms", 0),
      .help = "How long a longer response's head waits for the body's first byte, so that a cut before any output can be retried."},
+    {"hold_unsized", AT(retry_settings, hold_unsized_us), DURATION("0", 0),
+     .help = "How long a response of unknown length is held until whole, up to hold_response, so that a cut can be retried. An event stream never is."},
     {"resume", AT(retry_settings, resume), BOOLEAN("true"),
      .help = "Continue a cut download with a Range request."},
     {0},
@@ -212,6 +215,8 @@ const struct option_spec upstream_options[] = {
      .help = "Where requests go; several are replicas. Required."},
     {"hosts", AT(upstream_config, hosts), LIST(type_host, ""),
      .help = "Forward requests for these hosts come to this upstream."},
+    {"protocol", AT(upstream_config, protocol), CHOICE("auto", protocols),
+     .help = "With auto, only an HTTP/2 request goes on as HTTP/2: where ALPN offers it, or in the clear if it is gRPC."},
     {"preserve_host", AT(upstream_config, preserve_host), BOOLEAN("false"),
      .help = "Send the client's Host header in place of the url's host."},
     {"rewrite_location", AT(upstream_config, rewrite_location), BOOLEAN("true"),

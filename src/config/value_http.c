@@ -9,14 +9,36 @@
 
 #include <ctype.h>
 
-#define STATUS "[1-5]([0-9][0-9]|xx)"
+#define STATUS "[1-5]([0-9][0-9]|xx)|grpc-[^ ]+"
 
 enum {
     CLASS_SIZE = 100
 };
 
+static bool parse_grpc_status(const struct value_input *input, void *value)
+{
+    struct suggestion nearest = {.typed = input->text};
+    for (int code = 0; code < GRPC_CODE_COUNT; code++) {
+        if (value_is_one_of(input->text, grpc_code_name(code))) {
+            outcome_set_add(value, OUTCOME_GRPC + code);
+            return true;
+        }
+        suggestion_offer(&nearest, grpc_code_name(code));
+    }
+    error_set(input->error, "expected a gRPC status, such as grpc-unavailable");
+    return suggestion_append(&nearest, input->error);
+}
+
+static bool names_grpc_status(const struct value_input *input)
+{
+    return str_starts_with_nocase(str_from(input->text), STR("grpc"));
+}
+
 static bool parse_status(const struct value_input *input, void *value)
 {
+    if (names_grpc_status(input)) {
+        return parse_grpc_status(input, value);
+    }
     const char *text = input->text;
     int64_t first = 0;
     int count = 1;
@@ -39,6 +61,9 @@ static bool parse_condition(const struct value_input *input, void *value)
 {
     struct suggestion nearest = {.typed = input->text};
     char space[RESULT_NAME_SIZE];
+    if (names_grpc_status(input)) {
+        return parse_grpc_status(input, value);
+    }
     for (int outcome = OUTCOME_CONNECT_FAILURE; outcome <= OUTCOME_TIMEOUT; outcome++) {
         const char *name = outcome_name(outcome, space);
         if (value_is_one_of(input->text, name)) {

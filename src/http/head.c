@@ -17,6 +17,11 @@ static const struct str names[FIELD_ID_COUNT] = {
     [FIELD_DPOP] = STR_INIT("DPoP"),
     [FIELD_ETAG] = STR_INIT("ETag"),
     [FIELD_EXPECT] = STR_INIT("Expect"),
+    [FIELD_GRPC_MESSAGE] = STR_INIT("grpc-message"),
+    [FIELD_GRPC_PREVIOUS_RPC_ATTEMPTS] = STR_INIT("grpc-previous-rpc-attempts"),
+    [FIELD_GRPC_RETRY_PUSHBACK_MS] = STR_INIT("grpc-retry-pushback-ms"),
+    [FIELD_GRPC_STATUS] = STR_INIT("grpc-status"),
+    [FIELD_GRPC_TIMEOUT] = STR_INIT("grpc-timeout"),
     [FIELD_HOST] = STR_INIT("Host"),
     [FIELD_HTTP2_SETTINGS] = STR_INIT("HTTP2-Settings"),
     [FIELD_IDEMPOTENCY_KEY] = STR_INIT("Idempotency-Key"),
@@ -63,8 +68,9 @@ static const uint8_t ids_by_length[][8] = {
     [8] = {FIELD_LOCATION, FIELD_IF_MATCH, FIELD_IF_RANGE},
     [9] = {FIELD_X_API_KEY},
     [10] = {FIELD_CONNECTION, FIELD_KEEP_ALIVE},
-    [11] = {FIELD_RETRY_AFTER, FIELD_RETRYD_STOP},
-    [12] = {FIELD_CONTENT_TYPE, FIELD_MAX_FORWARDS, FIELD_PROXY_STATUS, FIELD_RETRYD_RETRY},
+    [11] = {FIELD_RETRY_AFTER, FIELD_RETRYD_STOP, FIELD_GRPC_STATUS},
+    [12] = {FIELD_CONTENT_TYPE, FIELD_MAX_FORWARDS, FIELD_PROXY_STATUS, FIELD_RETRYD_RETRY,
+            FIELD_GRPC_TIMEOUT, FIELD_GRPC_MESSAGE},
     [13] = {FIELD_AUTHORIZATION, FIELD_LAST_MODIFIED, FIELD_CONTENT_RANGE, FIELD_IF_NONE_MATCH},
     [14] = {FIELD_CONTENT_LENGTH, FIELD_HTTP2_SETTINGS, FIELD_RETRY_AFTER_MS, FIELD_X_SHOULD_RETRY},
     [15] = {FIELD_ACCEPT_ENCODING, FIELD_IDEMPOTENCY_KEY, FIELD_RETRYD_ATTEMPTS,
@@ -73,9 +79,9 @@ static const uint8_t ids_by_length[][8] = {
     [17] = {FIELD_TRANSFER_ENCODING, FIELD_IF_MODIFIED_SINCE, FIELD_RETRYD_TIMEOUT_MS},
     [18] = {FIELD_PROXY_AUTHENTICATE},
     [19] = {FIELD_IF_UNMODIFIED_SINCE, FIELD_PROXY_AUTHORIZATION, FIELD_STRIPE_SHOULD_RETRY},
+    [22] = {FIELD_GRPC_RETRY_PUSHBACK_MS},
+    [26] = {FIELD_GRPC_PREVIOUS_RPC_ATTEMPTS},
 };
-
-_Static_assert(COUNT_OF(ids_by_length) <= 25, "is_named compares three words at most");
 
 /*
  * Compares up to eight bytes in any case. In a known name only letters have the bit 0x40, and the
@@ -98,10 +104,12 @@ static inline bool is_same_by(size_t size, struct str name, const char *known)
            (last <= size || is_same_word(name.ptr + size, known + size, size));
 }
 
-/* `known` is as long as `name`: from 2 to 24 bytes. This runs on every field, so it calls nothing.
- */
+/* `known` is as long as `name`. This runs on every field, so up to three words it calls nothing. */
 static bool is_named(struct str name, const char *known)
 {
+    if (name.len > 24) {
+        return str_equal_nocase(name, (struct str){known, name.len});
+    }
     if (name.len >= 8) {
         return is_same_by(8, name, known);
     }

@@ -19,6 +19,11 @@ enum field_id {
     FIELD_DPOP,
     FIELD_ETAG,
     FIELD_EXPECT,
+    FIELD_GRPC_MESSAGE,
+    FIELD_GRPC_PREVIOUS_RPC_ATTEMPTS,
+    FIELD_GRPC_RETRY_PUSHBACK_MS,
+    FIELD_GRPC_STATUS,
+    FIELD_GRPC_TIMEOUT,
     FIELD_HOST,
     FIELD_HTTP2_SETTINGS,
     FIELD_IDEMPOTENCY_KEY,
@@ -85,7 +90,7 @@ struct field_list {
 struct head {
     struct str method, target; /* of a request */
     int status;                /* of a response */
-    int version;               /* 10 or 11 */
+    int version;               /* 10, 11 or 20 */
     struct str reason;
     int64_t body_length;
     struct str codings; /* transfer codings other than chunked, which stay on the body */

@@ -78,6 +78,7 @@ struct request_facts classify_request(const struct retry_settings *settings,
         .quota = hash_combine(resource, caller),
         .single_use = head_has(request, FIELD_DPOP),
         .listed_method = name_list_has(&settings->methods, request->method),
+        .grpc = head_is_grpc(request),
         .client_retry = is_client_retry(request, settings->attempt_header),
         .write = !is_read(request->method),
         .conditional = (request->present & PRECONDITIONS) != 0,
@@ -140,6 +141,22 @@ struct result classify_response(const struct head *response, bool reused, int64_
     };
 }
 
+void result_add_grpc(struct result *result, const struct head *fields, bool timed,
+                     const struct retry_settings *settings)
+{
+    enum grpc_code code = grpc_code_of(fields);
+    code = code == GRPC_NO_CODE ? GRPC_UNKNOWN : code;
+    result->grpc = (uint8_t)(1 + code);
+    result->moot = code == GRPC_CANCELLED || (code == GRPC_DEADLINE_EXCEEDED && timed);
+    int64_t pushback_us = grpc_pushback_us(fields);
+    if (pushback_us < 0) {
+        result->advice = ADVICE_STOP;
+    } else if (pushback_us > 0) {
+        result->retry_after_us = pushback_us;
+        result->advice = result_is_in(result, &settings->conditions) ? ADVICE_RETRY : ADVICE_NONE;
+    }
+}
+
 void result_apply_rule(struct result *result, const struct rule *rule)
 {
     result->ruled = true;
@@ -167,6 +184,9 @@ int result_outcome(const struct result *result)
 {
     switch (result->failure) {
     case FAILURE_NONE:
+        if (result->grpc != 0) {
+            return OUTCOME_GRPC + result->grpc - 1;
+        }
         return result_is_rate_limit(result) ? 429 : result->status;
     case FAILURE_DNS:
     case FAILURE_REFUSED:
@@ -189,15 +209,25 @@ bool result_is_in(const struct result *result, const struct outcome_set *set)
     return outcome_set_has(set, result_outcome(result)) || outcome_set_has(set, result->status);
 }
 
+static bool is_grpc_failure(const struct result *result)
+{
+    int code = result->grpc - 1;
+    return code == GRPC_UNKNOWN || code == GRPC_INTERNAL || code == GRPC_DATA_LOSS ||
+           code == GRPC_RESOURCE_EXHAUSTED || result->moot;
+}
+
 bool result_is_success(const struct result *result, const struct retry_settings *settings)
 {
     return result->failure == FAILURE_NONE && result->status / 100 != 5 &&
-           !result_is_in(result, &settings->conditions) &&
+           !is_grpc_failure(result) && !result_is_in(result, &settings->conditions) &&
            (!result->ruled || result->advice == ADVICE_STOP);
 }
 
 const char *outcome_name(int outcome, char space[RESULT_NAME_SIZE])
 {
+    if (outcome >= OUTCOME_GRPC && outcome < OUTCOME_GRPC + GRPC_CODE_COUNT) {
+        return grpc_code_name(outcome - OUTCOME_GRPC);
+    }
     switch (outcome) {
     case OUTCOME_CONNECT_FAILURE:
         return "connect-failure";

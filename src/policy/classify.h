@@ -2,7 +2,7 @@
 #pragma once
 
 #include "http/failure.h"
-#include "http/head.h"
+#include "http/grpc.h"
 #include "policy/settings.h"
 
 enum url_choice {
@@ -23,7 +23,8 @@ struct request_facts {
     bool safe;          /* any method may be repeated, even to another upstream */
     bool client_retry;  /* the client says that this is a retry of its own */
     uint8_t failure_rules[OUTCOME_TIMEOUT]; /* for each failure, 1 + its rule's index, or 0 */
-    bool listed_method;                     /* in retry.methods */
+    bool grpc;
+    bool listed_method; /* in retry.methods */
     bool write;
     bool conditional;
     bool keyed;     /* has an Idempotency-Key that counts, or will get one */
@@ -40,7 +41,9 @@ enum advice {
 struct result {
     enum failure failure; /* FAILURE_NONE when there is a status */
     int status;
-    enum advice advice;
+    enum advice advice : 8;
+    uint8_t grpc;   /* 1 + the gRPC status, which then is the outcome; otherwise 0 */
+    bool moot;      /* the caller gave up on it, so it says nothing of the upstream */
     bool sent;      /* a byte of the request may have left */
     bool disowned;  /* the upstream says that it never began on it, which takes `sent` back */
     bool stale;     /* a reused connection closed before any response byte, or said 408 */
@@ -61,6 +64,13 @@ struct request_facts classify_request(const struct retry_settings *settings,
 /* `wall_us` is the time since the epoch, for a Retry-After date. */
 struct result classify_response(const struct head *response, bool reused, int64_t wall_us);
 
+/*
+ * Adds a gRPC call's status, which `fields` has: its trailers, or its only head. They may be NULL.
+ * `timed` when the request has a deadline of its own.
+ */
+void result_add_grpc(struct result *result, const struct head *fields, bool timed,
+                     const struct retry_settings *settings);
+
 /* A rule outranks a response that asks for a retry, but not one that forbids it. */
 void result_apply_rule(struct result *result, const struct rule *rule);
 
@@ -70,10 +80,11 @@ void result_heed(struct result *result, const struct result *lost);
 /* The member of an outcome_set that stands for it, or 0 for a failure that is never retried. */
 int result_outcome(const struct result *result);
 
-/* A 429, or a 403 that names a wait, which is how some services spell it. */
+/* A 429, or how others spell it: a 403 that names a wait, or RESOURCE_EXHAUSTED. */
 static inline bool result_is_rate_limit(const struct result *result)
 {
-    return result->status == 429 || (result->status == 403 && result->retry_after_us > 0);
+    return result->status == 429 || (result->status == 403 && result->retry_after_us > 0) ||
+           result->grpc == 1 + GRPC_RESOURCE_EXHAUSTED;
 }
 
 /* The same, or a 4xx that did no work: the upstream is alive, and wants fewer requests. */

@@ -153,12 +153,14 @@ void decision_grant_retry(struct retry *retry)
     retry->number = retry->retries + retry->hedged;
 }
 
-bool retry_could_follow_reset(const struct retry *retry)
+bool retry_may_follow_head(const struct retry *retry)
 {
     const struct retry_settings *settings = &retry->policy->retry;
-    return request_is_repeatable(&retry->facts) && retry->upload == UPLOAD_WHOLE &&
-           !retry->body_lost && retry->retries - retry->conflicts < settings->max_retries &&
-           outcome_set_has(&settings->conditions, OUTCOME_RESET);
+    bool after_reset = request_is_repeatable(&retry->facts) && retry->upload == UPLOAD_WHOLE &&
+                       outcome_set_has(&settings->conditions, OUTCOME_RESET);
+    /* Only its trailers will say whether a gRPC call may be repeated. */
+    return (after_reset || retry->facts.grpc) && !retry->body_lost &&
+           retry->retries - retry->conflicts < settings->max_retries;
 }
 
 static bool stop_invites_fallback(const struct retry *retry)

@@ -22,9 +22,17 @@ void retry_init(struct retry *retry, const struct policy *policy, struct protect
         .protection = protection,
         .replicas = replicas,
         .deadline_us = time_min(now_us + total_us, NEVER_US),
+        .call_ends_us = NEVER_US,
         .cutoff_us = NEVER_US,
     };
     list_init(&retry->waiter.link);
+}
+
+void retry_set_deadlines(struct retry *retry, int64_t total_us, int64_t timeout_us)
+{
+    int64_t now_us = retry->waiter.arrived_us;
+    retry->deadline_us = time_min(now_us + time_min(total_us, retry->facts.timeout_us), NEVER_US);
+    retry->call_ends_us = time_min(now_us + timeout_us, NEVER_US);
 }
 
 void retry_inherit(struct retry *retry, const struct retry *before)
@@ -32,6 +40,7 @@ void retry_inherit(struct retry *retry, const struct retry *before)
     int64_t now_us = retry->waiter.arrived_us;
     retry->deadline_us = time_min(now_us + retry_time_left_us(before, now_us), NEVER_US);
     retry->waiter.arrived_us = before->waiter.arrived_us;
+    retry->call_ends_us = before->call_ends_us;
     retry->in_doubt = before->in_doubt;
 }
 
@@ -186,10 +195,20 @@ void retry_on_result(struct retry *retry, int slot, struct result result)
     }
 }
 
+static int64_t left_until(int64_t end_us, int64_t from_us)
+{
+    return end_us == NEVER_US ? NEVER_US : time_max(end_us - from_us, 0);
+}
+
+static int64_t total_left_us(const struct retry *retry, int64_t now_us)
+{
+    return left_until(retry->deadline_us,
+                      retry->upload == UPLOAD_STARVED ? retry->starved_us : now_us);
+}
+
 int64_t retry_time_left_us(const struct retry *retry, int64_t now_us)
 {
-    int64_t from_us = retry->upload == UPLOAD_STARVED ? retry->starved_us : now_us;
-    return retry->deadline_us == NEVER_US ? NEVER_US : time_max(retry->deadline_us - from_us, 0);
+    return time_min(total_left_us(retry, now_us), left_until(retry->call_ends_us, now_us));
 }
 
 void retry_on_upload(struct retry *retry, enum upload_state state, int64_t now_us)
@@ -197,7 +216,7 @@ void retry_on_upload(struct retry *retry, enum upload_state state, int64_t now_u
     if (state == retry->upload) {
         return;
     }
-    retry->deadline_us = time_min(now_us + retry_time_left_us(retry, now_us), NEVER_US);
+    retry->deadline_us = time_min(now_us + total_left_us(retry, now_us), NEVER_US);
     retry->upload = state;
     retry->starved_us = now_us;
     /* The client's pace is no part of the upstream's latency, or of the wait before a hedge. */
@@ -223,7 +242,8 @@ void retry_on_client_fin(struct retry *retry, int64_t now_us)
 
 void retry_on_end(struct retry *retry, struct result result)
 {
-    retry->slots[retry->current].result = result;
+    retry->slots[retry->current].result = retry->last = result;
+    retry->succeeded &= result_is_success(&result, &retry->policy->retry);
 }
 
 void retry_on_cut(struct retry *retry, enum failure failure)
@@ -231,7 +251,6 @@ void retry_on_cut(struct retry *retry, enum failure failure)
     retry_on_end(retry, (struct result){.failure = failure, .sent = true});
     retry->slots[retry->current].state = SLOT_ENDED;
     retry->resumed = true;
-    retry->succeeded = false;
     retry->stop = STOP_NONE;
     retry->deadline_us = NEVER_US;
     retry->state = RETRY_STATE_ATTEMPTING;

@@ -149,6 +149,7 @@ struct retry {
     struct admission admission;
     struct limiter_ticket limiter_ticket; /* of slot 0 */
     int64_t deadline_us;
+    int64_t call_ends_us;   /* a deadline that nothing pauses, and that covers the response too */
     int64_t starved_us;     /* since when the upload has been starved */
     int64_t cutoff_us;      /* NEVER_US until the client's FIN */
     int64_t hedge_after_us; /* NEVER_US when no hedge is to come */
@@ -204,11 +205,17 @@ void retry_on_cut(struct retry *retry, enum failure failure);
  */
 void retry_locate(struct retry *retry, int slot, const struct address *reached, int64_t now_us);
 
-/* Whether a reset of the present attempt would be worth a retry, as far as the request goes. */
-bool retry_could_follow_reset(const struct retry *retry);
+/* Whether a retry could still follow, should the response fail between its head and its body. */
+bool retry_may_follow_head(const struct retry *retry);
 
 /* After RETRY_COMMIT or RETRY_FAIL: whether another upstream may be given the request. */
 bool retry_may_fall_back(const struct retry *retry);
+
+/*
+ * Right after retry_init, for a call that brings its own deadline, as gRPC's do: `total_us` stands
+ * in for timeouts.total, and nothing of the call outlasts `timeout_us`.
+ */
+void retry_set_deadlines(struct retry *retry, int64_t total_us, int64_t timeout_us);
 
 /* Right after retry_init: takes on the age, deadline and doubt of the call that came `before`. */
 void retry_inherit(struct retry *retry, const struct retry *before);

@@ -17,6 +17,7 @@ enum {
     OUTCOME_CONNECT_FAILURE = 1,
     OUTCOME_RESET,
     OUTCOME_TIMEOUT,
+    OUTCOME_GRPC = 16, /* plus a gRPC status code */
     OUTCOME_LIMIT = 600,
 };
 
@@ -92,6 +93,7 @@ struct retry_settings {
     int64_t max_body;
     int64_t hold_response;
     int64_t hold_head_us;
+    int64_t hold_unsized_us;
     bool resume;
 };
 

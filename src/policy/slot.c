@@ -200,8 +200,8 @@ static void account_cut(struct retry *retry, struct slot *slot, struct turn *tur
 
 static bool is_failure(const struct retry *retry, const struct result *result)
 {
-    return result_outcome(result) != 0 && !result->shared &&
-           !result_is_success(result, &retry->policy->retry);
+    return result_outcome(result) != 0 && !result->shared && !result->moot &&
+           !result_is_throttling(result) && !result_is_success(result, &retry->policy->retry);
 }
 
 void slot_account(struct retry *retry, struct slot *slot, bool wins, struct turn *turn)
@@ -219,6 +219,8 @@ void slot_account(struct retry *retry, struct slot *slot, bool wins, struct turn
     } else if (is_failure(retry, result)) {
         slot_tell_throttle(retry, false, turn->now_us);
         account_failure(retry, slot, turn);
+    } else if (result->moot && !slot->hedge) {
+        slot_give_up(retry, turn->now_us);
     }
     if (!slot->hedge) {
         limiter_cancel(limiter_of(retry), route_of(retry), &retry->limiter_ticket);
@@ -231,7 +233,7 @@ static void settle(struct retry *retry, struct slot *slot, struct turn *turn)
     if (slot->succeeded && is_failure(retry, &slot->result)) {
         account_cut(retry, slot, turn);
     }
-    if (slot->succeeded) {
+    if (slot->succeeded && result_is_success(&slot->result, &retry->policy->retry)) {
         budget_refill(budget, turn->now_us);
         budget_on_success(budget, slot->refundable);
     } else {

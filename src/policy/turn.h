@@ -26,7 +26,8 @@ static inline enum step turn_wait(struct turn *turn, int64_t until_us)
 /* The deadline stands still while the upload is starved. */
 static inline int64_t retry_deadline_us(const struct retry *retry)
 {
-    return retry->upload == UPLOAD_STARVED ? NEVER_US : retry->deadline_us;
+    return time_min(retry->upload == UPLOAD_STARVED ? NEVER_US : retry->deadline_us,
+                    retry->call_ends_us);
 }
 
 static inline bool retry_client_left(const struct retry *retry)

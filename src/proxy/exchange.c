@@ -48,7 +48,7 @@ static const struct retry *retry_of(const struct exchange *exchange)
 
 static int64_t idle_us(const struct exchange *exchange)
 {
-    return retry_of(exchange)->policy->timeouts.idle_us;
+    return call_idle_us(&exchange->call.state);
 }
 
 /* ---- Endings ---- */
@@ -118,7 +118,7 @@ static struct problem problem_of_call(const struct call *call)
 
 static enum request_outcome outcome_of_failure(const struct retry *retry, int status)
 {
-    if (retry->stop == STOP_CLIENT_LEFT) {
+    if (retry->stop == STOP_CLIENT_LEFT || loop_now_us() >= retry->call_ends_us) {
         return REQUEST_CANCELLED;
     }
     bool refused_here = retry->attempts == 0 && status != 502 && status != 504;
@@ -240,7 +240,7 @@ static void begin_relaying(struct exchange *exchange)
 static enum request_outcome outcome_of_answer(const struct retry *retry)
 {
     if (!retry->succeeded) {
-        return REQUEST_FAILURE;
+        return retry->last.moot ? REQUEST_CANCELLED : REQUEST_FAILURE;
     }
     return retry->retries > 0 ? REQUEST_SUCCESS_AFTER_RETRY : REQUEST_SUCCESS;
 }
@@ -304,9 +304,13 @@ static void on_response_cut(struct exchange *exchange)
     if (retry->resumed && retry->stop != STOP_NONE) {
         record_stop(call, call->serving ? retry->last.status : problem.status, call_cause(call));
     }
-    bool left = retry->resumed && retry->stop == STOP_CLIENT_LEFT;
-    cut(exchange, call->body.cause ? call->body.cause : problem.cause,
-        left ? REQUEST_CANCELLED : REQUEST_FAILURE);
+    bool left = retry->last.moot || (retry->resumed && retry->stop == STOP_CLIENT_LEFT);
+    const char *cause = call->body.cause ? call->body.cause : problem.cause;
+    if (retry->facts.grpc) {
+        reply_grpc_trailers(exchange->downstream.stream,
+                            retry->last.moot ? GRPC_DEADLINE_EXCEEDED : GRPC_UNAVAILABLE, cause);
+    }
+    cut(exchange, cause, left ? REQUEST_CANCELLED : REQUEST_FAILURE);
 }
 
 /*
@@ -336,8 +340,9 @@ static void run_relaying(struct exchange *exchange)
 {
     call_poll(&exchange->call);
     enum flow upload = call_upload_flow(&exchange->call);
-    bool uploading =
-        (upload == FLOW_STARVED || upload == FLOW_BLOCKED) && wants_whole_upload(exchange);
+    /* A gRPC server's status ends the call, whatever its client has yet to say. */
+    bool uploading = (upload == FLOW_STARVED || upload == FLOW_BLOCKED) &&
+                     wants_whole_upload(exchange) && !retry_of(exchange)->facts.grpc;
     /* Otherwise closing the stream sends the tail, after the request has been counted. */
     enum flow download = uploading ? relay_drain(&exchange->download, &exchange->task)
                                    : relay_pump(&exchange->download, &exchange->task);

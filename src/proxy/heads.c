@@ -87,7 +87,11 @@ void heads_add_report(struct edits *edits, const struct call *call, enum stop st
     if (stop != STOP_NONE) {
         edits_replace(edits, FIELD_RETRYD_STOP, str_from(stop_name(stop)));
     }
-    if (forbids_client_retry(retry, stop)) {
+    if (retry->facts.grpc) {
+        if (forbids_client_retry(retry, stop) || (retry->in_doubt && !retry->succeeded)) {
+            edits_replace(edits, FIELD_GRPC_RETRY_PUSHBACK_MS, STR("-1"));
+        }
+    } else if (forbids_client_retry(retry, stop)) {
         edits_replace(edits, FIELD_X_SHOULD_RETRY, STR("false"));
         edits_replace(edits, FIELD_STRIPE_SHOULD_RETRY, STR("false"));
     }

@@ -4,7 +4,12 @@
 #include "io/buffer.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
+
+enum {
+    MESSAGE_SIZE = 512
+};
 
 static const char *reason_for(int status)
 {
@@ -70,8 +75,52 @@ static void send_reply(struct reply *reply, int status, struct str body)
     }
 }
 
+/* Every phrase is plain ASCII with no percent sign, which grpc-message takes as it is. */
+static struct str grpc_message(const char *cause, const char *advice, char text[MESSAGE_SIZE])
+{
+    snprintf(text, MESSAGE_SIZE, "retryd: %s.%s%s", cause, advice ? " " : "", advice ? advice : "");
+    return str_from(text);
+}
+
+void reply_grpc_trailers(struct stream *stream, enum grpc_code code, const char *cause)
+{
+    char digits[STR_COUNT_SIZE];
+    char message[MESSAGE_SIZE];
+    struct head *trailers = calloc(1, sizeof *trailers + 2 * sizeof *trailers->fields);
+    if (trailers) {
+        trailers->field_count = 2;
+        trailers->fields[0] = field_make(FIELD_GRPC_STATUS, str_from_count((uint64_t)code, digits));
+        trailers->fields[1] = field_make(FIELD_GRPC_MESSAGE, grpc_message(cause, NULL, message));
+        stream->ops->write_end(stream, trailers);
+    }
+    free(trailers);
+}
+
+static enum grpc_code grpc_code_for(const struct problem *problem)
+{
+    if (problem->status == 403) {
+        return GRPC_PERMISSION_DENIED;
+    }
+    bool timed_out = problem->stop == STOP_DEADLINE && problem->status == 504;
+    return timed_out ? GRPC_DEADLINE_EXCEEDED : GRPC_UNAVAILABLE;
+}
+
+static void reply_grpc_problem(struct reply *reply, const struct problem *problem)
+{
+    char message[MESSAGE_SIZE];
+    edits_append(&reply->edits, FIELD_CONTENT_TYPE, STR("application/grpc"));
+    edits_replace_count(&reply->edits, FIELD_GRPC_STATUS, grpc_code_for(problem));
+    edits_append(&reply->edits, FIELD_GRPC_MESSAGE,
+                 grpc_message(problem->cause, problem->advice, message));
+    send_reply(reply, 200, STR(""));
+}
+
 void reply_problem(struct reply *reply, const struct problem *problem)
 {
+    if (reply->request && head_is_grpc(reply->request)) {
+        reply_grpc_problem(reply, problem);
+        return;
+    }
     char proxy_status[64];
     struct error_body body;
     error_body_write(&body, reply->form, problem, reason_for(problem->status), reply->request);

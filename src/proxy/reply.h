@@ -2,6 +2,7 @@
 #pragma once
 
 #include "call/edits.h"
+#include "http/grpc.h"
 #include "proxy/error_body.h"
 
 /* Where a reply goes, and how. */
@@ -19,6 +20,9 @@ struct reply {
 void reply_init(struct reply *reply, struct stream *stream, const struct head *request);
 
 void reply_problem(struct reply *reply, const struct problem *problem);
+
+/* Ends a gRPC response that has broken off with a status, which tells more than a reset does. */
+void reply_grpc_trailers(struct stream *stream, enum grpc_code code, const char *cause);
 
 /* For an OPTIONS or a TRACE that goes no further. */
 void reply_as_final_recipient(struct reply *reply, const struct head *request);

@@ -2,6 +2,7 @@
 #include "upstream/route.h"
 
 #include "base/hash.h"
+#include "config/options.h"
 #include "config/profile.h"
 #include "policy/rule.h"
 #include "tls/context.h"
@@ -118,9 +119,17 @@ static struct route *lay_out(struct layout *layout, struct route model, const st
     return route;
 }
 
+static int64_t if_written(const struct policy *policy, const int64_t *timeout_us)
+{
+    size_t offset = (size_t)((const char *)timeout_us - (const char *)policy);
+    return policy->written & policy_key_bit(offset) ? *timeout_us : NEVER_US;
+}
+
 static struct route *route_new(struct route model, const struct url *urls)
 {
     struct layout layout = {0};
+    model.grpc_total_us = if_written(&model.policy, &model.policy.timeouts.total_us);
+    model.grpc_idle_us = if_written(&model.policy, &model.policy.timeouts.idle_us);
     model.reads_bodies = rules_read_bodies(&model.policy.retry);
     lay_out(&layout, model, urls);
     layout.memory = malloc(layout.size);
@@ -153,6 +162,7 @@ struct route *route_new_listed(const struct upstream_config *config,
         .tls = tls,
         .upstream = upstream,
         .replicas = replicas,
+        .protocol = config->protocol,
         .preserve_host = config->preserve_host,
         .fallback_credentials = config->fallback_credentials,
         .headers = config->headers,

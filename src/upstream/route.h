@@ -26,6 +26,8 @@ struct route {
     atomic_int references;
     uint64_t id; /* the same after a reload that keeps the route */
     struct policy policy;
+    /* A gRPC call has its own deadline and its own sign of life, so only written limits cut it. */
+    int64_t grpc_total_us, grpc_idle_us;
     struct tls_context *tls;
     bool reads_bodies; /* it has a rule on the body */
 
@@ -36,6 +38,7 @@ struct route {
     /* For a listed upstream. */
     struct upstream *upstream;
     struct replica_set *replicas;
+    enum protocol_choice protocol;
     bool preserve_host;
     bool rewrite_location;
     bool fallback_credentials;

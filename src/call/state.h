@@ -1,0 +1,20 @@
+/* The part of a call that its attempts work with. */
+#pragma once
+
+#include "call/outgoing.h"
+
+struct call_state {
+    const struct request *request;
+    struct destination destination;
+    struct additions additions;
+    struct retry retry;
+    const char *cause; /* of `cause_failure`, the latest that an attempt reported */
+    enum failure cause_failure;
+};
+
+/* timeouts.idle, as it applies to this call. */
+static inline int64_t call_idle_us(const struct call_state *call)
+{
+    const struct route *route = call->destination.route;
+    return call->retry.facts.grpc ? route->grpc_idle_us : route->policy.timeouts.idle_us;
+}
