@@ -54,6 +54,19 @@ void world_init(void)
     world_restart_protection();
 }
 
+void world_init_auto(void)
+{
+    world_init();
+    struct protection_settings *protection = &world.policy.protection;
+    world.policy.timeouts.attempt_us = world.policy.hedge.after_us = AUTO;
+    world.policy.timeouts.total_us = 900 * SECOND_US;
+    protection->budget.ratio = AUTO;
+    protection->breaker.open_us = protection->breaker.max_open_us = AUTO;
+    protection->limits.max_concurrent = AUTO;
+    protection->throttle.hold = true;
+    world_restart_protection();
+}
+
 void world_restart_protection(void)
 {
     LIST_EACH (node, &world.calls) {
@@ -116,6 +129,7 @@ void call_run(struct call *call)
             break;
         case RETRY_BACKOFF:
             call->backoff_us = action.delay_us;
+            call->backoff_free = action.free;
             break;
         case RETRY_ASK:
             call->asks++;
@@ -193,6 +207,11 @@ void call_finish(struct call *call, int slot, struct result result)
 struct result status(int code)
 {
     return (struct result){.status = code, .sent = true};
+}
+
+struct result status_with_wait(int code, int64_t wait_us)
+{
+    return (struct result){.status = code, .sent = true, .retry_after_us = wait_us};
 }
 
 struct call *call_with(struct request_facts facts, struct result result)

@@ -6,7 +6,7 @@
 
 #define MS MILLISECOND_US
 
-/* One upstream. world_init gives it the default settings, but for a fixed backoff of 100 ms. */
+/* One upstream. world_init gives it written settings, and a fixed backoff of 100 ms. */
 struct world {
     struct policy policy;
     struct protection protection;
@@ -28,6 +28,7 @@ struct call {
     struct retry_action sent; /* the latest RETRY_SEND */
     int64_t sent_us;
     int64_t backoff_us;
+    bool backoff_free; /* the latest retry cost no token */
     bool ended;
     struct retry_action end;
     void (*on_send)(struct call *call); /* may be NULL */
@@ -38,6 +39,9 @@ extern const struct request_facts GET, PUT, POST, KEYED_POST, CONDITIONAL_PUT;
 extern const struct result REFUSED, RESET, STALE;
 
 void world_init(void);
+
+/* The same, with every setting that can be `auto` left to that, and the hold turned on. */
+void world_init_auto(void);
 
 /* Starts the protection afresh with the settings in world.policy, and frees every call. */
 void world_restart_protection(void);
@@ -58,6 +62,7 @@ void call_reach(struct call *call, int slot, enum attempt_phase phase);
 void call_finish(struct call *call, int slot, struct result result);
 
 struct result status(int code);
+struct result status_with_wait(int code, int64_t wait_us);
 
 /* Starts a request, and ends its first attempt that way. */
 struct call *call_with(struct request_facts facts, struct result result);

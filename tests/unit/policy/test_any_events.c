@@ -12,11 +12,14 @@ enum {
 /* What an onlooker knows of a request. */
 struct record {
     struct call *call;
+    int number;    /* of its latest attempt */
+    int conflicts; /* 409s, which max_retries does not limit */
     bool live[RETRY_SLOTS];
     bool sent[RETRY_SLOTS];
     bool may_have_run; /* and the upstream did not say otherwise */
     bool body_lost;
     bool fin;
+    bool was_limited; /* by a 429 */
 };
 
 static struct record records[CALLS];
@@ -39,22 +42,45 @@ static void on_send(struct call *call)
     while (record->call != call) {
         record++;
     }
-    REQUIRE(!record->body_lost);
+    /* A dial that moves on to another url is still the attempt that was allowed to start. */
+    bool moves_on = call->sent.kind == SEND_ELSEWHERE;
+    REQUIRE(moves_on ? !record->sent[call->sent.slot] : !record->body_lost);
     REQUIRE(!record->may_have_run || request_is_repeatable(&call->retry.facts));
-    REQUIRE(!record->fin || call->sent.number == 0 || call->sent.kind == SEND_STALE);
-    REQUIRE(call->retry.attempts <= world.policy.retry.max_retries + 2);
-    books.spent += call->sent.kind == SEND_RETRY || call->sent.kind == SEND_HEDGE;
+    REQUIRE(!record->fin || call->sent.number == 0 || call->sent.kind == SEND_STALE || moves_on);
+    REQUIRE(!record->may_have_run || !call->retry.facts.single_use);
+    REQUIRE(call->retry.attempts <= world.policy.retry.max_retries + 2 + record->conflicts);
+    REQUIRE(call->retry.facts.url_choice != URL_ONLY ||
+            call->retry.slots[call->sent.slot].replica->url->index == call->retry.facts.url);
+    bool is_free = call->sent.kind != SEND_HEDGE && call->backoff_free;
+    REQUIRE(!is_free || (record->was_limited && world.policy.protection.budget.ratio == AUTO));
+    /* An attempt that the restart grace undid comes again under its own number. */
+    if (call->sent.number > record->number) {
+        record->number = call->sent.number;
+        books.spent += !is_free;
+    }
     record->live[call->sent.slot] = true;
     record->sent[call->sent.slot] = false;
 }
 
-static void begin(struct record *record)
+static struct request_facts any_request(void)
 {
     const struct request_facts kinds[] = {GET, PUT, POST, KEYED_POST, CONDITIONAL_PUT};
+    struct request_facts facts = kinds[roll(COUNT_OF(kinds))];
+    facts.route = (uint64_t)roll(4) << 16;
+    facts.caller = (uint64_t)roll(3) << 8;
+    facts.quota = facts.route + facts.caller;
+    facts.single_use = roll(12) == 0;
+    facts.url_choice = roll(4) == 0 ? roll(3) : URL_ANY;
+    facts.url = roll((int)world.url_count);
+    return facts;
+}
+
+static void begin(struct record *record)
+{
     if (record->call != NULL) {
         call_free(record->call);
     }
-    *record = (struct record){.call = call_start(kinds[roll(5)])};
+    *record = (struct record){.call = call_start(any_request())};
     record->live[0] = record->call->busy[0];
     record->call->on_send = on_send;
 }
@@ -65,7 +91,7 @@ static struct result any_result(bool sent)
     if (roll(2) == 0) {
         struct result result = status(codes[roll(COUNT_OF(codes))]);
         result.advice = roll(6) == 0 ? roll(3) : ADVICE_NONE;
-        result.retry_after_us = roll(6) == 0 ? roll(500) * MS : 0;
+        result.retry_after_us = roll(result.status == 429 ? 2 : 6) == 0 ? roll(500) * MS : 0;
         result.stale = result.status == 408;
         return result;
     }
@@ -89,9 +115,12 @@ static void progress(struct record *record, int slot)
     if (result.status != 0) {
         record->may_have_run = result.advice != ADVICE_RETRY && !retry->facts.listed_method;
     }
+    record->conflicts += result.status == 409 && retry->facts.keyed;
+    record->was_limited |= result.status == 429;
     if (result_is_success(&result, &world.policy.retry)) {
         const struct budget_settings *budget = &world.policy.protection.budget;
-        books.income += budget->ratio + (budget->refund && retry->slots[slot].number > 0);
+        books.income +=
+            budget_highest_ratio(budget) + (budget->refund && retry->slots[slot].number > 0);
     }
     record->live[slot] = false;
     retry_on_result(retry, slot, result);
@@ -114,13 +143,23 @@ static void disturb_client(struct record *record)
     }
 }
 
+/* A sidecar gives up some of its reserve to those that come, and inherits from those that go. */
+static int book_new_share(int fleet_size)
+{
+    struct budget *budget = &world.protection.budget;
+    budget_refill(budget, world.now_us);
+    double scale = (double)budget->fleet_size / (fleet_size > 1 ? fleet_size : 1);
+    books.income += budget->tokens * (scale - 1);
+    return fleet_size;
+}
+
 static void disturb_protection(void)
 {
     int kind = roll(12);
     if (kind < 2) {
-        protection_join_fleet(&world.protection, 1 + roll(3), world.now_us);
+        protection_join_fleet(&world.protection, book_new_share(1 + roll(3)), world.now_us);
     } else if (kind == 2) {
-        protection_leave_fleet(&world.protection, roll(3), world.now_us);
+        protection_leave_fleet(&world.protection, book_new_share(roll(3)), world.now_us);
     } else if (kind == 3) {
         world.policy.protection.breaker.enabled = roll(4) > 0;
         world.policy.protection.breaker.probes = 1 + roll(2);
@@ -141,6 +180,9 @@ static void end_or_resume(struct record *record)
         retry_on_cut(&call->retry, FAILURE_RESET);
         call_run(call);
     } else {
+        if (call->end.verb == RETRY_COMMIT && roll(4) == 0) {
+            retry_on_end(&call->retry, RESET);
+        }
         begin(record);
     }
 }
@@ -168,6 +210,21 @@ static void step(void)
     }
 }
 
+static void leave_some_to_auto(struct policy *policy)
+{
+    struct protection_settings *protection = &policy->protection;
+    protection->budget.ratio = roll(2) == 0 ? AUTO : 0.1;
+    if (roll(2) == 0) {
+        policy->timeouts.attempt_us = policy->hedge.after_us = AUTO;
+    }
+    if (roll(2) == 0) {
+        protection->breaker.open_us = protection->breaker.max_open_us = AUTO;
+    }
+    if (roll(2) == 0) {
+        protection->limits.max_concurrent = AUTO;
+    }
+}
+
 static void choose_settings(void)
 {
     struct policy *policy = &world.policy;
@@ -185,6 +242,9 @@ static void choose_settings(void)
     policy->protection.throttle.enabled = roll(4) == 0;
     policy->protection.limits.max_concurrent = 1 + roll(12);
     policy->protection.limits.max_waiting = roll(CALLS + 1);
+    policy->protection.throttle.hold = roll(4) > 0;
+    leave_some_to_auto(policy);
+    world.url_count = 1 + roll(4);
     world_restart_protection();
 }
 
@@ -203,14 +263,59 @@ static void let_all_end(void)
     }
 }
 
-static void require_nothing_held(const struct protection *protection)
+static void require_no_probe_out(const struct breaker *breaker)
+{
+    REQUIRE(breaker->probes_started == breaker->probes_passed);
+}
+
+static void require_nobody_waits_for(const struct reachability *reachability)
+{
+    REQUIRE(reachability->grace.count == 0 && list_is_empty(&reachability->grace.queue));
+    require_no_probe_out(&reachability->scope->breaker);
+}
+
+static void require_no_ticket_out(const struct route_load *route)
+{
+    REQUIRE(route->awaiting_count == 0 && list_is_empty(&route->awaiting));
+}
+
+static void require_scopes_unused(struct scope_table *scopes)
+{
+    size_t unused = 0;
+    LIST_EACH (node, &scopes->unused) {
+        const struct scope *scope = CONTAINER_OF(node, struct scope, unused);
+        REQUIRE(scope->users == 0);
+        require_no_probe_out(&scope->breaker);
+        if (scope->kind == SCOPE_ROUTE) {
+            require_no_ticket_out(scope->load);
+        }
+        unused++;
+    }
+    REQUIRE(unused == scopes->by_id.count);
+}
+
+static void require_replicas_idle(struct replica_set *set)
+{
+    LIST_EACH (node, &set->replicas) {
+        REQUIRE(CONTAINER_OF(node, struct replica, link)->load == 0);
+    }
+    for (size_t i = 0; set->url_count > 1 && i < set->url_count; i++) {
+        require_nobody_waits_for(&set->urls[i].alone);
+    }
+}
+
+static void require_nothing_held(struct protection *protection)
 {
     REQUIRE(protection->bulkhead.active == 0 && protection->bulkhead.waiting == 0);
     REQUIRE(list_is_empty(&protection->bulkhead.queue));
-    REQUIRE(protection->whole.grace.count == 0 && list_is_empty(&protection->whole.grace.queue));
     REQUIRE(protection->budget.queued == 0 && list_is_empty(&protection->budget.queue));
-    const struct breaker *breaker = &protection->whole.scope->breaker;
-    REQUIRE(breaker->probes_started == breaker->probes_passed);
+    REQUIRE(protection->limiter.in_flight == 0 && protection->holds.waiting == 0);
+    require_no_ticket_out(&protection->limiter.overall);
+    require_nobody_waits_for(&protection->whole);
+    require_scopes_unused(&protection->scopes);
+    require_replicas_idle(world.replicas);
+    protection_sweep(protection, world.now_us + 3600 * SECOND_US);
+    REQUIRE(protection->holds.by_id.count == 0 && protection->scopes.by_id.count == 0);
 }
 
 START_TEST(no_sequence_of_events_breaks_a_promise)
@@ -229,7 +334,8 @@ START_TEST(no_sequence_of_events_breaks_a_promise)
             step();
             double seconds = (double)(world.now_us - began_us) / SECOND_US;
             REQUIRE(books.spent <= books.income + budget->min_per_second * seconds + 1e-6);
-            REQUIRE(view().active <= world.policy.protection.limits.max_concurrent);
+            int places = world.policy.protection.limits.max_concurrent;
+            REQUIRE(places == AUTO || view().active <= places);
             REQUIRE(view().waiting <= world.policy.protection.limits.max_waiting);
         }
         let_all_end();

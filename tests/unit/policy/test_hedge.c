@@ -187,9 +187,59 @@ START_TEST(p95_cuts_the_tail_fivefold_for_a_tenth_more_attempts)
 }
 END_TEST
 
+/* How long a request that gets no answer waits for its hedge; NEVER_US if it has none. */
+static int64_t hedged_after_us(struct request_facts facts)
+{
+    int64_t began_us = world.now_us;
+    struct call *call = call_start(facts);
+    call_reach(call, 0, PHASE_AWAITING);
+    pass(899 * SECOND_US);
+    ck_assert(!call->ended && call->sends <= 2);
+    int64_t span_us = call->sent.kind == SEND_HEDGE ? call->sent_us - began_us : NEVER_US;
+    call_finish(call, 0, status(200));
+    call_free(call);
+    return span_us;
+}
+
+START_TEST(auto_hedges_a_read_that_is_far_past_its_routes_answers)
+{
+    static const struct {
+        int64_t answer_us, hedge_us;
+    } cases[] = {{MS, 10 * SECOND_US}, {5 * SECOND_US, 20 * SECOND_US}};
+    struct request_facts known = GET, unknown = GET;
+    known.route = 100;
+    unknown.route = 200;
+    world_init_auto();
+    struct call *call = call_start(known);
+    pass(cases[_i].answer_us);
+    call_finish(call, 0, status(200));
+    call_free(call);
+    ck_assert_int_eq(hedged_after_us(known), cases[_i].hedge_us);
+    ck_assert_int_eq(hedged_after_us(unknown), 60 * SECOND_US);
+}
+END_TEST
+
+START_TEST(auto_hedges_no_write_and_yields_to_what_is_written)
+{
+    world_init_auto();
+    ck_assert_int_eq(hedged_after_us(PUT), NEVER_US);
+    ck_assert_int_eq(hedged_after_us(KEYED_POST), NEVER_US);
+    world.policy.retry.max_retries = 0;
+    ck_assert_int_eq(hedged_after_us(GET), NEVER_US);
+    world.policy.retry.max_retries = 5;
+    world.policy.timeouts.attempt_us = NEVER_US;
+    ck_assert_int_eq(hedged_after_us(GET), NEVER_US);
+    world.policy.timeouts.attempt_us = AUTO;
+    world.policy.hedge.after_us = 0;
+    ck_assert_int_eq(hedged_after_us(GET), NEVER_US);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, world_init, NULL);
+    tcase_add_loop_test(tests, auto_hedges_a_read_that_is_far_past_its_routes_answers, 0, 2);
+    tcase_add_test(tests, auto_hedges_no_write_and_yields_to_what_is_written);
     tcase_add_loop_test(tests, the_first_success_wins_and_the_hedge_costs_a_token, 0, RETRY_SLOTS);
     tcase_add_loop_test(tests, a_failure_waits_for_the_other_and_there_is_one_hedge_only, 0,
                         RETRY_SLOTS);
