@@ -8,6 +8,7 @@ import pytest
 from harness import BUSY, OK, PATIENCE, Gate, Retryd, Upstream, reply, request, reserve_port
 from harness import temporary_directory, then, wait_until
 from harness.name_server import AAAA, NXDOMAIN, SERVFAIL, A, Alias, NameServer
+from harness.namespace import in_namespace
 from harness.servers import silence
 
 HERE = ["127.0.0.1"]
@@ -39,14 +40,6 @@ def twins(*hosts):
     first = Upstream(reply(body=hosts[0].encode()), host=hosts[0])
     others = [Upstream(reply(body=host.encode()), host=host, port=first.port) for host in hosts[1:]]
     return first, *others
-
-
-def in_namespace(kind, setup):
-    """A launcher that gives retryd a namespace of its own, prepared by a shell command."""
-    launcher = ["unshare", "--map-root-user", kind, "sh", "-c", f'{setup} && exec "$@"', "sh"]
-    if subprocess.run([*launcher, "true"], timeout=PATIENCE).returncode != 0:
-        pytest.skip("this host allows no user namespace")
-    return launcher
 
 
 def replacing(path, text):
