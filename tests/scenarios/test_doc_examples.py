@@ -49,6 +49,8 @@ def test_the_defaults_in_the_reference_can_be_pasted(path):
     table = REFERENCE.partition(f"### {path}\n")[2].partition("###")[0]
     rows = re.findall(r"^\| `(\w+)` \| `([^`]+)`", table, re.M)
     text = "".join(f"{key}: {value}\n" for key, value in rows)
+    if path.endswith(".rules[]"):
+        text += "status: 500\nthen: retry\n"
     for key in reversed(path.split(".")):
         text = textwrap.indent(text, "  ")
         if key == "NAME":

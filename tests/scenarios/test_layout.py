@@ -1,5 +1,7 @@
 """The shape of the source tree: includes point one way, and files stay small and explained."""
 
+import collections
+import graphlib
 import re
 
 from harness import ROOT
@@ -68,5 +70,27 @@ def test_links_between_the_manuals_pages_lead_somewhere():
         for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
         for target in re.findall(r"\]\(([\w./@-]+)[)#]", page.read_text())
         if not (page.parent / target).exists()
+    ]
+    assert broken == []
+
+
+def test_no_files_include_each_other_in_a_circle():
+    needs = collections.defaultdict(set)
+    for path in sources("."):
+        own = path.relative_to(SRC).with_suffix("").as_posix()
+        needs[own] |= {header.removesuffix(".h") for header in includes(path)} - {own}
+    assert list(graphlib.TopologicalSorter(needs).static_order())
+
+
+def test_links_to_headings_lead_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)$", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+    broken = [
+        f"{page.name}: {target}#{anchor}"
+        for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+        for target, anchor in re.findall(r"\]\(([\w./-]*)#([\w-]+)\)", page.read_text())
+        if anchor not in anchors(page.parent / target if target else page)
     ]
     assert broken == []
