@@ -107,17 +107,21 @@ static bool next_event(struct str *rest, struct str *event)
 static enum rule_match test_body(const struct rule *rule, const struct rule_subject *subject)
 {
     struct str text = subject->body;
-    bool whole = text.len >= RULE_BODY_BYTES;
+    bool whole = subject->body_is_final;
     if (subject->response && is_event_stream(subject->response)) {
         struct str rest = subject->body;
         do {
-            whole = next_event(&rest, &text);
-        } while (text.len > 0 && contains_any(text, &rule->after));
+            whole = next_event(&rest, &text) || subject->body_is_final;
+        } while (contains_any(text, &rule->after));
+        /* The rest of this event may yet show it to be one to pass over. */
+        if (!whole && text.len < RULE_BODY_BYTES) {
+            return RULE_NEEDS_BODY;
+        }
     }
     if (contains_any(text, &rule->body)) {
         return RULE_MATCHED;
     }
-    return whole || subject->body_is_final ? RULE_UNMATCHED : RULE_NEEDS_BODY;
+    return whole || text.len >= RULE_BODY_BYTES ? RULE_UNMATCHED : RULE_NEEDS_BODY;
 }
 
 enum rule_match rules_find(const struct retry_settings *settings,

@@ -1,0 +1,1 @@
+"""Real SDKs, and loopback stand-ins for the services that they call."""
