@@ -15,15 +15,24 @@ static const struct {
     {STR_INIT("api.openai.com"), PROFILE_OPENAI},
     {STR_INIT("openai.azure.com"), PROFILE_OPENAI},
     {STR_INIT("api.anthropic.com"), PROFILE_ANTHROPIC},
-    {STR_INIT("stripe.com"), PROFILE_STRIPE},
+    {STR_INIT("api.stripe.com"), PROFILE_STRIPE},
+    {STR_INIT("connect.stripe.com"), PROFILE_STRIPE},
+    {STR_INIT("files.stripe.com"), PROFILE_STRIPE},
+    {STR_INIT("meter-events.stripe.com"), PROFILE_STRIPE},
     {STR_INIT("github.com"), PROFILE_GITHUB},
     {STR_INIT("amazonaws.com"), PROFILE_AWS},
     {STR_INIT("amazonaws.com.cn"), PROFILE_AWS},
     {STR_INIT("api.aws"), PROFILE_AWS},
 };
 
-/* AWS's customers run servers of their own under names with these labels. */
-static const char *const customer_labels[] = {".elb.", ".compute.", ".compute-1.", ".execute-api."};
+/*
+ * Under names with these labels, AWS hosts its customers' servers, and products that speak another
+ * protocol, such as Kubernetes or a package registry. Their clients are not AWS's SDKs.
+ */
+static const char *const customer_labels[] = {
+    ".elb.", ".compute.", ".compute-1.", ".execute-api.", ".appsync-api.",    ".s3-website",
+    ".eks.", ".es.",      ".aoss.",      ".dkr.ecr",      ".d.codeartifact.",
+};
 
 /* They never change once they are read, so any thread may use them. */
 static struct policy profiles[PROFILE_COUNT];
@@ -90,8 +99,9 @@ enum profile profile_for(const struct policy *policy, const char *host)
     struct str name = str_from(host);
     name.len -= str_ends_with(name, STR("."));
     for (size_t i = 0; i < COUNT_OF(domains); i++) {
-        if (is_in_domain(name, domains[i].domain) && !is_customers(host)) {
-            return domains[i].profile;
+        if (is_in_domain(name, domains[i].domain)) {
+            enum profile profile = domains[i].profile;
+            return profile == PROFILE_AWS && is_customers(host) ? PROFILE_GIT : profile;
         }
     }
     return PROFILE_GIT;
@@ -111,7 +121,16 @@ struct policy profile_apply(const struct policy *policy, enum profile profile)
     if (policy->written & policy_key_bit(offsetof(struct policy, retry.safe))) {
         result.retry.safe_suffixes = policy->retry.safe_suffixes;
     }
+    /* The profile's ceiling must not keep the user's own pause from doubling. */
+    if (policy->written & policy_key_bit(offsetof(struct policy, protection.breaker.open_us))) {
+        result.protection.breaker.max_open_us = policy->protection.breaker.max_open_us;
+    }
     result.profile = profile;
     result.retry.profile_rules = shipped->retry.rules;
     return result;
+}
+
+struct protection_settings profile_protection(const struct policy *policy, const char *host)
+{
+    return profile_apply(policy, profile_for(policy, host)).protection;
 }

@@ -20,3 +20,6 @@ bool profiles_load(struct error *error);
 enum profile profile_for(const struct policy *policy, const char *host);
 
 struct policy profile_apply(const struct policy *policy, enum profile profile);
+
+/* The budget, breaker and limits of an upstream at this host, with its profile laid under them. */
+struct protection_settings profile_protection(const struct policy *policy, const char *host);
