@@ -31,7 +31,7 @@ enum argument {
 enum reply_part {
     REPLY_GRANTED,
     REPLY_MILLITOKENS,
-    REPLY_DIFFERS,
+    REPLY_DIFFERENCE,
     REPLY_PARTS,
 };
 
@@ -66,6 +66,17 @@ static void warn_of_settings(struct session *session, const struct upstream *ups
     }
 }
 
+/* The first release's default is 0.1, so every rollout from it meets this, and nothing is wrong. */
+static void note_ratio(struct session *session, const struct upstream *upstream)
+{
+    if (!session->ratio_noted) {
+        session->ratio_noted = true;
+        LOG(LEVEL_INFO, "fleet budget ratios differ", LOG_TEXT("upstream", upstream->name),
+            LOG_TEXT("detail",
+                     "ratio is auto here but not on another sidecar; each earns at its own"));
+    }
+}
+
 static void apply_reply(const struct batch *batch, const redisReply *reply)
 {
     struct upstream *upstream = batch->upstream;
@@ -74,8 +85,12 @@ static void apply_reply(const struct batch *batch, const redisReply *reply)
     protection_note_fleet_tokens(&upstream->protection, tokens, loop_now_us());
     protection_fill_order(&upstream->protection, batch->wanted,
                           (int)reply->element[REPLY_GRANTED]->integer, loop_now_us());
+    bool automatic = upstream->protection.settings.budget.ratio == AUTO;
     upstream_unlock(upstream);
-    if (reply->element[REPLY_DIFFERS]->integer != 0) {
+    long long difference = reply->element[REPLY_DIFFERENCE]->integer;
+    if (difference == DIFFERENCE_RATIO_ALONE && automatic) {
+        note_ratio(batch->session, upstream);
+    } else if (difference != DIFFERENCE_NONE) {
         warn_of_settings(batch->session, upstream);
     }
 }
@@ -118,7 +133,7 @@ static struct batch *batch_new(struct session *session, const char *upstream,
     const double numbers[ARGUMENT_COUNT] = {
         [ARGUMENT_BURST] = settings->burst,
         [ARGUMENT_MIN_PER_SECOND] = settings->min_per_second,
-        [ARGUMENT_RATIO] = settings->ratio,
+        [ARGUMENT_RATIO] = budget_highest_ratio(settings),
         [ARGUMENT_REFUND] = settings->refund,
         [ARGUMENT_EARNED] = order.earned,
         [ARGUMENT_WANTED] = order.wanted,

@@ -39,8 +39,12 @@ const char fleet_script[] =
     "local life = math.min(86400, 600 + math.ceil((burst - tokens) / math.max(rate, 1e-9)))\n"
     "redis.call('SET', key,\n"
     "  string.format('%.9f %.6f %.6f %s %s', tokens, now, full, id, settings), 'EX', life)\n"
-    "local differs = writer and writer ~= id and theirs ~= settings\n"
-    "return {granted, math.floor(tokens * 1000 + 0.5), differs and 1 or 0}\n";
+    "local function less_ratio(text) return (string.gsub(text, ',[^,]*(,[^,]*)$', '%1')) end\n"
+    "local difference = 0\n"
+    "if writer and writer ~= id and theirs ~= settings then\n"
+    "  difference = less_ratio(theirs) == less_ratio(settings) and 2 or 1\n"
+    "end\n"
+    "return {granted, math.floor(tokens * 1000 + 0.5), difference}\n";
 
 char *script_sidecars_key(const char *fleet)
 {

@@ -28,6 +28,7 @@ struct session {
     int64_t joined_us;
     int64_t next_us;        /* of the next heartbeat or, while the link is closed, the next dial */
     int64_t quiet_until_us; /* no warning of differing settings before then */
+    bool ratio_noted;
     struct command heartbeat;
     char *sidecars_key;
     bool heartbeat_pending;
