@@ -1,5 +1,5 @@
 # Large files over a link that drops. A download that is cut goes on from the byte where it
-# stopped, provided that the server sends a strong ETag and honours Range.
+# stopped, provided that the server honours Range, and sends a strong ETag or a Last-Modified.
 listeners:
   - address: 127.0.0.1:8081
     upstream: artifacts

@@ -14,7 +14,6 @@ upstreams:
     hosts: [inventory]
     # For the whole fleet together.
     budget:
-      ratio: 10%
       min_per_second: 5
       burst: 200
 

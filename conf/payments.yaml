@@ -1,5 +1,6 @@
 # A payment API that recognises repeats by their Idempotency-Key. The application speaks plain
-# HTTP to 127.0.0.1:8081, and retryd adds the TLS.
+# HTTP to 127.0.0.1:8081, and retryd adds the TLS. With api.stripe.com as the url, the stripe
+# profile would apply by itself.
 listeners:
   - address: 127.0.0.1:8081
     upstream: payments
@@ -10,8 +11,7 @@ upstreams:
     retry:
       max_retries: 3
     timeouts:
-      attempt: 20s
-      total: 45s
+      total: 45s # a customer is waiting
     routes:
       # A charge gets a key if it has none, so that a repeat cannot bill twice.
       - path_prefix: /v1/charges

@@ -18,7 +18,7 @@ from typing import Any
 CONFIG = Path(__file__).with_name("demo.yaml")
 HOST = "127.0.0.1"
 REQUESTS_PER_SECOND = 200
-ROW = "  {:<34}{:>10}{:>18}{:>8}"
+ROW = "  {:<34}{:>10}{:>18}{:>8}{:>17}"
 
 
 @dataclass
@@ -56,32 +56,37 @@ async def send(ports: Ports, upstream: str | None, count: int, per_second: int) 
     return sum(await asyncio.gather(*map(succeeds, range(count))))
 
 
+def hidden_share(count: int, successes: int, received: int) -> str:
+    """The share of the service's failed answers that reached no client."""
+    failures = received - successes
+    return f"{max(0, 1 - (count - successes) / failures):.1%}" if failures else "-"
+
+
 async def compare(ports: Ports, count: int, title: str, rows: dict[str, str | None]) -> None:
-    print(f"\n{title}\n" + ROW.format("", "succeeded", "service received", "load"))
+    print(
+        f"\n{title}\n" + ROW.format("", "succeeded", "service received", "load", "failures hidden")
+    )
     for label, upstream in rows.items():
         before = int(await control(ports, "count"))
         successes = await send(ports, upstream, count, REQUESTS_PER_SECOND)
         received = int(await control(ports, "count")) - before
-        print(ROW.format(label, f"{successes / count:.1%}", received, f"{received / count:.2f}x"))
+        hidden = hidden_share(count, successes, received) if successes else "-"
+        load = f"{received / count:.2f}x"
+        print(ROW.format(label, f"{successes / count:.1%}", received, load, hidden))
 
 
 async def show(ports: Ports, count: int) -> None:
     print(f"\nEach row sends {count} requests. Load is what the service received for each one.")
-    flaky = {
-        "direct": None,
-        "retryd, default budget": "default",
-        "retryd, 20% budget with refunds": "tuned",
-    }
+    flaky = {"direct": None, "retryd, with its defaults": "default"}
     await compare(ports, count, "The service fails one request in three", flaky)
-    print("  The default budget pays for 100 retries, then for one in ten successes.")
-    print("  A service that is always this flaky needs the larger one.")
+    print("  While retries succeed, the budget keeps paying for them.")
 
     await control(ports, "down")
     down = {
         "direct": None,
         "5 retries, nothing to stop them": "unguarded",
-        "retryd, 20% budget alone": "budget-only",
-        "retryd, 20% budget and breaker": "tuned",
+        "retryd, with its budget alone": "budget-only",
+        "retryd, with its defaults": "default",
     }
     await compare(ports, count, "The service is down and fails every request", down)
     print("  The budget stops the retries, and the breaker holds back first attempts too.")
@@ -92,8 +97,7 @@ async def keep_page_busy(ports: Ports) -> None:
     while True:
         for state, seconds in ("flaky", 45), ("down", 5):
             await control(ports, state)
-            streams = (send(ports, name, 20 * seconds, 20) for name in ("default", "tuned"))
-            await asyncio.gather(*streams)
+            await send(ports, "default", 20 * seconds, 20)
 
 
 @contextlib.contextmanager

@@ -8,10 +8,12 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from harness import BUILD, PATIENCE, ROOT, fetch, program, reserve_port, run, spawn
 
 REQUESTS = 300
+DEFAULTS, BUDGET_ALONE = "retryd, with its defaults", "retryd, with its budget alone"
 
 
 def start_demo(*arguments):
@@ -42,11 +44,17 @@ def test_retryd_hides_the_flaky_service_and_spares_the_dead_one():
     assert alive(children) == []
 
     assert 55 < flaky["direct"][0] < 78
-    assert flaky["retryd, 20% budget with refunds"][0] > 90
+    assert flaky[DEFAULTS][0] > 97  # 0.14% of requests fail six times in a row
     assert down["direct"] == (0, REQUESTS)
     assert down["5 retries, nothing to stop them"] == (0, 6 * REQUESTS)
-    assert REQUESTS < down["retryd, 20% budget alone"][1] < 2 * REQUESTS
-    assert down["retryd, 20% budget and breaker"][1] < down["retryd, 20% budget alone"][1]
+    assert REQUESTS < down[BUDGET_ALONE][1] < 2 * REQUESTS
+    assert down[DEFAULTS][1] < down[BUDGET_ALONE][1]
+
+
+def test_the_defaults_are_not_tuned():
+    config = yaml.safe_load((ROOT / "src/demo/demo.yaml").read_text())
+    assert "defaults" not in config
+    assert set(config["upstreams"]["default"]) == {"url", "hosts"}
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
