@@ -54,6 +54,52 @@ tests:
               description: Clients are refused until a probe succeeds. Repair the upstream, and the breaker closes by itself.
       - {eval_time: 10m, alertname: RetrydBreakerOpen}
 
+  - name: a broken route is a warning, unless nothing else succeeds or all is shut out
+    interval: 1m
+    input_series:
+      - {series: 'retryd_stops_total{upstream="partly", reason="breaker-open"}', values: 0+60x10}
+      - {series: 'retryd_requests_total{upstream="partly", outcome="success"}', values: 0+600x10}
+      - {series: 'retryd_tripped_breakers{upstream="partly", scope="upstream"}', values: 0x10}
+      - {series: 'retryd_stops_total{upstream="dead", reason="breaker-open"}', values: 0+60x10}
+      - {series: 'retryd_requests_total{upstream="dead", outcome="success"}', values: 500x10}
+      - {series: 'retryd_tripped_breakers{upstream="dead", scope="upstream"}', values: 0x10}
+      - {series: 'retryd_stops_total{upstream="whole", reason="breaker-open"}', values: 0+60x10}
+      - {series: 'retryd_requests_total{upstream="whole", outcome="success"}', values: 0+1x10}
+      - {series: 'retryd_tripped_breakers{upstream="whole", scope="upstream"}', values: 1x10}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: RetrydBreakerOpen
+        exp_alerts:
+          - exp_labels: {upstream: dead, severity: critical}
+            exp_annotations:
+              summary: The breaker of dead is open
+              description: Clients are refused until a probe succeeds. Repair the upstream, and the breaker closes by itself.
+          - exp_labels: {upstream: whole, severity: critical}
+            exp_annotations:
+              summary: The breaker of whole is open
+              description: Clients are refused until a probe succeeds. Repair the upstream, and the breaker closes by itself.
+      - eval_time: 6m
+        alertname: RetrydPartlyShutOut
+        exp_alerts:
+          - exp_labels: {upstream: partly, severity: warning}
+            exp_annotations:
+              summary: Some routes or callers of partly are shut out
+              description: They keep failing, and the rest is served. retryd_tripped_breakers says which kind.
+
+  - name: lasting overload fires, and a blip does not
+    interval: 1m
+    input_series:
+      - {series: 'retryd_stops_total{upstream="swamped", reason="overloaded"}', values: 0+60x10}
+      - {series: 'retryd_stops_total{upstream="blip", reason="overloaded"}', values: 0x5 500x4}
+    alert_rule_test:
+      - eval_time: 7m
+        alertname: RetrydOverloaded
+        exp_alerts:
+          - exp_labels: {upstream: swamped, severity: warning}
+            exp_annotations:
+              summary: Requests for swamped are refused as overloaded
+              description: If retryd_concurrency_limit is found, the upstream needs capacity. Otherwise see limits.max_waiting and the sidecar's log.
+
   - name: two refusals or two bursts 90 s apart, and a trickle, fire no breaker alert
     interval: 15s
     input_series:

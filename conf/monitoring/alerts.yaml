@@ -6,8 +6,8 @@ groups:
   - name: retryd
     rules:
       - alert: RetrydAmplification
-        # The default budget holds a busy upstream near 1.1. Under 1 request a second, the ratio
-        # is noise and the load is slight.
+        # The default budget holds a busy upstream to 1.5, and near 1.1 when retries do not help.
+        # Under 1 request a second, the ratio is noise and the load is slight.
         expr: |
           sum by (job, upstream) (rate(retryd_attempts_total[2m]))
             / (sum by (job, upstream) (rate(retryd_requests_total[2m])) > 1)
@@ -31,14 +31,49 @@ groups:
 
       - alert: RetrydBreakerOpen
         # Refusals and not retryd_breaker_state, which stays half-open on an upstream that nobody
-        # calls any more.
-        expr: sum by (job, upstream) (rate(retryd_stops_total{reason="breaker-open"}[2m])) * 60 > 2
+        # calls any more. A sidecar that still gets successes, with no breaker for the whole
+        # upstream, is left to the next alert.
+        expr: |
+          sum by (job, upstream) (
+            rate(retryd_stops_total{reason="breaker-open"}[2m])
+              unless on (job, instance, upstream) (
+                rate(retryd_requests_total{outcome=~"success.*"}[2m]) > 0
+                  and on (job, instance, upstream)
+                    max_over_time(retryd_tripped_breakers{scope="upstream"}[2m]) == 0
+              )
+          ) * 60 > 2
         for: 4m
         labels:
           severity: critical
         annotations:
           summary: The breaker of {{ $labels.upstream }} is open
           description: Clients are refused until a probe succeeds. Repair the upstream, and the breaker closes by itself.
+
+      - alert: RetrydPartlyShutOut
+        expr: |
+          sum by (job, upstream) (
+            rate(retryd_stops_total{reason="breaker-open"}[2m])
+              and on (job, instance, upstream) (
+                rate(retryd_requests_total{outcome=~"success.*"}[2m]) > 0
+                  and on (job, instance, upstream)
+                    max_over_time(retryd_tripped_breakers{scope="upstream"}[2m]) == 0
+              )
+          ) * 60 > 2
+        for: 4m
+        labels:
+          severity: warning
+        annotations:
+          summary: Some routes or callers of {{ $labels.upstream }} are shut out
+          description: They keep failing, and the rest is served. retryd_tripped_breakers says which kind.
+
+      - alert: RetrydOverloaded
+        expr: sum by (job, upstream) (rate(retryd_stops_total{reason="overloaded"}[2m])) * 60 > 2
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Requests for {{ $labels.upstream }} are refused as overloaded
+          description: If retryd_concurrency_limit is found, the upstream needs capacity. Otherwise see limits.max_waiting and the sidecar's log.
 
       - alert: RetrydFleetAway
         expr: retryd_fleet_connected == 0 and retryd_fleet_size > 0

@@ -35,14 +35,15 @@ static void put_label_value(struct cursor *cursor, const char *text)
     }
 }
 
-/* `label` may be NULL. Its `value` is one of ours, and needs no escaping. */
+/* `label` may be NULL. */
 static void put_sample(struct cursor *cursor, const char *suffix, const char *label,
                        const char *value, double number)
 {
     PUT(cursor, "%s%s{upstream=\"", cursor->metric, suffix);
     put_label_value(cursor, cursor->series->name);
     if (label != NULL) {
-        PUT(cursor, "\",%s=\"%s", label, value);
+        PUT(cursor, "\",%s=\"", label);
+        put_label_value(cursor, value);
     }
     PUT(cursor, "\"} %.15g\n", number);
 }
@@ -74,6 +75,16 @@ static void write_retries(struct cursor *cursor)
                    (double)total->retries[i]);
     }
     put_sample(cursor, "", "reason", "other", (double)total->retries[TALLY_REASONS]);
+}
+
+static void write_free_retries(struct cursor *cursor)
+{
+    put_number(cursor, (double)cursor->series->total.free_retries);
+}
+
+static void write_fallbacks(struct cursor *cursor)
+{
+    put_number(cursor, (double)cursor->series->total.fallbacks);
 }
 
 static void write_hedges(struct cursor *cursor)
@@ -109,10 +120,60 @@ static void write_burst(struct cursor *cursor)
     }
 }
 
+static void write_ratio(struct cursor *cursor)
+{
+    if (cursor->series->budget.enabled) {
+        put_number(cursor, cursor->series->view.ratio);
+    }
+}
+
 static void write_breaker(struct cursor *cursor)
 {
     if (cursor->series->kind != SERIES_SHARED) {
         put_number(cursor, cursor->series->view.breaker);
+    }
+}
+
+static void write_tripped(struct cursor *cursor)
+{
+    const struct series *series = cursor->series;
+    for (enum scope_kind kind = 0; series->kind != SERIES_SHARED && kind < SCOPE_KINDS; kind++) {
+        put_sample(cursor, "", "scope", scope_kind_name(kind), series->tripped[kind]);
+    }
+}
+
+static void write_limit(struct cursor *cursor)
+{
+    const struct series *series = cursor->series;
+    if (series->kind != SERIES_SHARED) {
+        put_sample(cursor, "", "source", limit_source_name(series->limit_source),
+                   series->view.limit);
+    }
+}
+
+static void write_holds(struct cursor *cursor)
+{
+    put_number(cursor, cursor->series->view.holds);
+}
+
+static void write_held(struct cursor *cursor)
+{
+    put_number(cursor, cursor->series->view.held);
+}
+
+static void write_replica_health(struct cursor *cursor)
+{
+    const struct replica_views *replicas = &cursor->series->replicas;
+    for (size_t i = 0; i < replicas->count; i++) {
+        put_sample(cursor, "", "replica", replicas->items[i].name, replicas->items[i].serving);
+    }
+}
+
+static void write_replica_load(struct cursor *cursor)
+{
+    const struct replica_views *replicas = &cursor->series->replicas;
+    for (size_t i = 0; i < replicas->count; i++) {
+        put_sample(cursor, "", "replica", replicas->items[i].name, replicas->items[i].load);
     }
 }
 
@@ -146,16 +207,31 @@ static const struct family upstream_families[] = {
     {"retryd_requests_total", "counter", "Requests that have ended, by outcome.", write_requests},
     {"retryd_attempts_total", "counter", "First attempts, retries and hedges.", write_attempts},
     {"retryd_retries_total", "counter", "Retries, by what the attempt before met.", write_retries},
+    {"retryd_free_retries_total", "counter", "Retries that waited in the hold and cost no token.",
+     write_free_retries},
     {"retryd_hedges_total", "counter", "Attempts started beside a slow one.", write_hedges},
     {"retryd_stale_resends_total", "counter",
      "Requests sent again because a pooled connection was stale.", write_resends},
     {"retryd_stops_total", "counter", "Requests given up on, by stop reason.", write_stops},
+    {"retryd_fallbacks_total", "counter", "Requests passed on to the fallback.", write_fallbacks},
     {"retryd_budget_tokens", "gauge", "Retries that the budget would allow now.", write_tokens},
     {"retryd_budget_burst", "gauge", "Tokens in a full budget.", write_burst},
-    {"retryd_breaker_state", "gauge", "0 closed, 1 half-open, 2 open.", write_breaker},
+    {"retryd_budget_ratio", "gauge", "Tokens that a success earns now.", write_ratio},
+    {"retryd_breaker_state", "gauge", "The worst of its breakers: 0 closed, 1 half-open, 2 open.",
+     write_breaker},
+    {"retryd_tripped_breakers", "gauge", "Breakers that are open or half-open, by scope.",
+     write_tripped},
+    {"retryd_concurrency_limit", "gauge", "Attempts allowed in flight; 0 for no limit.",
+     write_limit},
     {"retryd_active_attempts", "gauge", "Attempts in flight.", write_active},
-    {"retryd_waiting_requests", "gauge", "Requests queued, in backoff or in restart grace.",
+    {"retryd_waiting_requests", "gauge", "Requests queued, held, in backoff or in restart grace.",
      write_waiting},
+    {"retryd_holds", "gauge", "Callers that are held or paced on a route.", write_holds},
+    {"retryd_held_requests", "gauge", "Requests that wait in a hold.", write_held},
+    {"retryd_replica_healthy", "gauge", "1 while the replica is in the rotation.",
+     write_replica_health},
+    {"retryd_replica_active_attempts", "gauge", "Attempts in flight to the replica.",
+     write_replica_load},
     {"retryd_request_duration_seconds", "histogram",
      "Time until the response head is committed, with all attempts and waits but not the body.",
      write_durations},

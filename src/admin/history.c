@@ -5,6 +5,12 @@
 
 #define STEP_US (STEP_SECONDS * SECOND_US)
 
+const char *limit_source_name(enum limit_source source)
+{
+    static const char *const names[] = {"none", "found", "written"};
+    return names[source];
+}
+
 static struct series *history_find(const struct history *history, const char *name)
 {
     struct table_entry *entry = table_find(&history->by_name, str_from(name));
@@ -33,6 +39,7 @@ static struct series *history_add(struct history *history, const char *name, enu
 void series_release(struct series *series)
 {
     if (--series->references == 0) {
+        replica_views_clear(&series->replicas);
         free(series);
     }
 }
@@ -80,6 +87,8 @@ static void history_count_shared(struct history *history, const struct tally *ta
     if (series != NULL) {
         series->view.active += view->active;
         series->view.waiting += view->waiting;
+        series->view.holds += view->holds;
+        series->view.held += view->held;
         history_count(history, series, tally);
     }
 }
@@ -90,30 +99,79 @@ static bool history_has_room(const struct history *history, const struct tally *
            HISTORY_HOSTS + (tally_failed(tally) > 0 ? HISTORY_FAILING_HOSTS : 0);
 }
 
+static enum limit_source limit_source_of(const struct protection *protection, int limit)
+{
+    if (protection->settings.limits.max_concurrent != AUTO) {
+        return LIMIT_WRITTEN;
+    }
+    return limit > 0 ? LIMIT_FOUND : LIMIT_NONE;
+}
+
+/* With the upstream locked. */
+static void series_copy_state(struct series *series, const struct upstream *upstream,
+                              const struct protection_view *view)
+{
+    const struct protection *protection = &upstream->protection;
+    series->present = true;
+    series->view = *view;
+    series->budget = protection->settings.budget;
+    series->limit_source = limit_source_of(protection, view->limit);
+    series->replicas = replica_views_copy(upstream->replicas);
+    series->tripped[SCOPE_UPSTREAM] = view->whole_breaker != BREAKER_CLOSED;
+    LIST_EACH (node, &protection->scopes.tripped) {
+        series->tripped[CONTAINER_OF(node, struct scope, tripped)->kind]++;
+    }
+}
+
+/* What an upstream that has left the registry shows. Its budget stays as it was last seen. */
+static void series_clear_state(struct series *series)
+{
+    series->present = false;
+    series->view =
+        (struct protection_view){.tokens = series->view.tokens, .ratio = series->view.ratio};
+    series->limit_source = LIMIT_NONE;
+    memset(series->tripped, 0, sizeof(series->tripped));
+    replica_views_clear(&series->replicas);
+}
+
+/* NULL when the upstream has to share one. */
+static struct series *history_series_for(struct history *history, const struct upstream *upstream,
+                                         bool busy)
+{
+    struct series *series = history_find(history, upstream->name);
+    if (series == NULL && upstream->listed) {
+        return history_add(history, upstream->name, SERIES_LISTED);
+    }
+    if (series == NULL && busy && history_has_room(history, &upstream->tally)) {
+        return history_add(history, upstream->name, SERIES_UNLISTED);
+    }
+    return series;
+}
+
 static void on_upstream(struct upstream *upstream, void *context)
 {
     struct history *history = context;
     upstream_lock(upstream);
     struct tally tally = upstream->tally;
-    upstream->tally = (struct tally){0};
     struct protection_view view = protection_view(&upstream->protection, history->now_us);
-    struct budget_settings budget = upstream->protection.settings.budget;
+    bool busy = is_busy(&tally, &view);
+    struct series *series = history_series_for(history, upstream, busy);
+    if (series != NULL) {
+        series_copy_state(series, upstream, &view);
+    }
+    upstream->tally = (struct tally){0};
     upstream_unlock(upstream);
 
-    bool busy = is_busy(&tally, &view);
-    struct series *series = history_find(history, upstream->name);
-    if (series == NULL && upstream->listed) {
-        series = history_add(history, upstream->name, SERIES_LISTED);
-    } else if (series == NULL && busy && history_has_room(history, &tally)) {
-        series = history_add(history, upstream->name, SERIES_UNLISTED);
-    }
     if (series == NULL) {
         history_count_shared(history, &tally, &view);
         return;
     }
-    series->present = true;
-    series->view = view;
-    series->budget = budget;
+    replica_views_arrange(&series->replicas);
+    if (view.tripped_scopes == 0) {
+        series->served_until_step = 0;
+    } else if (tally.served_beside_breaker > 0) {
+        series->served_until_step = history->step + HISTORY_SERVED_STEPS;
+    }
     if (busy) {
         history_count(history, series, &tally);
     }
@@ -131,9 +189,7 @@ int64_t history_collect(struct history *history, int64_t now_us)
 {
     history->now_us = now_us;
     LIST_EACH (node, &history->series) {
-        struct series *series = CONTAINER_OF(node, struct series, link);
-        series->present = false;
-        series->view = (struct protection_view){.tokens = series->view.tokens};
+        series_clear_state(CONTAINER_OF(node, struct series, link));
     }
     registry_visit(history->registry, on_upstream, history);
     struct tally retired = tally_take_retired();

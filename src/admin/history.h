@@ -8,12 +8,14 @@
 #pragma once
 
 #include "admin/recent.h"
+#include "admin/replicas.h"
 #include "upstream/registry.h"
 
 enum {
     HISTORY_HOSTS = 100,
     HISTORY_FAILING_HOSTS = 50, /* further series, for hosts that fail */
     HISTORY_IDLE_STEPS = 180,   /* after which an unlisted host loses its series */
+    HISTORY_SERVED_STEPS = 4,   /* for which a success shows that an upstream is not wholly down */
 };
 
 #define HISTORY_SHARED_NAME "(other hosts)"
@@ -24,6 +26,14 @@ enum series_kind {
     SERIES_SHARED, /* sums many hosts, so it has no breaker or budget */
 };
 
+enum limit_source {
+    LIMIT_NONE,
+    LIMIT_FOUND,
+    LIMIT_WRITTEN,
+};
+
+const char *limit_source_name(enum limit_source source);
+
 struct series {
     struct list link;
     struct table_entry entry;
@@ -32,6 +42,10 @@ struct series {
     struct tally total;
     struct protection_view view;
     struct budget_settings budget;
+    enum limit_source limit_source;
+    int tripped[SCOPE_KINDS];  /* breakers that are not closed */
+    int64_t served_until_step; /* before it, traffic that no breaker shuts out counts as served */
+    struct replica_views replicas;
     struct recent *recent; /* NULL after RECENT_STEPS with no traffic */
     int64_t busy_step;     /* the last step with traffic */
     bool present;          /* in the registry, at the last collection */

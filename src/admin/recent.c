@@ -12,7 +12,7 @@ enum {
 
 /* The low bits of a total, which are enough for a difference over a minute. */
 struct sample {
-    uint32_t attempts, budget_stops;
+    uint32_t attempts, budget_stops, free_retries, fallbacks;
     uint32_t requests[REQUEST_OUTCOME_COUNT];
     uint32_t durations[DURATION_BUCKETS];
     uint32_t retries[TALLY_REASONS + 1];
@@ -42,6 +42,8 @@ static void take_sample(struct sample *sample, const struct tally *total)
 {
     keep_low_bits(&sample->attempts, &total->attempts, 1);
     keep_low_bits(&sample->budget_stops, &total->stops[STOP_BUDGET], 1);
+    keep_low_bits(&sample->free_retries, &total->free_retries, 1);
+    keep_low_bits(&sample->fallbacks, &total->fallbacks, 1);
     keep_low_bits(sample->requests, total->requests, COUNT_OF(sample->requests));
     keep_low_bits(sample->durations, total->durations, COUNT_OF(sample->durations));
     keep_low_bits(sample->retries, total->retries, COUNT_OF(sample->retries));
@@ -52,6 +54,8 @@ static struct tally gain_since(const struct sample *sample, const struct tally *
     struct tally gain = {0};
     subtract(&gain.attempts, &total->attempts, &sample->attempts, 1);
     subtract(&gain.stops[STOP_BUDGET], &total->stops[STOP_BUDGET], &sample->budget_stops, 1);
+    subtract(&gain.free_retries, &total->free_retries, &sample->free_retries, 1);
+    subtract(&gain.fallbacks, &total->fallbacks, &sample->fallbacks, 1);
     subtract(gain.requests, total->requests, sample->requests, COUNT_OF(gain.requests));
     subtract(gain.durations, total->durations, sample->durations, COUNT_OF(gain.durations));
     subtract(gain.retries, total->retries, sample->retries, COUNT_OF(gain.retries));

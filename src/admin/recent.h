@@ -34,7 +34,7 @@ void recent_advance(struct recent *recent, int64_t ended, int64_t step, const st
 struct point recent_point(const struct recent *recent, int64_t step);
 
 /*
- * The requests, attempts, retries, durations and budget stops of `step` and the minute before it.
- * All other counts are zero, as all are when `recent` is NULL.
+ * The requests, attempts, retries, fallbacks, durations and budget stops of `step` and the minute
+ * before it. All other counts are zero, as all are when `recent` is NULL.
  */
 struct tally recent_minute(const struct recent *recent, int64_t step, const struct tally *total);

@@ -4,6 +4,7 @@
  */
 #include "admin/report.h"
 
+#include "admin/health.h"
 #include "observe/stops.h"
 #include "policy/classify.h"
 
@@ -12,63 +13,6 @@
 enum {
     MAX_HISTORIES = 200
 };
-
-/* In the order of the report. */
-enum health {
-    HEALTH_FAILING,
-    HEALTH_STRAINED,
-    HEALTH_OK,
-    HEALTH_IDLE,
-    HEALTH_COUNT,
-};
-
-static const char *const health_names[HEALTH_COUNT] = {"failing", "strained", "ok", "idle"};
-
-struct diagnosis {
-    enum health health;
-    const char *summary;
-};
-
-static struct diagnosis diagnose(const struct series *series, const struct tally *recent)
-{
-    uint64_t requests = tally_requests(recent);
-    uint64_t failed = tally_failed(recent);
-    if (series->view.breaker == BREAKER_OPEN) {
-        return (struct diagnosis){HEALTH_FAILING, "The breaker is open: requests are refused."};
-    }
-    if (series->view.breaker == BREAKER_HALF_OPEN && requests == 0) {
-        return (struct diagnosis){HEALTH_STRAINED,
-                                  "The breaker is half-open, with no recent probe."};
-    }
-    if (series->view.breaker == BREAKER_HALF_OPEN) {
-        return (struct diagnosis){HEALTH_FAILING,
-                                  "The breaker is half-open: only probes get through."};
-    }
-    if (failed * 10 > requests) {
-        return (struct diagnosis){HEALTH_FAILING,
-                                  "Over 10% of requests failed in the last minute."};
-    }
-    /* An upstream that hangs for longer than its clients wait never gets as far as failing. */
-    if (recent->requests[REQUEST_CANCELLED] * 2 > requests) {
-        return (struct diagnosis){HEALTH_STRAINED,
-                                  "Most clients left before their response ended."};
-    }
-    if (recent->stops[STOP_BUDGET] > 0) {
-        return (struct diagnosis){HEALTH_STRAINED, "The retry budget ran out in the last minute."};
-    }
-    if (failed * 100 > requests) {
-        return (struct diagnosis){HEALTH_STRAINED,
-                                  "Over 1% of requests failed in the last minute."};
-    }
-    if (recent->requests[REQUEST_SUCCESS_AFTER_RETRY] * 20 > requests) {
-        return (struct diagnosis){HEALTH_STRAINED,
-                                  "Over 5% of requests needed a retry to succeed."};
-    }
-    if (requests + recent->attempts > 0 || series->view.active + series->view.waiting > 0) {
-        return (struct diagnosis){HEALTH_OK, "No trouble in the last minute."};
-    }
-    return (struct diagnosis){HEALTH_IDLE, "No requests in the last minute."};
-}
 
 /* Takes over both values. Returns the array, or NULL if either of them is NULL. */
 static json_t *append(json_t *array, json_t *item)
@@ -117,11 +61,13 @@ static json_t *activity_json(const struct tally *activity)
     uint64_t failed = tally_failed(activity);
     int64_t p99_us = duration_quantile_us(activity->durations, 0.99);
     // clang-format off
-    return json_pack("{so so so so so so so so so}",
+    return json_pack("{so so so so so so so so so so so}",
                      "requests", count_json(tally_requests(activity)),
                      "attempts", count_json(activity->attempts),
                      "retries", count_json(tally_retries(activity)),
                      "retry_reasons", reasons_json(activity),
+                     "free_retries", count_json(activity->free_retries),
+                     "fallbacks", count_json(activity->fallbacks),
                      "success_after_retry", count_json(saved),
                      "failed", count_json(failed),
                      "success_rate", ratio_json(succeeded, succeeded + failed),
@@ -145,24 +91,61 @@ static json_t *history_json(const struct recent *recent, int64_t last_step)
     return rows;
 }
 
+static json_t *breakers_json(const struct series *series)
+{
+    if (series->kind == SERIES_SHARED) {
+        return json_null();
+    }
+    // clang-format off
+    return json_pack("{ss si si si}",
+                     "upstream", breaker_state_name(series->view.whole_breaker),
+                     "routes", series->tripped[SCOPE_ROUTE],
+                     "callers", series->tripped[SCOPE_CALLER],
+                     "flows", series->tripped[SCOPE_FLOW]);
+    // clang-format on
+}
+
+static json_t *replicas_json(const struct replica_views *views)
+{
+    json_t *replicas = json_array();
+    for (size_t i = 0; i < views->count; i++) {
+        const struct replica_view *view = &views->items[i];
+        // clang-format off
+        replicas = append(replicas, json_pack("{ss ss sb si}",
+                                              "name", view->name,
+                                              "state", replica_health_name(view->health),
+                                              "healthy", view->serving,
+                                              "active", view->load));
+        // clang-format on
+    }
+    return replicas;
+}
+
 static json_t *upstream_json(const struct series *series, int64_t step, bool with_history)
 {
     struct tally minute = recent_minute(series->recent, step, &series->total);
-    struct diagnosis diagnosis = diagnose(series, &minute);
+    struct diagnosis diagnosis = health_diagnose(series, step);
     const struct protection_view *view = &series->view;
     bool budgeted = series->budget.enabled;
     // clang-format off
-    return json_pack("{ss sb ss ss ss? sI so so si si so so so}",
+    return json_pack("{ss sb ss ss ss? sI so so so so so ss si si si si so so so so}",
                      "name", series->name,
                      "listed", series->kind == SERIES_LISTED,
-                     "health", health_names[diagnosis.health],
+                     "health", health_name(diagnosis.health),
                      "summary", diagnosis.summary,
                      "breaker", series->kind != SERIES_SHARED ? breaker_state_name(view->breaker) : NULL,
                      "breaker_wait_ms", (json_int_t)(view->breaker_wait_us / MILLISECOND_US),
+                     "breakers", breakers_json(series),
                      "tokens", budgeted ? json_real(view->tokens) : json_null(),
                      "burst", budgeted ? json_integer(series->budget.burst) : json_null(),
+                     "ratio", budgeted ? json_real(view->ratio) : json_null(),
+                     "limit", view->limit > 0 ? json_integer(view->limit) : json_null(),
+                     "limit_source", limit_source_name(series->limit_source),
                      "active", view->active,
                      "waiting", view->waiting,
+                     "holds", view->holds,
+                     "held", view->held,
+                     "replicas", replicas_json(&series->replicas),
                      "total", activity_json(&series->total),
                      "last_minute", activity_json(&minute),
                      "history", history_json(with_history ? series->recent : NULL, step));
@@ -237,9 +220,7 @@ static void sort_by_health(struct scrape *scrape)
     for (enum health health = 0; health < HEALTH_COUNT; health++) {
         LIST_EACH (node, &scrape->history->series) {
             struct series *series = CONTAINER_OF(node, struct series, link);
-            struct tally minute =
-                recent_minute(series->recent, scrape->history->step, &series->total);
-            if (diagnose(series, &minute).health == health) {
+            if (health_diagnose(series, scrape->history->step).health == health) {
                 scrape->series[count++] = series;
             }
         }

@@ -12,5 +12,8 @@ void record_attempts(struct upstream *upstream, const struct retry *retry, int *
 void record_action(struct upstream *upstream, const struct retry *retry,
                    const struct retry_action *action, int *counted);
 
+/* Counts a request that leaves this upstream for its fallback. It takes the lock itself. */
+void record_fallback(struct upstream *upstream);
+
 void record_log_action(const struct upstream *upstream, const struct head *request,
                        const struct retry *retry, const struct retry_action *action);

@@ -146,6 +146,36 @@ static struct cell number_cell(const json_t *object, const char *key, double sca
     return cell;
 }
 
+static struct cell limit_cell(const json_t *upstream)
+{
+    struct cell cell = text_cell(upstream, "limit_source");
+    if (json_is_number(json_object_get(upstream, "limit"))) {
+        return number_cell(upstream, "limit", 1, 0,
+                           strcmp(cell.text, "found") == 0 ? "(found)" : "");
+    }
+    return cell;
+}
+
+static size_t count_healthy(const json_t *replicas)
+{
+    size_t healthy = 0;
+    for (size_t i = 0; i < json_array_size(replicas); i++) {
+        healthy += json_is_true(json_object_get(json_array_get(replicas, i), "healthy"));
+    }
+    return healthy;
+}
+
+static struct cell replicas_cell(const json_t *upstream)
+{
+    const json_t *replicas = json_object_get(upstream, "replicas");
+    struct cell cell = {"-"};
+    if (json_array_size(replicas) > 0) {
+        snprintf(cell.text, sizeof(cell.text), "%zu/%zu", count_healthy(replicas),
+                 json_array_size(replicas));
+    }
+    return cell;
+}
+
 static int column_width(const json_t *rows, const char *key)
 {
     size_t width = strlen("UPSTREAM");
@@ -158,10 +188,10 @@ static int column_width(const json_t *rows, const char *key)
 
 static void print_upstreams(const json_t *upstreams)
 {
-#define UPSTREAM_ROW "%-*s  %-8s  %-9s  %6s  %8s  %7s  %7s  %13s  %8s\n"
+#define UPSTREAM_ROW "%-*s  %-8s  %-9s  %6s  %8s  %7s  %7s  %13s  %8s  %5s  %11s  %5s  %8s\n"
     int width = column_width(upstreams, "name");
     printf(UPSTREAM_ROW, width, "UPSTREAM", "HEALTH", "BREAKER", "TOKENS", "REQUESTS", "RETRIES",
-           "SUCCESS", "AMPLIFICATION", "P99");
+           "SUCCESS", "AMPLIFICATION", "P99", "RATIO", "LIMIT", "HELD", "REPLICAS");
     for (size_t i = 0; i < json_array_size(upstreams); i++) {
         const json_t *upstream = json_array_get(upstreams, i);
         const json_t *recent = json_object_get(upstream, "last_minute");
@@ -172,20 +202,49 @@ static void print_upstreams(const json_t *upstreams)
                number_cell(recent, "retries", 1, 0, "").text,
                number_cell(recent, "success_rate", 100, 1, "%").text,
                number_cell(recent, "amplification", 1, 2, "x").text,
-               number_cell(recent, "p99_ms", 1, 0, "ms").text);
+               number_cell(recent, "p99_ms", 1, 0, "ms").text,
+               number_cell(upstream, "ratio", 1, 2, "").text, limit_cell(upstream).text,
+               number_cell(upstream, "held", 1, 0, "").text, replicas_cell(upstream).text);
     }
     puts(json_array_size(upstreams) > 0 ? "Traffic figures cover the last minute."
                                         : "No upstream is listed, and none has had a request.");
 }
 
+static bool is_in_trouble(const json_t *upstream)
+{
+    const json_t *replicas = json_object_get(upstream, "replicas");
+    struct cell health = text_cell(upstream, "health");
+    return strcmp(health.text, "failing") == 0 || strcmp(health.text, "strained") == 0 ||
+           count_healthy(replicas) < json_array_size(replicas);
+}
+
+static void print_mechanisms(const json_t *upstream)
+{
+    const json_t *breakers = json_object_get(upstream, "breakers");
+    double routes = number_at(breakers, "routes");
+    double callers = number_at(breakers, "callers");
+    double flows = number_at(breakers, "flows");
+    if (routes + callers + flows > 0) {
+        printf("  shut out: routes %.0f, callers %.0f, caller-route pairs %.0f\n", routes, callers,
+               flows);
+    }
+    if (number_at(upstream, "holds") > 0) {
+        printf("  holds %.0f, held requests %.0f\n", number_at(upstream, "holds"),
+               number_at(upstream, "held"));
+    }
+    const json_t *replicas = json_object_get(upstream, "replicas");
+    for (size_t i = 0; json_array_size(replicas) > 1 && i < json_array_size(replicas); i++) {
+        const json_t *replica = json_array_get(replicas, i);
+        printf("  replica %s: %s, %.0f in flight\n", text_cell(replica, "name").text,
+               text_cell(replica, "state").text, number_at(replica, "active"));
+    }
+}
+
 static void print_trouble(const json_t *upstream)
 {
-    struct cell health = text_cell(upstream, "health");
-    if (strcmp(health.text, "failing") != 0 && strcmp(health.text, "strained") != 0) {
-        return;
-    }
-    printf("\n%s is %s. %s\n", text_cell(upstream, "name").text, health.text,
+    printf("\n%s is %s. %s\n", text_cell(upstream, "name").text, text_cell(upstream, "health").text,
            text_cell(upstream, "summary").text);
+    print_mechanisms(upstream);
     json_t *reasons = json_object_get(json_object_get(upstream, "last_minute"), "retry_reasons");
     for (void *at = json_object_iter(reasons); at; at = json_object_iter_next(reasons, at)) {
         printf("  retried after %s x%.0f\n", escaped_cell(json_object_iter_key(at)).text,
@@ -211,8 +270,12 @@ static void print_tables(const json_t *status)
     const json_t *fleet = json_object_get(status, "fleet");
     const json_t *upstreams = json_object_get(status, "upstreams");
     print_upstreams(upstreams);
-    for (size_t i = 0; i < json_array_size(upstreams) && i < MAX_EXPLAINED; i++) {
-        print_trouble(json_array_get(upstreams, i));
+    for (size_t i = 0, explained = 0; i < json_array_size(upstreams) && explained < MAX_EXPLAINED;
+         i++) {
+        if (is_in_trouble(json_array_get(upstreams, i))) {
+            print_trouble(json_array_get(upstreams, i));
+            explained++;
+        }
     }
     if (json_is_true(json_object_get(fleet, "connected"))) {
         printf("\nFleet: connected, %.0f sharing the budget.\n", number_at(fleet, "size"));

@@ -145,6 +145,9 @@ void tally_merge(struct tally *sum, const struct tally *part)
     sum->attempts += part->attempts;
     sum->hedges += part->hedges;
     sum->resends += part->resends;
+    sum->free_retries += part->free_retries;
+    sum->fallbacks += part->fallbacks;
+    sum->served_beside_breaker += part->served_beside_breaker;
     sum->duration_sum_us += part->duration_sum_us;
     counts_merge(sum->requests, part->requests, COUNT_OF(sum->requests));
     counts_merge(sum->durations, part->durations, COUNT_OF(sum->durations));

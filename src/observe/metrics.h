@@ -62,6 +62,9 @@ struct tally {
     uint64_t durations[DURATION_BUCKETS];
     uint64_t hedges;
     uint64_t resends;
+    uint64_t free_retries; /* those of `retries` that waited in the hold and cost no token */
+    uint64_t fallbacks;
+    uint64_t served_beside_breaker; /* successes while a route or a caller was shut out */
     uint64_t stops[STOP_COUNT];
     /* The first outcomes that were retried, then zeros. Any further kinds share the last count. */
     uint16_t reasons[TALLY_REASONS];

@@ -16,6 +16,7 @@ from harness import (
     reserve_port,
     wait_until,
 )
+from harness.troubles import with_a_bad_replica, with_a_broken_route, with_held_requests
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 
@@ -92,6 +93,25 @@ def test_it_shows_what_happened_before_it_was_opened(browser):
     lines = [line.get_attribute("d") for line in browser.find_elements("css selector", ".line")]
     assert len(lines) == 5 and all(line.startswith("M") for line in lines)
     assert browser.get_log("browser") == []
+
+
+def test_one_broken_route_does_not_read_as_a_dead_upstream(browser):
+    open_page(browser, with_a_broken_route().admin_port)
+    assert texts(browser, "#headline, .scopes") == ["app is strained", "for 1 caller–route pair"]
+    assert "The rest are served" in texts(browser, ".summary")[0]
+
+
+def test_it_shows_the_ratio_the_limit_and_holds(browser):
+    open_page(browser, with_held_requests(2).admin_port)
+    shown = texts(browser, ".ratio, .limit, .holds")
+    assert shown == ["a success earns 0.5", "no limit", "2 held, in 1 hold"]
+
+
+def test_it_shows_each_replica(browser):
+    proxy, bad = with_a_bad_replica()
+    open_page(browser, proxy.admin_port)
+    assert texts(browser, ".replicas .failing") == [f"{bad} asked to wait 0 in flight"]
+    assert texts(browser, ".replicas .ok .state") == ["healthy"]
 
 
 def test_it_loads_nothing_from_elsewhere(browser):

@@ -62,7 +62,7 @@ def test_the_table():
     row = dict(zip(heading, first))
     wanted = {"BREAKER": "open", "TOKENS": "8.0", "SUCCESS": "25.0%", "AMPLIFICATION": "1.25x"}
     assert {column: row[column] for column in wanted} == wanted
-    assert second == "aaa idle closed 10.0 0 0 - - -".split()
+    assert second == "aaa idle closed 10.0 0 0 - - - 0.00 none 0 1/1".split()
     assert "app is failing. The breaker is open" in text and "retried after 503 x2" in text
     assert "app: breaker-open x2" in text
 

@@ -114,6 +114,33 @@ function breakerText({ breaker, breaker_wait_ms: waitMs }) {
   return breaker === "open" ? `open, probe in ${ago(Math.ceil(waitMs / 1000))}` : breaker || NONE;
 }
 
+function scopesText(breakers) {
+  if (breakers === null) {
+    return "";
+  }
+  if (breakers.upstream !== "closed") {
+    return "for the whole upstream";
+  }
+  const { routes, callers, flows } = breakers;
+  const parts = Object.entries({ route: routes, caller: callers, "caller–route pair": flows })
+    .filter(([, count]) => count > 0)
+    .map(([noun, count]) => plural(count, noun));
+  return parts.length > 0 ? `for ${parts.join(", ")}` : "";
+}
+
+function limitText({ limit, limit_source: source }) {
+  return limit === null ? "no limit" : `limit ${limit}, ${source}`;
+}
+
+function drawReplica(item, { name, state, healthy, active }) {
+  item.className = healthy ? "ok" : "failing";
+  fill(item, {
+    ".replica": name,
+    ".state": state.replaceAll("-", " "),
+    ".active": `${active} in flight`,
+  });
+}
+
 function causesText(reasons) {
   const commonest = Object.entries(reasons).sort((a, b) => b[1] - a[1]);
   const texts = commonest.map(([reason, count]) => `${reason} (${compact.format(count)})`);
@@ -121,7 +148,8 @@ function causesText(reasons) {
 }
 
 function drawUpstream(card, upstream, status) {
-  const { tokens, burst } = upstream;
+  const { tokens, burst, ratio, holds, held, replicas } = upstream;
+  const { fallbacks } = upstream.last_minute;
   // Behind an open breaker nothing is retried, and what opened it is further back.
   const [period, activity] =
     upstream.health === "failing" && upstream.last_minute.retries === 0
@@ -133,14 +161,23 @@ function drawUpstream(card, upstream, status) {
     ".name": upstream.name,
     ".summary": upstream.summary,
     ".breaker": breakerText(upstream),
+    ".scopes": scopesText(upstream.breakers),
     ".tokens": shown(tokens, () => `${Math.floor(tokens)} of ${burst}`),
+    ".ratio": ratio === null ? "" : `a success earns ${ratio}`,
     ".success": shown(upstream.last_minute.success_rate, percent),
+    ".fallbacks": fallbacks > 0 ? `${compact.format(fallbacks)} went to the fallback` : "",
     ".causes-label": `Retried, ${period}`,
     ".causes": causesText(activity.retry_reasons),
     ".load": `${upstream.active} / ${upstream.waiting}`,
+    ".limit": limitText(upstream),
+    ".holds": holds > 0 ? `${held} held, in ${plural(holds, "hold")}` : "",
   });
   const scale = { max: burst, optimum: burst, low: burst / 5 };
   Object.assign(card.querySelector("meter"), scale, { hidden: tokens === null, value: tokens });
+
+  // A lone replica is never set aside, and its load is the upstream's.
+  const several = replicas.length > 1 ? replicas : [];
+  drawList(card.querySelector(".replicas"), "#replica", several, drawReplica);
 
   const steps = readSteps(upstream.history, status.history);
   const charts = steps.length > 0 ? CHARTS : [];

@@ -2,6 +2,7 @@
 #include "../suite.h"
 #include "admin/exposition.h"
 #include "admin/report.h"
+#include "call/record.h"
 #include "io/loop.h"
 
 #include <jansson.h>
@@ -13,6 +14,7 @@ static const struct protection_settings settings = {
     .budget = {.enabled = true, .burst = 100},
     .breaker = {.window_us = SECOND_US},
     .throttle = {.window_us = SECOND_US},
+    .limits = {.max_concurrent = AUTO},
 };
 static struct loop *loop;
 static struct registry *registry;
@@ -264,11 +266,58 @@ START_TEST(a_half_open_breaker_is_failing_only_while_it_is_in_use)
 {
     count_requests(listed("app"), REQUEST_SUCCESS, 1);
     pass_steps(1);
-    series_of("app")->view.breaker = BREAKER_HALF_OPEN;
+    series_of("app")->view.whole_breaker = BREAKER_HALF_OPEN;
     assert_first_health("failing");
     pass_steps(12);
-    series_of("app")->view.breaker = BREAKER_HALF_OPEN;
+    series_of("app")->view.whole_breaker = BREAKER_HALF_OPEN;
     assert_first_health("strained");
+}
+
+static struct upstream *with_a_route_shut_out(void)
+{
+    struct upstream *upstream = listed("app");
+    struct scope_table *scopes = &upstream->protection.scopes;
+    struct scope *route = scope_acquire(scopes, SCOPE_ROUTE, 4);
+    route->breaker.state = BREAKER_HALF_OPEN;
+    scope_note(scopes, route, BREAKER_CLOSED);
+    scope_release(scopes, route, history.now_us);
+    return upstream;
+}
+
+START_TEST(a_route_that_is_shut_out_is_no_outage_while_the_rest_succeeds)
+{
+    struct upstream *upstream = with_a_route_shut_out();
+    upstream->tally.served_beside_breaker = 1;
+    count_requests(upstream, REQUEST_SUCCESS, 1);
+    count_requests(listed("app"), REQUEST_REJECTED, 100);
+    pass_steps(HISTORY_SERVED_STEPS - 1);
+    ck_assert_int_eq(series_of("app")->tripped[SCOPE_ROUTE], 1);
+    assert_first_health("strained");
+    pass_steps(1);
+    assert_first_health("failing");
+}
+
+START_TEST(a_success_among_many_failures_does_not_make_the_rest_served)
+{
+    struct upstream *upstream = with_a_route_shut_out();
+    upstream->tally.served_beside_breaker = 1;
+    count_requests(upstream, REQUEST_SUCCESS, 1);
+    count_requests(listed("app"), REQUEST_FAILURE, 100);
+    pass_steps(1);
+    assert_first_health("failing");
+}
+
+START_TEST(fallbacks_are_counted_in_all_and_for_the_last_minute)
+{
+    struct upstream *upstream = listed("app");
+    record_fallback(upstream);
+    upstream_unpin(upstream);
+    pass_steps(1);
+    const struct series *series = series_of("app");
+    ck_assert_uint_eq(recent_minute(series->recent, history.step, &series->total).fallbacks, 1);
+    pass_steps(12);
+    ck_assert_uint_eq(recent_minute(series->recent, history.step, &series->total).fallbacks, 0);
+    ck_assert_uint_eq(series->total.fallbacks, 1);
 }
 
 START_TEST(a_name_stays_one_label_value)
@@ -336,6 +385,9 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, trouble_comes_first_and_passes_after_a_minute);
     tcase_add_loop_test(tests, health_follows_the_share_of_each_outcome, 0, COUNT_OF(mixes));
     tcase_add_test(tests, a_half_open_breaker_is_failing_only_while_it_is_in_use);
+    tcase_add_test(tests, a_route_that_is_shut_out_is_no_outage_while_the_rest_succeeds);
+    tcase_add_test(tests, a_success_among_many_failures_does_not_make_the_rest_served);
+    tcase_add_test(tests, fallbacks_are_counted_in_all_and_for_the_last_minute);
     tcase_add_test(tests, a_name_stays_one_label_value);
     tcase_add_test(tests, stale_resends_are_exported_for_each_upstream);
     tcase_add_test(tests, a_report_is_whole_or_absent_whichever_allocation_fails);
