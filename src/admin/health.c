@@ -65,6 +65,17 @@ static const char *strain_of(const struct series *series, const struct tally *mi
     return NULL;
 }
 
+/* A name often has an address that is out of reach for good, so this alone is no strain. */
+static const char *summary_when_ok(const struct replica_views *replicas)
+{
+    for (size_t i = 0; i < replicas->count; i++) {
+        if (!replicas->items[i].serving) {
+            return "A replica is set aside, and the others serve its share.";
+        }
+    }
+    return "No trouble in the last minute.";
+}
+
 struct diagnosis health_diagnose(const struct series *series, int64_t step)
 {
     const struct protection_view *view = &series->view;
@@ -85,7 +96,7 @@ struct diagnosis health_diagnose(const struct series *series, int64_t step)
         return (struct diagnosis){HEALTH_STRAINED, strain};
     }
     if (requests + minute.attempts > 0 || view->active + view->waiting > 0) {
-        return (struct diagnosis){HEALTH_OK, "No trouble in the last minute."};
+        return (struct diagnosis){HEALTH_OK, summary_when_ok(&series->replicas)};
     }
     return (struct diagnosis){HEALTH_IDLE, "No requests in the last minute."};
 }

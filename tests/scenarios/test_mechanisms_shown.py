@@ -118,6 +118,10 @@ def test_a_replica_that_is_set_aside():
     assert proxy.metric("retryd_replica_healthy", replica=bad) == 0
     aside = {"name": bad, "state": "asked-to-wait", "healthy": False, "active": 0}
     assert aside in app(proxy)["replicas"]
+    for _ in range(20):
+        proxy.fetch()
+    proxy.wait_for_metric("retryd_requests_total", 21)
+    assert app(proxy)["health"] == "ok" and "A replica is set aside" in app(proxy)["summary"]
     row, text = printed(proxy)
     assert row["REPLICAS"] == "1/2" and f"replica {bad}: asked-to-wait, 0 in flight" in text
 
