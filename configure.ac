@@ -49,6 +49,10 @@ PKG_CHECK_MODULES([OPENSSL], [openssl >= 3.0])
 PKG_CHECK_MODULES([YAML], [yaml-0.1])
 PKG_CHECK_MODULES([ZLIB], [zlib])
 PKG_CHECK_MODULES([JANSSON], [jansson])
+PKG_CHECK_MODULES([NGHTTP2], [libnghttp2 >= 1.50])
+AC_CHECK_LIB([nghttp2], [nghttp2_option_set_max_continuations], [:],
+             [AC_MSG_ERROR([libnghttp2 must be 1.61 or later, or have its security fixes])],
+             [$NGHTTP2_LIBS])
 PKG_CHECK_MODULES([HIREDIS], [hiredis])
 AC_CHECK_LIB([evhtp], [evhtp_new], [AC_SUBST([EVHTP_LIBS], [-levhtp])],
              [AC_MSG_ERROR([libevhtp is required])])

@@ -7,11 +7,6 @@ enum {
     FIELD_OVERHEAD = sizeof ": \r\n" - 1,
 };
 
-/* What a reader that merged trailers into the head could frame or route by. */
-#define FIELDS_NOT_TRAILERS                                                                    \
-    (FIELD_BIT(FIELD_CONTENT_LENGTH) | FIELD_BIT(FIELD_HOST) | FIELD_BIT(FIELD_MAX_FORWARDS) | \
-     FIELD_BIT(FIELD_X_FORWARDED_FOR))
-
 static size_t fields_bound(const struct field *fields, size_t count)
 {
     size_t bound = count * FIELD_OVERHEAD;

@@ -5,13 +5,16 @@
 #include "stream/stream.h"
 
 enum codec_state {
-    CODEC_READY,  /* can open one more stream */
-    CODEC_BUSY,   /* has all the streams that it can carry, or is skipping an unwanted response */
-    CODEC_BROKEN, /* will never open another */
+    CODEC_STARTING, /* waits for the peer to say what it takes */
+    CODEC_READY,    /* can open one more stream */
+    CODEC_BUSY,     /* has all the streams that it can carry, or is skipping an unwanted response */
+    CODEC_BROKEN,   /* will never open another */
 };
 
 struct codec {
     const struct protocol *protocol;
+    enum failure failure; /* when it has gone from CODEC_STARTING to CODEC_BROKEN */
+    const char *cause;
 };
 
 struct protocol {
