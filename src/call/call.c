@@ -45,6 +45,7 @@ void call_init(struct call *call, const struct request *request, struct destinat
     const struct route *route = destination.route;
     struct additions *additions = &call->state.additions;
     *call = (struct call){.state = {request, destination}, .body.ops = &body_ops};
+    call->errors = route->policy.errors;
     additions->preserve_host = route->preserve_host;
     bool ready = !fields_need_edits(request->head, route) ||
                  (additions->edited = fields_edit(request->head, route)) != NULL;

@@ -21,7 +21,8 @@ struct call {
     struct stream body;
     int earlier_attempts; /* at the upstreams that it has fallen back from */
     bool fell_back;
-    int retry_after_ms; /* with CALL_FAILED: how long the client should stay away, or 0 */
+    enum error_form errors; /* of the upstream that the client asked for, whose SDK it is */
+    int retry_after_ms;     /* with CALL_FAILED: how long the client should stay away, or 0 */
 
     /* The call's own. */
     enum call_status status;

@@ -29,6 +29,7 @@ void fallback_start(struct call *call, struct request *request, struct head *hea
     struct destination *old = &call->state.destination;
     struct destination next = destination_take_fallback(old);
     struct retry before = call->state.retry;
+    enum error_form errors = call->errors;
     int earlier_attempts = call->earlier_attempts + before.attempts;
     LOG(LEVEL_WARN, "fallback", LOG_TEXT("upstream", old->upstream->name),
         LOG_STR("method", head->method), LOG_TEXT("reason", stop_name(before.stop)),
@@ -44,4 +45,5 @@ void fallback_start(struct call *call, struct request *request, struct head *hea
     retry_inherit(&call->state.retry, &before);
     call->earlier_attempts = earlier_attempts;
     call->fell_back = true;
+    call->errors = errors;
 }

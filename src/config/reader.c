@@ -309,8 +309,9 @@ static bool apply_preset(const struct reader *reader, const struct level *level,
     }
     for (const struct preset_key *key = preset_keys; key->section; key++) {
         const struct option_spec *section = option_find(policy_options, key->section);
-        if (!is_explicit(level, key) && !reader_set(reader, "preset", key->values[preset],
-                                                    option_find(section->children, key->name),
+        const struct option_spec *option = option_find(section->children, key->name);
+        policy->written |= policy_key_bit(section->offset + option->offset);
+        if (!is_explicit(level, key) && !reader_set(reader, "preset", key->values[preset], option,
                                                     (char *)policy + section->offset)) {
             return false;
         }

@@ -236,7 +236,7 @@ const struct option_spec upstream_options[] = {
 };
 /* clang-format on */
 
-/* Returns false after the last. The sections that protect the upstream are not a profile's. */
+/* Returns false after the last. */
 static bool step(struct policy_key *key)
 {
     if (key->option && key->option[1].name) {
@@ -245,7 +245,7 @@ static bool step(struct policy_key *key)
     }
     key->section = key->section ? key->section + 1 : policy_options;
     key->option = key->section->children;
-    return strcmp(key->section->name, "profile") != 0;
+    return key->section->name != NULL;
 }
 
 bool policy_key_next(struct policy_key *key)

@@ -164,6 +164,7 @@ void result_apply_rule(struct result *result, const struct rule *rule)
         result->advice = ADVICE_STOP;
     } else if (rule->then == RULE_UNPROCESSED && result->advice != ADVICE_STOP) {
         result->advice = ADVICE_RETRY;
+        result->limited = rule->wait_us > 0;
     }
     if (result->retry_after_us == 0) {
         result->retry_after_us = rule->wait_us;

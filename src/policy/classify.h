@@ -49,6 +49,7 @@ struct result {
     bool stale;     /* a reused connection closed before any response byte, or said 408 */
     bool shared;    /* of a failed lookup or dial that another request has counted */
     bool ruled;     /* a rule has named it, so it is no plain answer */
+    bool limited;   /* that rule says that it did no work and names a wait, as a rate limit does */
     bool elsewhere; /* the wait is one replica's alone, and another can stand in */
     int64_t retry_after_us; /* 0 for none */
 };
@@ -83,7 +84,8 @@ int result_outcome(const struct result *result);
 /* A 429, or how others spell it: a 403 that names a wait, or RESOURCE_EXHAUSTED. */
 static inline bool result_is_rate_limit(const struct result *result)
 {
-    return result->status == 429 || (result->status == 403 && result->retry_after_us > 0) ||
+    return result->status == 429 || result->limited ||
+           (result->status == 403 && result->retry_after_us > 0) ||
            result->grpc == 1 + GRPC_RESOURCE_EXHAUSTED;
 }
 

@@ -98,7 +98,7 @@ static void end_with_reply(struct exchange *exchange, const struct problem *prob
 {
     struct reply reply;
     reply_init(&reply, exchange->downstream.stream, exchange->request.head);
-    reply.form = retry_of(exchange)->policy->errors;
+    reply.form = exchange->call.errors;
     reply.last = !exchange->upload.ended;
     reply.retry_after_us = exchange->call.retry_after_ms * MILLISECOND_US;
     heads_add_report(&reply.edits, &exchange->call, problem->stop);

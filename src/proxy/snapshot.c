@@ -5,6 +5,11 @@
 
 #include <stdlib.h>
 
+static struct protection_settings protection_of(const struct upstream_config *config)
+{
+    return profile_protection(&config->policy, config->urls[0].origin.host);
+}
+
 static bool needs_tls(const struct upstream_config *config)
 {
     for (size_t i = 0; i < config->url_count; i++) {
@@ -27,8 +32,8 @@ static bool add_listed(struct snapshot *snapshot, const struct upstream_config *
                              config->tls_line, config->tls_column, config->name, cause.text);
         }
     }
-    listed->state =
-        registry_pin_listed(snapshot->registry, config->name, &config->policy.protection);
+    struct protection_settings settings = protection_of(config);
+    listed->state = registry_pin_listed(snapshot->registry, config->name, &settings);
     listed->replicas = listed->state ? upstream_replicas_for(listed->state, config) : NULL;
     listed->routes =
         arena_alloc(&snapshot->config->arena, config->route_count + 1, sizeof *listed->routes);
@@ -79,10 +84,10 @@ void snapshot_activate(const struct snapshot *snapshot)
     const struct config *config = snapshot->config;
     for (size_t i = 0; i < config->upstream_count; i++) {
         const struct listed_upstream *listed = &snapshot->listed[i];
-        upstream_configure(listed->state, &config->upstreams[i].policy.protection,
-                           listed->replicas);
+        struct protection_settings settings = protection_of(&config->upstreams[i]);
+        upstream_configure(listed->state, &settings, listed->replicas);
     }
-    registry_configure_unlisted(snapshot->registry, &config->defaults.protection);
+    registry_configure_unlisted(snapshot->registry, &config->defaults);
 }
 
 struct config *snapshot_disown_config(struct snapshot *snapshot)

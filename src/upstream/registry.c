@@ -1,6 +1,7 @@
 /* Two tables of upstreams: those that the config lists, and a bounded one of the rest. */
 #include "upstream/registry.h"
 
+#include "config/profile.h"
 #include "io/loop.h"
 
 #include <stdlib.h>
@@ -14,7 +15,7 @@ struct registry {
     pthread_mutex_t lock; /* taken before an upstream's */
     struct upstream_table listed;
     struct upstream_table unlisted;
-    struct protection_settings unlisted_settings;
+    struct policy defaults; /* its lists belong to a config that may be gone, and are never read */
     int fleet_size;
     bool fleet_connected;
 };
@@ -137,7 +138,8 @@ struct upstream *registry_pin_unlisted(struct registry *registry, const struct o
     pthread_mutex_lock(&registry->lock);
     struct upstream *upstream = find(table, name);
     if (!upstream && make_room(table)) {
-        upstream = add(registry, name, origin, &registry->unlisted_settings);
+        struct protection_settings settings = profile_protection(&registry->defaults, origin->host);
+        upstream = add(registry, name, origin, &settings);
     }
     if (upstream) {
         list_remove(&upstream->link);
@@ -148,13 +150,14 @@ struct upstream *registry_pin_unlisted(struct registry *registry, const struct o
     return upstream;
 }
 
-void registry_configure_unlisted(struct registry *registry,
-                                 const struct protection_settings *settings)
+void registry_configure_unlisted(struct registry *registry, const struct policy *defaults)
 {
     pthread_mutex_lock(&registry->lock);
-    registry->unlisted_settings = *settings;
+    registry->defaults = *defaults;
     LIST_EACH (node, &registry->unlisted.by_use) {
-        upstream_configure(upstream_at(node), settings, NULL);
+        struct upstream *upstream = upstream_at(node);
+        struct protection_settings settings = profile_protection(defaults, upstream->origin.host);
+        upstream_configure(upstream, &settings, NULL);
     }
     pthread_mutex_unlock(&registry->lock);
 }

@@ -21,9 +21,8 @@ struct upstream *registry_pin_listed(struct registry *registry, const char *name
                                      const struct protection_settings *settings);
 struct upstream *registry_pin_unlisted(struct registry *registry, const struct origin *origin);
 
-/* Gives every unlisted upstream, now and to come, these settings. */
-void registry_configure_unlisted(struct registry *registry,
-                                 const struct protection_settings *settings);
+/* Gives every unlisted upstream, now and to come, these defaults over its host's profile. */
+void registry_configure_unlisted(struct registry *registry, const struct policy *defaults);
 
 /* Has every upstream, now and to come, share a fleet's budget or, when not connected, its share. */
 void registry_set_fleet_size(struct registry *registry, int size, bool connected);

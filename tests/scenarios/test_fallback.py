@@ -146,6 +146,11 @@ def test_fallbacks_chain_and_the_last_failure_is_relayed():
     assert response["Retryd-Upstream"] == "c"
 
 
+def test_an_error_takes_the_form_that_the_client_first_asked_in():
+    proxy = chain(Upstream(BUSY), Upstream(listening=False), profile="stripe")
+    assert "refused" in proxy.fetch().json()["error"]["message"]
+
+
 @pytest.mark.parametrize("last, words", [("a", "cycle"), ("b", "cycle"), ("nobody", "nobody")])
 def test_a_cycle_or_an_unknown_name_is_a_config_error(last, words):
     path = temporary_directory() / "c.yaml"

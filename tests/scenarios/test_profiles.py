@@ -1,7 +1,9 @@
 """What each profile retries, and what it makes of retryd's own errors."""
 
+import time
+
 import pytest
-from harness import BUSY, OK, Retryd, Upstream, reply, reset
+from harness import BUSY, OK, Retryd, Upstream, reply, reset, run, wait_until
 from sdks import services
 from sdks.services import NO_QUOTA, api_error, json_reply, s3_error, stream
 
@@ -168,3 +170,37 @@ def test_other_clients_get_a_problem_document(profile):
     assert response["Content-Type"] == "application/problem+json"
     assert set(response.json()) == {"title", "status", "detail", "error", "stop"}
     assert response.json()["error"] == "connection_terminated"
+
+
+@pytest.mark.parametrize(
+    "profile, limit", [("aws", s3_error(503, "SlowDown")), ("stripe", reply(429))]
+)
+def test_a_limit_that_names_no_wait_holds_the_requests_that_follow(profile, limit):
+    upstream = Upstream(limit)
+    proxy = speaking(profile, upstream, retry={"max_retries": 0})
+    proxy.fetch()
+    # The hold lasts a second, which a stalled machine can miss; each miss starts another.
+    hasty = {"Retryd-Timeout-Ms": "200"}
+    wait_until(lambda: proxy.fetch(headers=hasty).verdict == (429, 0, "throttled"), "a hold")
+
+
+@pytest.mark.parametrize("listed", [True, False])
+def test_a_profiles_breaker_is_the_upstreams(listed):
+    """With the default pauses, which double up to 5 s, fifteen probes would outlast the patience."""
+    upstream = Upstream(reply(500))
+    proxy = Retryd(upstream if listed else None, defaults={"profile": "aws"})
+
+    def probed():
+        time.sleep(0.05)  # so that the default's probe in each hundred refusals is as rare
+        proxy.fetch("POST", f"{upstream.url}/", body=b"{}")
+        return len(upstream.requests) >= 35
+
+    wait_until(probed, "fifteen probes")
+
+
+def test_a_preset_beats_the_profile():
+    proxy = speaking("github", Upstream(BUSY, OK))
+    proxy.configure(backoff=None, app={"preset": "database"})
+    url = proxy.config["upstreams"]["app"]["url"]
+    settings = run("explain", "-c", proxy.config_path, "GET", url).stdout
+    assert "50ms" in settings, settings

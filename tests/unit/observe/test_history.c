@@ -25,7 +25,7 @@ static void set_up(void)
     loop = loop_new();
     loop_enter(loop);
     registry = registry_new();
-    registry_configure_unlisted(registry, &settings);
+    registry_configure_unlisted(registry, &(struct policy){.protection = settings});
     history_init(&history, registry, loop_now_us());
 }
 
