@@ -46,6 +46,7 @@ include src/call/module.am
 include src/proxy/module.am
 include src/admin/module.am
 include src/daemon/module.am
+include src/exec/module.am
 include src/cli/module.am
 include src/sim/module.am
 include src/demo/module.am

@@ -7,8 +7,12 @@ int command_run(const struct config_source *source);
 int command_check(const struct config_source *source);
 int command_explain(const struct config_source *source, const char *method, const char *url);
 int command_schema(void);
+int command_ca(int argc, char **argv);
 int command_profile(const char *name);
 int command_reload(const char *pid_text);
+
+/* Returns the status of the command in `argv`, or ends the process by the signal that ended it. */
+int command_exec(const struct config_source *source, bool quiet, char **argv);
 
 /*
  * The daemon's side of `retryd reload`. The first takes the number that came with the SIGHUP, and

@@ -1,19 +1,15 @@
-/* The main thread of a running retryd: signals, housekeeping, the watchdog and the drain. */
+/* The main thread of a running retryd: signals, the watchdog and the drain. */
 #include "cli/commands.h"
 
-#include "daemon/daemon.h"
+#include "cli/upkeep.h"
 #include "daemon/systemd.h"
 #include "observe/log.h"
 
 #include <errno.h>
-#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
-
-#define HOUSEKEEPING_US (2 * SECOND_US)
 
 struct control {
     struct task task;
@@ -21,7 +17,6 @@ struct control {
     struct event signals;
     int signal_fd;
     struct daemon daemon;
-    int64_t housekeeping_at_us;
     int64_t watchdog_at_us;
     int64_t stop_at_us;
     bool draining;
@@ -90,25 +85,10 @@ static void feed_watchdog(struct control *control)
     task_wake_at(&control->task, control->watchdog_at_us);
 }
 
-/* The periodic work that no request should wait for. */
-static void keep_house(struct control *control)
-{
-    if (loop_now_us() >= control->housekeeping_at_us) {
-        registry_sweep(control->daemon.registry);
-#ifdef __GLIBC__
-        /* By itself glibc gives back only the top of a heap, which one live block can pin. */
-        malloc_trim(0);
-#endif
-        control->housekeeping_at_us = loop_now_us() + HOUSEKEEPING_US;
-    }
-    task_wake_at(&control->task, control->housekeeping_at_us);
-}
-
 static void run(struct task *task)
 {
     struct control *control = CONTAINER_OF(task, struct control, task);
     take_signals(control);
-    keep_house(control);
     feed_watchdog(control);
     if (control->draining) {
         control->stopped = daemon_is_idle(&control->daemon) || loop_now_us() >= control->stop_at_us;
@@ -137,33 +117,17 @@ static int open_signals(void)
     return signalfd(-1, &handled, SFD_NONBLOCK | SFD_CLOEXEC);
 }
 
-/* The usual soft limit of 1,024 is there for select(), and far below process.max_connections. */
-static void raise_descriptor_limit(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
-
-/* By default glibc gives back each 128 KiB that falls free, and the next requests fault it in. */
-static void keep_spare_memory(void)
-{
-#ifdef M_TRIM_THRESHOLD
-    mallopt(M_TRIM_THRESHOLD, 4 << 20);
-    mallopt(M_MMAP_THRESHOLD, 1 << 20);
-#endif
-}
-
 static void serve_until_stopped(struct control *control)
 {
+    struct upkeep upkeep;
+    upkeep_start(&upkeep, &control->daemon);
     systemd_notify("READY=1");
     control->watchdog_at_us = loop_now_us() + systemd_watchdog_period_us();
     task_wake(&control->task);
     while (!control->stopped) {
         loop_turn();
     }
+    upkeep_stop(&upkeep);
     if (!daemon_is_idle(&control->daemon)) {
         LOG(LEVEL_WARN, "drain cut short",
             LOG_NUMBER("connections", metric_get(METRIC_CLIENT_CONNECTIONS)));
@@ -196,8 +160,7 @@ int command_run(const struct config_source *source)
 {
     struct error error;
     int status = EXIT_RUNTIME;
-    raise_descriptor_limit();
-    keep_spare_memory();
+    upkeep_prepare_process();
     int signal_fd = open_signals();
     struct loop *loop = signal_fd >= 0 ? loop_new() : NULL;
     if (loop) {

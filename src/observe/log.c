@@ -72,6 +72,7 @@ static pthread_t writer;
 static atomic_int lowest_level;
 static atomic_int line_format;
 static atomic_uint writes_done;
+static log_formatter *own_format;
 
 static void queue_drop(void)
 {
@@ -171,7 +172,7 @@ static bool report_drops(int64_t count, struct timespec now)
 {
     char line[LOG_LINE_SIZE];
     struct log_record record = {now, LEVEL_WARN, "dropped", &LOG_NUMBER("lines", count), 1};
-    size_t length = log_format(line_format, &record, line);
+    size_t length = own_format ? own_format(&record, line) : log_format(line_format, &record, line);
     return length > 0 && write_lines((struct str){line, length}).len == 0;
 }
 
@@ -204,6 +205,11 @@ void log_configure(const struct log_settings *settings)
 {
     lowest_level = settings->level;
     line_format = settings->format;
+}
+
+void log_replace_format(log_formatter *format)
+{
+    own_format = format;
 }
 
 bool log_start(const struct log_settings *settings, struct error *error)
@@ -258,8 +264,13 @@ void log_write(enum log_level level, const char *event, const struct log_field *
     struct log_record record = {
         .level = level, .event = event, .fields = fields, .field_count = count};
     clock_gettime(CLOCK_REALTIME, &record.time);
-    if (queue_admits(lane, record.time.tv_sec)) {
-        char line[LOG_LINE_SIZE];
+    char line[LOG_LINE_SIZE];
+    if (own_format) {
+        size_t length = own_format(&record, line);
+        if (length > 0 && queue_admits(lane, record.time.tv_sec)) {
+            queue_append(lane, line, length);
+        }
+    } else if (queue_admits(lane, record.time.tv_sec)) {
         queue_append(lane, line, log_format(line_format, &record, line));
     }
 }

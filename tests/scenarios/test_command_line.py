@@ -6,7 +6,7 @@ import signal
 import pytest
 from harness import BUSY, OK, Retryd, Upstream, fetch, run, temporary_directory
 
-COMMANDS = [[], ["check"], ["explain"], ["status"]]
+COMMANDS = [[], ["check"], ["explain"], ["status"], ["exec"], ["ca"], ["profile"]]
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -30,6 +30,14 @@ def test_help_and_version_work_everywhere(command):
         (["check", "-c", "/dev/null", "surplus"], "surplus"),
         (["explain", "-c", "/dev/null", "GET"], "URL"),
         (["explain", "-c", "/dev/null", "GET", "/charges"], "listener's address"),
+        (["exec", "--"], "needs a command"),
+        (["exec", "--qiet", "--", "true"], "--qiet"),
+        (["exec", "--listen", "127.0.0.1:1", "true"], "--listen"),
+        (["exec", "-c", "/nonexistent/retryd.yaml", "--", "echo"], "/nonexistent/retryd.yaml"),
+        (["check", "-c", "/dev/null", "--quiet"], "retryd exec"),
+        (["ca"], "directory"),
+        (["profile"], "name"),
+        (["profile", "nonesuch"], "openai"),
         (["-c", "/nonexistent/retryd.yaml"], "/nonexistent/retryd.yaml"),
     ],
 )
@@ -37,6 +45,17 @@ def test_bad_usage_exits_2_and_names_the_culprit(arguments, culprit):
     result = run(*arguments)
     assert (result.returncode, result.stdout) == (2, "")
     assert culprit in result.stderr
+
+
+def test_flags_may_stand_before_the_command_and_among_its_operands():
+    before = run("-c", "/dev/null", "explain", "GET", "http://app.test/")
+    among = run("explain", "GET", "-c", "/dev/null", "http://app.test/")
+    assert (before.returncode, among.returncode, before.stdout) == (0, 0, among.stdout)
+
+
+def test_what_follows_the_command_of_exec_is_its_own():
+    result = run("exec", "sh", "-c", 'echo "$@"', "sh", "--quiet", "--", "--help")
+    assert (result.returncode, result.stdout) == (0, "--quiet -- --help\n")
 
 
 def test_a_bad_config_exits_2_with_its_place():

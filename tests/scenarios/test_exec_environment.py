@@ -1,0 +1,198 @@
+"""What `retryd exec` puts in a command's environment, whom it serves, and what it prints."""
+
+import json
+import os
+import re
+import ssl
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from harness import BUSY, OK, Upstream, close, reply, spawn, temporary_directory
+from harness.command import clean_environment, complete, output, under_exec
+from harness.tls import Authority
+
+CURL = ["curl", "-qsS"]
+TRUST_VARIABLES = [
+    *"SSL_CERT_FILE CURL_CA_BUNDLE GIT_SSL_CAINFO REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS".split(),
+    *"AWS_CA_BUNDLE PIP_CERT npm_config_cafile CARGO_HTTP_CAINFO".split(),
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+]
+OWN_PROXY = re.compile(r"http://127\.0\.0\.1:\d+")
+
+
+def environment_under_exec(**variables: object) -> dict[str, str]:
+    listing = output(complete(under_exec("env", "-0"), env=clean_environment(**variables)))
+    return dict(item.split("=", 1) for item in listing.split("\0")[:-1])
+
+
+def file_named_by(variable: str, env: dict[str, str]) -> str:
+    return output(complete(under_exec("sh", "-c", f'cat "${variable}"'), env=env))
+
+
+def config(**sections: object) -> list[object]:
+    path = temporary_directory() / "retryd.yaml"
+    path.write_text(json.dumps(sections))
+    return ["-c", path]
+
+
+def test_the_proxy_variables_name_one_port_and_the_rest_pass_unchanged():
+    seen = environment_under_exec(KEPT="a=b\nc", LISTEN_PID="1", NODE_USE_ENV_PROXY="0")
+    (url,) = {seen[name] for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")}
+    assert OWN_PROXY.fullmatch(url)
+    assert (seen["KEPT"], seen["LISTEN_PID"], seen["NODE_USE_ENV_PROXY"]) == ("a=b\nc", "1", "0")
+    assert environment_under_exec()["NODE_USE_ENV_PROXY"] == "1"
+
+
+def test_no_proxy_is_kept_and_gains_the_metadata_addresses():
+    seen = environment_under_exec(NO_PROXY="kept.test")
+    assert seen["no_proxy"] == seen["NO_PROXY"]
+    assert {"kept.test", "169.254.169.254"} <= set(seen["no_proxy"].split(","))
+    assert environment_under_exec(no_proxy="*")["no_proxy"] == "*"
+
+
+def test_a_proxy_that_retryd_cannot_use_is_left_to_the_command():
+    socks = "socks5://user:sesame@127.0.0.1:1"
+    script = 'echo "$https_proxy $http_proxy"'
+    result = complete(under_exec("sh", "-c", script), env=clean_environment(https_proxy=socks))
+    secure, plain = output(result).split()
+    assert secure == socks and OWN_PROXY.fullmatch(plain)
+    assert "no retries for https" in result.stderr and "sesame" not in result.stderr
+
+
+@pytest.mark.parametrize("variable", TRUST_VARIABLES)
+def test_a_bundle_keeps_the_old_trust_and_holds_no_key(variable):
+    old, mixed = Authority(), temporary_directory() / "mixed.pem"
+    mixed.write_text(old.key_file.read_text() + old.cert_file.read_text().rstrip())
+    bundle = file_named_by(variable, clean_environment(**{variable: mixed}))
+    assert old.cert_file.read_text() in bundle and "PRIVATE KEY" not in bundle
+    assert bundle.count("BEGIN CERTIFICATE") >= 2
+
+
+def test_the_bundle_keeps_the_systems_trust_and_a_directorys():
+    old, directory = Authority(), temporary_directory()
+    (directory / "0123abcd.0").symlink_to(old.cert_file)
+    bundle = file_named_by("SSL_CERT_FILE", clean_environment(REQUESTS_CA_BUNDLE=directory))
+    system = Path(ssl.get_default_verify_paths().openssl_cafile).read_text()
+    assert old.cert_file.read_text() in bundle
+    assert set(system.split()) <= set(bundle.split())
+
+
+@pytest.mark.parametrize(
+    "name, text",
+    [
+        (".gitconfig", '[http "https://git.test"]\n\tsslcainfo = ~/own.pem\n'),
+        (".npmrc", "cafile={home}/own.pem\n"),
+        (".pip/pip.conf", "[global]\ncert = {home}/own.pem\n"),
+        (".cargo/config.toml", '[http]\ncainfo = "{home}/own.pem" # ours\n'),
+    ],
+)
+def test_the_bundle_keeps_a_ca_from_a_setting_that_its_variable_overrides(name, text):
+    env, pem = clean_environment(), Authority().cert_file.read_text()
+    settings = Path(env["HOME"], name)
+    settings.parent.mkdir(exist_ok=True)
+    settings.write_text(text.format(home=env["HOME"]))
+    Path(env["HOME"], "own.pem").write_text(pem)
+    assert pem in file_named_by("SSL_CERT_FILE", env)
+
+
+@pytest.mark.parametrize("variable", ["APT_CONFIG", "SYSTEM_WGETRC"])
+def test_inherited_settings_are_extended_in_a_private_copy(variable):
+    old = temporary_directory() / "settings"
+    old.write_text("# inherited")
+    argv = under_exec("sh", "-c", f'stat -c %a "${variable}"; cat "${variable}"')
+    mode, first, added = output(complete(argv, env=clean_environment(**{variable: old}))).split(
+        "\n", 2
+    )
+    assert (mode, first) == ("600", "# inherited") and "bundle.pem" in added
+
+
+def test_javas_keystore_holds_the_bundle_and_the_jdks_own_cas():
+    own, jdk = ssl.PEM_cert_to_DER_cert(Authority().cert_file.read_text()), temporary_directory()
+    (jdk / "lib/security").mkdir(parents=True)
+    (jdk / "lib/security/cacerts").write_bytes(b"\xfe\xed\xfe\xed" + own + b"checksum")
+    script = f'cp "${{SSL_CERT_FILE%/*}}"/bundle.* {jdk}'
+    output(complete(under_exec("sh", "-c", script), env=clean_environment(JAVA_HOME=jdk)))
+    keystore, count = (jdk / "bundle.jks").read_bytes(), (jdk / "bundle.pem").read_text()
+    assert own in keystore
+    assert int.from_bytes(keystore[8:12], "big") == count.count("BEGIN CERTIFICATE") + 1
+
+
+def test_javas_options_are_extended_unless_they_name_a_proxy_or_a_trust_store():
+    extended = environment_under_exec(JAVA_TOOL_OPTIONS="-Xmx1g")["JAVA_TOOL_OPTIONS"]
+    assert extended.startswith("-Xmx1g ") and "-Dhttps.proxyHost=127.0.0.1" in extended
+    for own in ("-Dhttps.proxyHost=proxy.test", "-Djavax.net.ssl.trustStore=own.p12"):
+        assert environment_under_exec(JAVA_TOOL_OPTIONS=own)["JAVA_TOOL_OPTIONS"] == own
+
+
+def test_its_files_are_found_from_any_directory_and_go_at_exit():
+    directory = temporary_directory()
+    argv = under_exec("sh", "-c", 'cd / && ls "$SSL_CERT_FILE"')
+    listed = output(complete(argv, env=clean_environment(TMPDIR="."), cwd=directory))
+    assert listed.startswith(f"{directory}/") and os.listdir(directory) == []
+    assert environment_under_exec(TMPDIR="/nonexistent")["SSL_CERT_FILE"].startswith("/tmp/")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
+def test_another_user_is_refused():
+    upstream = Upstream(OK)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    argv = under_exec("sh", "-c", 'echo "$http_proxy"; read line')
+    proxy = spawn(argv, env=clean_environment(), **pipes).stdout.readline().strip()
+    ask = [*CURL, "-o/dev/null", "-w%{http_code}", "--proxy", proxy, upstream.url]
+    assert (complete(ask, user="nobody").stdout, upstream.connections) == ("403", 0)
+    assert output(complete(ask)) == "200"
+
+
+def test_a_client_with_an_ipv6_socket_is_known_as_the_owner():
+    script = f"""
+import http.client, os
+proxy = http.client.HTTPConnection("::ffff:127.0.0.1", int(os.environ["http_proxy"].split(":")[2]))
+proxy.request("GET", "{Upstream(OK).url}/")
+print(proxy.getresponse().status)
+"""
+    assert output(complete(under_exec(sys.executable, "-c", script))) == "200\n"
+
+
+def test_each_retry_gets_a_line_with_the_host_alone_and_then_a_summary():
+    upstream = Upstream(BUSY, BUSY, OK)
+    result = complete(under_exec(*CURL, f"{upstream.url}/secret?token=secret"))
+    *retries, summary = result.stderr.splitlines()
+    assert output(result) == "ok" and "secret" not in result.stderr
+    assert [re.sub(r"\d+ ms", "N ms", line) for line in retries] == [
+        f"retryd: GET {upstream.url}: 503 on attempt {number}; retrying in N ms"
+        for number in (1, 2)
+    ]
+    assert summary == "retryd: 2 retries in all; 0 requests failed for good"
+
+
+def test_it_says_why_it_gives_up():
+    upstream = Upstream(BUSY, OK, close)
+    script = f"curl -qsS {upstream.url} --next -sS -d pay {upstream.url}"
+    lines = complete(under_exec("sh", "-c", script)).stderr.splitlines()
+    assert lines[1].startswith(f"retryd: POST {upstream.url}: ") and "not-idempotent" in lines[1]
+    assert lines[2:] == ["retryd: 1 retry in all; 1 request failed for good"]
+
+
+@pytest.mark.parametrize("flags, script", [(["--quiet"], [BUSY, OK]), ([], [reply(404)])])
+def test_it_is_silent_when_told_and_when_nothing_was_retried(flags, script):
+    upstream = Upstream(*script)
+    result = complete(under_exec(*CURL, upstream.url, flags=flags))
+    assert (result.returncode, result.stderr, len(upstream.requests)) == (0, "", len(script))
+
+
+def test_a_file_sets_the_policy_and_its_listeners_are_ignored():
+    upstream = Upstream(BUSY)
+    flags = config(
+        listeners=[{"address": upstream.authority}], defaults={"retry": {"max_retries": 1}}
+    )
+    assert output(complete(under_exec(*CURL, upstream.url, flags=flags))) == "busy"
+    assert len(upstream.requests) == 2
+
+
+def test_admin_serves_while_the_command_runs():
+    path = temporary_directory() / "admin"
+    ask = [*CURL, "-f", "--noproxy", "*", "--unix-socket", path, "http://localhost/metrics"]
+    assert "retryd_" in output(complete(under_exec(*ask, flags=["--admin", f"unix:{path}"])))
+    assert not path.exists()
