@@ -61,6 +61,14 @@ static struct replica *replica_of(const struct attempt *attempt)
     return attempt->call->retry.slots[attempt->slot].replica;
 }
 
+static struct endpoint endpoint_of(const struct attempt *attempt)
+{
+    const struct call_state *call = attempt->call;
+    struct endpoint endpoint = destination_endpoint(&call->destination, attempt->url);
+    endpoint_choose_parent(&endpoint, call->destination.route, call->request->pinned);
+    return endpoint;
+}
+
 /* Brings the url's replicas up to date with its name, and the attempt's replica with them. */
 static void follow_name(struct attempt *attempt, const struct endpoint *endpoint,
                         const struct address *reached)
@@ -87,8 +95,8 @@ static void acquire(struct attempt *attempt, bool fresh, uint64_t avoid)
 {
     const struct request *request = attempt->call->request;
     struct call_context *context = request->context;
-    struct endpoint endpoint = destination_endpoint(&attempt->call->destination, attempt->url);
-    if (replica_of(attempt)->address.length > 0) {
+    struct endpoint endpoint = endpoint_of(attempt);
+    if (replica_of(attempt)->address.length > 0 && !endpoint.parent) {
         follow_name(attempt, &endpoint, NULL);
     }
     struct connection_spec spec = {
@@ -128,7 +136,7 @@ static void run_connecting(struct attempt *attempt)
     if (!lease->stream) {
         return;
     }
-    struct endpoint endpoint = destination_endpoint(&attempt->call->destination, attempt->url);
+    struct endpoint endpoint = endpoint_of(attempt);
     if (!lease->reused) {
         report_phase(attempt, PHASE_CONNECTED);
     }
@@ -223,6 +231,11 @@ static void on_response(struct attempt *attempt, struct head *response)
     attempt->screening.response = response;
     if (response->status == 101 && (!request->upgrade || attempt->flow != FLOW_ENDED)) {
         fail(attempt, FAILURE_MALFORMED, "the upstream switched protocols unasked");
+        return;
+    }
+    /* The login is retryd's, so the client could do nothing with this. */
+    if (response->status == 407 && endpoint_of(attempt).forwarded) {
+        fail(attempt, FAILURE_PARENT, parent_refusal(response->status));
         return;
     }
     if (response->codings.len > 0 && request->version == 10) {

@@ -30,7 +30,7 @@ static struct request_facts facts_of(const struct call_state *state)
     const struct head *head = state->additions.edited ? state->additions.edited : request->head;
     struct request_facts facts =
         classify_request(&route->policy.retry, head, route->id, request->path);
-    if (request->connect) {
+    if (request->pinned) {
         facts.url_choice = URL_ONLY;
         facts.url = request->url;
     } else if (request->client_id != 0) {
@@ -46,7 +46,7 @@ void call_init(struct call *call, const struct request *request, struct destinat
     struct additions *additions = &call->state.additions;
     *call = (struct call){.state = {request, destination}, .body.ops = &body_ops};
     call->errors = route->policy.errors;
-    additions->preserve_host = route->preserve_host;
+    additions->preserve_host = route->preserve_host || request->pinned;
     bool ready = !fields_need_edits(request->head, route) ||
                  (additions->edited = fields_edit(request->head, route)) != NULL;
     struct request_facts facts = facts_of(&call->state);

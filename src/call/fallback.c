@@ -22,6 +22,7 @@ static void aim_at_fallback(struct request *request, const struct route *route)
         request->path = rest.len == 0 || strchr("/?", rest.ptr[0]) ? rest : request->path;
     }
     request->prefixed = true;
+    request->pinned = false;
 }
 
 void fallback_start(struct call *call, struct request *request, struct head *head)

@@ -28,18 +28,36 @@ bool outgoing_generate_key(char key[KEY_SIZE])
     return true;
 }
 
+/* A parent copies this into Host, where a default port could break a signature. */
+static struct str origin_for_parent(const struct endpoint *endpoint)
+{
+    struct str name = endpoint->name;
+    name.len -= endpoint->origin->port == 80 ? STR(":80").len : 0;
+    return name;
+}
+
 static void set_target(struct outgoing *head, const struct request *request,
                        const struct endpoint *endpoint)
 {
     struct str path = request->path;
+    head->target[0] = endpoint->forwarded ? origin_for_parent(endpoint) : STR("");
     /* RFC 9112, section 3.2.4: an OPTIONS with no path asks about the server itself. */
     if (str_equal(path, STR("*")) || (path.len == 0 && str_equal(head->method, STR("OPTIONS")))) {
-        head->target[0] = STR("*");
+        head->target[1] = endpoint->forwarded ? STR("") : STR("*");
         return;
     }
-    head->target[0] = request->prefixed ? endpoint->prefix : STR("");
-    head->target[1] = str_starts_with(path, STR("/")) ? STR("") : STR("/");
+    bool prefixed = request->prefixed && endpoint->prefix.len > 0;
+    head->target[1] = prefixed ? endpoint->prefix : (struct str){"/", 0};
+    head->target[1].len += !str_starts_with(path, STR("/"));
     head->target[2] = path;
+}
+
+/* The parent's own answer to a TRACE would show the client the login. */
+static void add_login(struct edits *edits, const struct head *request, const struct parent *parent)
+{
+    if (parent->login.len > 0 && !str_equal(request->method, STR("TRACE"))) {
+        edits_append(edits, FIELD_PROXY_AUTHORIZATION, parent->login);
+    }
 }
 
 static void add_time_left(struct edits *edits, const struct retry *retry)
@@ -96,6 +114,9 @@ enum stream_status outgoing_write(struct stream *stream, const struct request *r
         edits_replace(&edits, FIELD_IDEMPOTENCY_KEY, str_from(additions->key));
     }
     add_time_left(&edits, retry);
+    if (endpoint->forwarded) {
+        add_login(&edits, source, endpoint->parent);
+    }
     if (retry->facts.grpc) {
         add_grpc_fields(&edits, source, retry, number, timeout);
     }

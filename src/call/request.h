@@ -38,5 +38,6 @@ struct request {
     uint64_t client_id;    /* 0, or that of the client whose login its connections hold */
     bool prefixed;         /* the url's path goes before `path` */
     bool connect;          /* asks for a tunnel, so nothing is sent */
-    uint8_t url;           /* with `connect`, the one that it names */
+    bool pinned; /* it is a CONNECT or came inside one, and keeps that target and its Host */
+    uint8_t url; /* with `pinned`, the one that it names */
 };

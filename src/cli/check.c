@@ -1,6 +1,7 @@
 /* retryd check: does all that a start or a reload would, short of binding. */
 #include "cli/commands.h"
 
+#include "proxy/keys.h"
 #include "tls/tls.h"
 
 #include <stdio.h>
@@ -36,6 +37,18 @@ static bool open_tls_files(const struct config *config, const char *source)
     return true;
 }
 
+static bool open_keys(const struct config *config, const char *source)
+{
+    struct keys keys;
+    struct error error;
+    bool loaded = keys_load(&keys, config, source, &error);
+    keys_fini(&keys);
+    if (!loaded) {
+        fprintf(stderr, "%s\n", error.text);
+    }
+    return loaded;
+}
+
 static void print_count(size_t count, const char *noun, const char *after)
 {
     printf("%zu %s%s%s", count, noun, count == 1 ? "" : "s", after);
@@ -50,7 +63,7 @@ int command_check(const struct config_source *source)
         return EXIT_USAGE;
     }
     struct warnings warnings = {source->file ? source->file : "command line", 0};
-    bool valid = open_tls_files(config, warnings.source);
+    bool valid = open_keys(config, warnings.source) && open_tls_files(config, warnings.source);
     if (valid) {
         config_warn(config, on_warning, &warnings);
         printf("%s: ok, with ", warnings.source);

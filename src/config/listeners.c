@@ -1,11 +1,23 @@
 /* Loads the listeners, applies the flags to them, and checks that they can all be bound safely. */
 #include "config/load.h"
 
+#include "base/list.h"
 #include "config/route.h"
 #include "config/suggest.h"
 
 enum {
     MAX_LISTENERS = 10000
+};
+
+/* The listeners so far, by address and by port. */
+struct taken {
+    struct table by_name;
+    struct table by_port; /* only a port's first listener: a wildcard can have no company */
+};
+
+struct taken_entry {
+    struct table_entry entry;
+    const struct listener_config *listener;
 };
 
 static bool link_upstream(const struct reader *reader, const struct place *place,
@@ -37,9 +49,49 @@ static bool collide(const struct listener_config *a, const struct listener_confi
     return address_covers(&a->address, &b->address) || address_covers(&b->address, &a->address);
 }
 
+/* The family and the port, with which both kinds of IP address begin. */
+static struct str port_key(const struct listener_config *listener)
+{
+    return (struct str){(const char *)&listener->address.any,
+                        offsetof(struct sockaddr_in, sin_addr)};
+}
+
+static const struct listener_config *find_rival(const struct table *table, struct str key,
+                                                const struct listener_config *listener)
+{
+    struct table_entry *entry = table_find(table, key);
+    const struct listener_config *other =
+        entry ? CONTAINER_OF(entry, struct taken_entry, entry)->listener : NULL;
+    return other && collide(listener, other) ? other : NULL;
+}
+
+static bool take(struct arena *arena, struct table *table, struct str key,
+                 const struct listener_config *listener)
+{
+    if (table_find(table, key)) {
+        return true;
+    }
+    struct taken_entry *taken = arena_alloc(arena, 1, sizeof *taken);
+    if (taken) {
+        taken->listener = listener;
+    }
+    return taken && table_insert(table, &taken->entry, key);
+}
+
+static bool check_tls(const struct reader *reader, const struct place *place,
+                      const struct listener_tls_settings *tls)
+{
+    struct place section = place_child(place, "tls");
+    return !section.node || (tls->cert_file && tls->key_file) ||
+           reader_fail(reader, &section,
+                       "it needs a cert_file and a key_file; for one file that holds both, name it "
+                       "twice");
+}
+
 /* `flag` names the flag that gave the address, if one did. */
 static bool check_address(const struct reader *reader, const struct place *place, const char *flag,
-                          const struct config *config, const struct listener_config *listener)
+                          struct taken *taken, const struct config *config,
+                          const struct listener_config *listener)
 {
     struct place address = flag ? (struct place){.key = flag} : place_child(place, "address");
     if (!address_is_loopback(&listener->address) && !node_get(place->node, "allow_clients")) {
@@ -50,17 +102,21 @@ static bool check_address(const struct reader *reader, const struct place *place
                            listener->name, section, listener->name,
                            flag ? "; put that in a file and run retryd -c FILE" : "");
     }
-    for (size_t i = 0; i < config->listener_count; i++) {
-        if (collide(listener, &config->listeners[i])) {
-            return reader_fail(reader, &address, "duplicate address: %s is taken by listeners[%zu]",
-                               listener->name, i);
-        }
+    struct str name = str_from(listener->name);
+    const struct listener_config *rival = find_rival(&taken->by_name, name, listener);
+    rival = rival ? rival : find_rival(&taken->by_port, port_key(listener), listener);
+    if (rival) {
+        return reader_fail(reader, &address, "duplicate address: %s is taken by listeners[%td]",
+                           listener->name, rival - config->listeners);
     }
-    return true;
+    return (take(reader->arena, &taken->by_name, name, listener) &&
+            take(reader->arena, &taken->by_port, port_key(listener), listener)) ||
+           reader_fail(reader, &address, "out of memory");
 }
 
 static bool finish(const struct reader *reader, const struct place *place, const char *flag_address,
-                   const struct config *config, struct listener_config *listener)
+                   struct taken *taken, const struct config *config,
+                   struct listener_config *listener)
 {
     const char *flag = listener == &config->admin ? "--admin" : "--listen";
     if (flag_address &&
@@ -69,12 +125,14 @@ static bool finish(const struct reader *reader, const struct place *place, const
     }
     return !listener->name ||
            (link_upstream(reader, place, config, listener) &&
-            check_address(reader, place, flag_address ? flag : NULL, config, listener));
+            check_address(reader, place, flag_address ? flag : NULL, taken, config, listener) &&
+            check_tls(reader, place, &listener->tls));
 }
 
 /* The flags speak of one listener: the first. */
 static bool add_listener(const struct reader *reader, const struct place *place,
-                         const struct config_source *source, struct config *config)
+                         const struct config_source *source, struct taken *taken,
+                         struct config *config)
 {
     struct listener_config *listener = &config->listeners[config->listener_count];
     bool first = config->listener_count == 0;
@@ -85,15 +143,16 @@ static bool add_listener(const struct reader *reader, const struct place *place,
     if (first && source->upstream) {
         listener->upstream_name = FLAG_UPSTREAM_NAME;
     }
-    if (!finish(reader, place, first ? source->listen : NULL, config, listener)) {
+    if (!finish(reader, place, first ? source->listen : NULL, taken, config, listener)) {
         return false;
     }
     config->listener_count++;
     return true;
 }
 
-bool load_listeners(const struct reader *reader, const struct place *top,
-                    const struct config_source *source, struct config *config)
+static bool add_listeners(const struct reader *reader, const struct place *top,
+                          const struct config_source *source, struct taken *taken,
+                          struct config *config)
 {
     struct place list = place_child(top, "listeners");
     struct place admin = place_child(top, "admin");
@@ -114,9 +173,19 @@ bool load_listeners(const struct reader *reader, const struct place *top,
     }
     for (size_t i = 0; item; item = item->next, i++) {
         struct place place = {.parent = &list, .index = i, .node = item->value};
-        if (!add_listener(reader, &place, source, config)) {
+        if (!add_listener(reader, &place, source, taken, config)) {
             return false;
         }
     }
-    return finish(reader, &admin, source->admin, config, &config->admin);
+    return finish(reader, &admin, source->admin, taken, config, &config->admin);
+}
+
+bool load_listeners(const struct reader *reader, const struct place *top,
+                    const struct config_source *source, struct config *config)
+{
+    struct taken taken = {0};
+    bool loaded = add_listeners(reader, top, source, &taken, config);
+    table_fini(&taken.by_name);
+    table_fini(&taken.by_port);
+    return loaded;
 }

@@ -8,6 +8,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #define DURATION(duration_us) units_format_duration(duration_us, (char[UNITS_TEXT_SIZE]){0})
 #define SIZE(bytes) units_format_size(bytes, (char[UNITS_TEXT_SIZE]){0})
@@ -269,12 +270,49 @@ static void review_urls(const struct review *review, const struct upstream_confi
     }
 }
 
+static void review_key_file(const struct review *review, const char *path)
+{
+    struct stat status;
+    if (path && stat(path, &status) == 0 && (status.st_mode & S_IROTH)) {
+        warn(review, "key_file can be read by every user; give it mode 600");
+    }
+}
+
+static void review_intercept(const struct review *review,
+                             const struct intercept_settings *intercept)
+{
+    const struct config *config = review->config;
+    if (intercept->authority) {
+        return;
+    }
+    if (intercept->hosts.count == 0 && (intercept->cert_file || intercept->except.count > 0)) {
+        warn(review, "hosts is empty, so nothing is intercepted");
+    }
+    review_key_file(review, intercept->key_file);
+    for (size_t i = 0; intercept->hosts.count > 0 && i < config->listener_count; i++) {
+        if (config->listeners[i].tls.cert_file && !config->listeners[i].upstream) {
+            warn(review, "listeners[%zu] speaks TLS, so its tunnels are not intercepted", i);
+        }
+    }
+}
+
+static void review_parent(const struct review *review, const struct parent_settings *parent)
+{
+    const struct forward_settings *forward = &review->config->forward;
+    bool used = parent->secure || parent->plain;
+    if (used && forward->allow_unlisted && forward->deny.count > 0) {
+        warn(review, "only the parent resolves names, so forward.deny can refuse only a host "
+                     "that is written as an address");
+    }
+}
+
 static void review_listener(const struct review *review, const struct listener_config *listener)
 {
     if (listener->name && listener->allow_clients.count == 0 &&
         listener->address.any.sa_family != AF_UNIX) {
         warn(review, "allow_clients is empty, so every client is refused");
     }
+    review_key_file(review, listener->tls.key_file);
 }
 
 static bool has_a_budget(const struct config *config)
@@ -317,6 +355,10 @@ void config_warn(const struct config *config, void (*report)(const char *line, v
     }
     error_set(&review.scope, "admin");
     review_listener(&review, &config->admin);
+    error_set(&review.scope, "forward.intercept");
+    review_intercept(&review, &config->forward.intercept);
+    error_set(&review.scope, "parent");
+    review_parent(&review, &config->parent);
     error_set(&review.scope, "fleet");
     review_fleet(&review, &config->fleet);
     if (!config->forward.allow_unlisted && config->upstream_count == 0) {

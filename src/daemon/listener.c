@@ -59,6 +59,7 @@ void listener_open(struct listener *listener, struct snapshot *snapshot, enum ac
         .head_timeout_us = config->process.client_head_timeout_us,
         .idle_us = config->defaults.timeouts.idle_us,
     };
+    listener->server.tls = snapshot->keys.listeners[listener->port->config - config->listeners];
     if (!listener->accepting) {
         acceptor_init(&listener->acceptor, listener->port->fd, mode, listener->server.budget,
                       on_client);

@@ -4,6 +4,7 @@
 #include "daemon/listener.h"
 #include "io/buffer.h"
 #include "proxy/exchange.h"
+#include "proxy/opening.h"
 
 #include <semaphore.h>
 #include <stdlib.h>
@@ -170,6 +171,7 @@ static void *run(void *context)
         loop_turn();
     }
     exchange_cancel_all(&worker->proxy);
+    opening_cancel_all(&worker->proxy);
     proxy_fini(&worker->proxy);
     LIST_EACH (node, &worker->listeners) {
         listener_free(listener_at(node));

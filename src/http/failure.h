@@ -16,6 +16,7 @@ enum failure {
     FAILURE_TIMEOUT,
     /* Never retried. */
     FAILURE_CERTIFICATE,
+    FAILURE_PARENT,   /* a parent proxy has turned the request down */
     FAILURE_DENIED,   /* the address is in forward.deny; says nothing about the upstream */
     FAILURE_SHORTAGE, /* of descriptors or memory here; says nothing about the upstream */
 };

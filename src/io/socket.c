@@ -228,8 +228,9 @@ void socket_settle(struct socket *socket)
 const char *socket_peer_ip(int fd, char text[ADDRESS_TEXT_SIZE])
 {
     struct address peer = {.length = sizeof peer.local};
-    return getpeername(fd, &peer.any, &peer.length) == 0 ? address_format_ip(&peer, text)
-                                                         : "unknown";
+    return getpeername(fd, &peer.any, &peer.length) == 0
+               ? address_format_ip(&peer, text)
+               : memcpy(text, "unknown", sizeof "unknown");
 }
 
 bool socket_is_shortage(int code)

@@ -115,8 +115,8 @@ void slot_note_doubt(struct retry *retry, const struct result *result)
     /* Where a 409 is worth a retry, it says that a request with this key is still running. */
     bool locked = result->status == 409 && retry->facts.keyed &&
                   result_is_in(result, &retry->policy->retry.conditions);
-    bool unanswered =
-        result->failure != FAILURE_NONE || result->status == 502 || result->status == 504;
+    bool unanswered = (result->failure != FAILURE_NONE && result->failure != FAILURE_PARENT) ||
+                      result->status == 502 || result->status == 504;
     retry->in_doubt |= retry->facts.write && result->sent && (unanswered || locked);
 }
 

@@ -3,6 +3,7 @@
 
 #include "call/fallback.h"
 #include "io/deadline.h"
+#include "proxy/interception.h"
 #include "proxy/record.h"
 #include "proxy/reply.h"
 #include "proxy/tunnel.h"
@@ -33,6 +34,7 @@ struct exchange {
     uint16_t status; /* 0 until the client has one */
     enum stage stage : 4;
     enum request_outcome outcome : 4;
+    bool claimed : 1;   /* its client goes back to whoever opened the tunnel */
     bool continued : 1; /* the client has had its 100 */
 };
 
@@ -63,6 +65,16 @@ static void finish_call(struct exchange *exchange)
     }
 }
 
+static void release_client(struct exchange *exchange)
+{
+    const struct downstream *downstream = &exchange->downstream;
+    struct head *request = (struct head *)exchange->request.head;
+    if (!exchange->claimed || !downstream->claim->on_claimed(downstream, request)) {
+        downstream->stream->ops->close(downstream->stream);
+        free(request);
+    }
+}
+
 static void exchange_free(struct exchange *exchange)
 {
     if (exchange->tunnel) {
@@ -73,8 +85,7 @@ static void exchange_free(struct exchange *exchange)
     call_fini(&exchange->call);
     relay_fini(&exchange->download);
     upload_fini(&exchange->upload);
-    exchange->downstream.stream->ops->close(exchange->downstream.stream);
-    free((struct head *)exchange->request.head);
+    release_client(exchange);
     task_fini(&exchange->task);
     list_remove(&exchange->link);
     free(exchange);
@@ -93,16 +104,28 @@ static void cut(struct exchange *exchange, const char *cause, enum request_outco
     end(exchange, outcome);
 }
 
+/* Whether the client should come back on a new connection, which may then be a plain tunnel. */
+static bool spoils_interception(const struct exchange *exchange)
+{
+    const struct interception *interception = exchange->downstream.client->interception;
+    return interception && exchange->request.pinned &&
+           interception_note_failure(interception, retry_of(exchange)->last.failure,
+                                     call_cause(&exchange->call));
+}
+
+/* In a tunnel that is open already, only a reset can tell of a failure. */
 static void end_with_reply(struct exchange *exchange, const struct problem *problem,
                            enum request_outcome outcome)
 {
     struct reply reply;
     reply_init(&reply, exchange->downstream.stream, exchange->request.head);
     reply.form = exchange->call.errors;
-    reply.last = !exchange->upload.ended;
+    reply.last = spoils_interception(exchange) || !exchange->upload.ended;
     reply.retry_after_us = exchange->call.retry_after_ms * MILLISECOND_US;
     heads_add_report(&reply.edits, &exchange->call, problem->stop);
-    reply_problem(&reply, problem);
+    if (!exchange->downstream.opened) {
+        reply_problem(&reply, problem);
+    }
     exchange->status = (uint16_t)problem->status;
     exchange->answered_us = loop_now_us();
     end(exchange, outcome);
@@ -201,10 +224,12 @@ static bool wants_whole_upload(const struct exchange *exchange)
 static void open_tunnel(struct exchange *exchange)
 {
     struct stream *client = exchange->downstream.stream;
-    client->ops->start_tunnel(client);
-    if (heads_write_response(&exchange->downstream, &exchange->call, false) != STREAM_OK) {
-        end(exchange, REQUEST_FAILURE);
-        return;
+    if (!exchange->downstream.opened) {
+        client->ops->start_tunnel(client);
+        if (heads_write_response(&exchange->downstream, &exchange->call, false) != STREAM_OK) {
+            end(exchange, REQUEST_FAILURE);
+            return;
+        }
     }
     exchange->tunnel = call_start_tunnel(&exchange->call, client);
     finish_call(exchange);
@@ -362,11 +387,27 @@ static void run_relaying(struct exchange *exchange)
 
 /* ---- Its life ---- */
 
+static void offer_claim(struct exchange *exchange)
+{
+    struct downstream *downstream = &exchange->downstream;
+    bool server_spoke = exchange->download.moved > 0 || exchange->download.flow != FLOW_STARVED;
+    enum claim claim = downstream->claim->on_turn(downstream, server_spoke);
+    if (claim == CLAIM_MADE) {
+        exchange->claimed = true;
+        end(exchange, REQUEST_CANCELLED);
+    } else if (claim == CLAIM_DROPPED) {
+        downstream->claim = NULL;
+    }
+}
+
 static void run(struct task *task)
 {
     struct exchange *exchange = CONTAINER_OF(task, struct exchange, task);
     if (exchange->stage == STAGE_AWAITING) {
         run_awaiting(exchange);
+    }
+    if (exchange->downstream.claim && exchange->stage != STAGE_DONE) {
+        offer_claim(exchange);
     }
     if (exchange->stage == STAGE_RELAYING) {
         run_relaying(exchange);

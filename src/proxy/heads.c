@@ -104,18 +104,18 @@ void heads_add_report(struct edits *edits, const struct call *call, enum stop st
 }
 
 /* A whole URL stays whole, since some clients fetch a 201's Location without resolving it. */
-static char *spell_location(struct str old, struct str rest, struct str host)
+static char *spell_location(struct str old, struct str rest, const char *scheme, struct str host)
 {
     bool whole = host.len > 0 && (old.ptr[0] != '/' || str_starts_with(old, STR("//")));
     char *text = NULL;
     int length =
-        asprintf(&text, "%s%.*s%s%.*s", whole ? "http://" : "", whole ? (int)host.len : 0,
+        asprintf(&text, "%s%.*s%s%.*s", whole ? scheme : "", whole ? (int)host.len : 0,
                  whole ? host.ptr : "", str_starts_with(rest, STR("/")) ? "" : "/", STR_ARGS(rest));
     return length < 0 ? NULL : text;
 }
 
 /* The caller frees it. NULL when the response's own stays. */
-static char *own_location(const struct call *call)
+static char *own_location(const struct call *call, const struct client *client)
 {
     const struct route *route = call->state.destination.route;
     struct str location = head_value(call->response, FIELD_LOCATION);
@@ -125,7 +125,7 @@ static char *own_location(const struct call *call)
         /* A path alone is relative to the url that answered, so that one is tried first. */
         const struct url *url = &route->urls[(call->serving->url + i) % route->url_count].url;
         if (location_rewrite(location, url, &rest)) {
-            return spell_location(location, rest, host);
+            return spell_location(location, rest, client->secure ? "https://" : "http://", host);
         }
     }
     return NULL;
@@ -158,6 +158,11 @@ enum stream_status heads_write_interim(const struct downstream *downstream,
     return write_to_client(downstream, response, &edits, false);
 }
 
+enum stream_status heads_write_established(const struct downstream *downstream)
+{
+    return heads_write_interim(downstream, NULL);
+}
+
 enum stream_status heads_write_response(const struct downstream *downstream,
                                         const struct call *call, bool last)
 {
@@ -170,7 +175,7 @@ enum stream_status heads_write_response(const struct downstream *downstream,
         edits_append(&edits, FIELD_DATE, reply_date());
     }
     bool redirects = response && downstream->mapped && head_has(response, FIELD_LOCATION);
-    char *location = redirects ? own_location(call) : NULL;
+    char *location = redirects ? own_location(call, downstream->client) : NULL;
     if (location) {
         edits_replace(&edits, FIELD_LOCATION, str_from(location));
     }

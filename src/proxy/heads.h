@@ -13,12 +13,30 @@ struct via {
     char text[2][VIA_SIZE];
 };
 
+struct downstream;
+
+enum claim {
+    CLAIM_PENDING,
+    CLAIM_DROPPED,
+    CLAIM_MADE,
+};
+
+/* Lets whoever opened a tunnel take its client back before any bytes have passed. */
+struct tunnel_claim {
+    /* Asked before each move, for as long as it is pending. It consumes nothing. */
+    enum claim (*on_turn)(const struct downstream *downstream, bool server_spoke);
+    /* After CLAIM_MADE. On success it takes over the stream and the CONNECT. */
+    bool (*on_claimed)(const struct downstream *downstream, struct head *request);
+};
+
 /* A client's side of one request. */
 struct downstream {
     struct stream *stream;
     struct client *client;
     const struct via *via;
-    bool mapped; /* its listener serves one upstream */
+    bool mapped;                      /* its listener serves one upstream */
+    bool opened;                      /* it is a CONNECT that has had its 200 */
+    const struct tunnel_claim *claim; /* may be NULL */
 };
 
 /* `mark` is the listener's in all workers, and no other's: seen in Via, it shows a loop. */
@@ -34,6 +52,9 @@ void heads_edit_request(const struct downstream *downstream, const struct head *
 
 enum stream_status heads_write_interim(const struct downstream *downstream,
                                        const struct head *response);
+
+/* The 200 to a CONNECT for which nothing has been dialed. */
+enum stream_status heads_write_established(const struct downstream *downstream);
 
 /* The call's response or, for a CONNECT, the 200 that opens its tunnel. */
 enum stream_status heads_write_response(const struct downstream *downstream,

@@ -3,17 +3,20 @@
 
 #include "observe/log.h"
 #include "proxy/exchange.h"
+#include "proxy/interception.h"
+#include "proxy/opening.h"
 #include "proxy/record.h"
 #include "proxy/reply.h"
 #include "proxy/target.h"
 
 #include <stdlib.h>
 
-static bool is_for_the_proxy(const struct intake *intake, const struct head *request)
+static bool is_for_the_proxy(const struct intake *intake, const struct client *client,
+                             const struct head *request)
 {
     return heads_forwards_left(request) == 0 ||
-           (!intake->listener->upstream && str_equal(request->target, STR("*")) &&
-            str_equal(request->method, STR("OPTIONS")));
+           (!intake->listener->upstream && !client->interception &&
+            str_equal(request->target, STR("*")) && str_equal(request->method, STR("OPTIONS")));
 }
 
 /* With no problem, retryd is the request's final recipient. */
@@ -44,6 +47,31 @@ static bool authenticates_connection(const struct head *request)
     return str_equal_nocase(scheme, STR("NTLM")) || str_equal_nocase(scheme, STR("Negotiate"));
 }
 
+static struct problem aim(const struct intake *intake, const struct client *client,
+                          struct request *request, struct destination *destination)
+{
+    struct interception *interception = client->interception;
+    if (!interception) {
+        return target_find(intake->snapshot, intake->listener, request, destination);
+    }
+    interception_note_request(interception);
+    return target_find_inside(intake->snapshot, &interception->origin, request, destination);
+}
+
+/* Takes over `destination`. False when memory is short. */
+static bool pass_on(struct intake *intake, const struct downstream *downstream,
+                    const struct request *request, struct destination destination)
+{
+    struct origin origin;
+    if (!request->connect ||
+        !opening_applies(intake->snapshot, downstream, request->head, &origin)) {
+        return exchange_start(intake->proxy, downstream, request, destination);
+    }
+    destination_fini(&destination);
+    return opening_start(intake->proxy, &intake->snapshot, downstream, (struct head *)request->head,
+                         &origin);
+}
+
 static struct problem start(struct intake *intake, struct stream *stream, struct client *client,
                             struct request *request)
 {
@@ -53,15 +81,15 @@ static struct problem start(struct intake *intake, struct stream *stream, struct
                                 "See the upstream's url."};
     }
     struct destination destination;
-    struct problem problem = target_find(intake->snapshot, intake->listener, request, &destination);
+    struct problem problem = aim(intake, client, request, &destination);
     if (problem.status != 0) {
         return problem;
     }
     client->pinned |= authenticates_connection(request->head);
     request->client_id = client->pinned ? client->id : 0;
     struct downstream downstream = {stream, client, &intake->via,
-                                    intake->listener->upstream != NULL};
-    return exchange_start(intake->proxy, &downstream, request, destination)
+                                    .mapped = intake->listener->upstream && !client->interception};
+    return pass_on(intake, &downstream, request, destination)
                ? problem
                : problem_of_refusal(REFUSAL_SHORTAGE, NULL);
 }
@@ -70,7 +98,7 @@ static void on_request(struct service *service, struct stream *stream, struct cl
                        struct head *request)
 {
     struct intake *intake = CONTAINER_OF(service, struct intake, service);
-    if (is_for_the_proxy(intake, request)) {
+    if (is_for_the_proxy(intake, client, request)) {
         answer(stream, request, NULL);
         free(request);
         return;
@@ -99,16 +127,18 @@ static void on_false_start(struct service *service, const struct client *client,
                            enum false_start how, const char *cause)
 {
     (void)service;
-    /* A load balancer's health check connects and leaves, many times a minute. */
-    if (how != FALSE_START_LEFT) {
+    if (client->interception) {
+        interception_note_false_start(client->interception, how, cause);
+    } else if (how != FALSE_START_LEFT) { /* as a load balancer's health check does, all day */
         char ip[ADDRESS_TEXT_SIZE];
         LOG(LEVEL_INFO, "handshake failed", LOG_TEXT("client", socket_peer_ip(client->fd, ip)),
             LOG_TEXT("cause", cause));
     }
 }
 
-static void on_close(struct service *service, const struct client *client)
+static void on_close(struct service *service, struct client *client)
 {
+    interception_end(client);
     if (client->pinned) {
         pool_close_client(&CONTAINER_OF(service, struct intake, service)->proxy->calls.pool,
                           client->id);

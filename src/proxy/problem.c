@@ -37,6 +37,8 @@ static const struct problem failures[] = {
                          "no response came within timeouts.attempt", NULL},
     [FAILURE_CERTIFICATE] = {502, STOP_NONE, "tls_certificate_error", "a certificate was refused",
                              "See the upstream's tls.ca_file, tls.server_name and tls.cert_file."},
+    [FAILURE_PARENT] = {502, STOP_NONE, "http_request_denied", "the parent proxy refused",
+                        "See the login in parent.url, and that proxy's own rules."},
     [FAILURE_DENIED] = {403, STOP_NONE, "destination_ip_prohibited", "the destination is denied",
                         "List it under upstreams, change forward.deny, or put it in no_proxy."},
     [FAILURE_SHORTAGE] = {503, STOP_NONE, "proxy_internal_error", "out of descriptors or memory",
@@ -51,6 +53,13 @@ struct problem problem_bad_request(const char *cause)
 struct problem problem_denied(const char *cause, const char *advice)
 {
     return (struct problem){403, STOP_NONE, "http_request_denied", cause, advice};
+}
+
+struct problem problem_misdirected(void)
+{
+    return (struct problem){421, STOP_NONE, "http_request_denied",
+                            "this upstream's credentials go only with the Host of the CONNECT",
+                            NULL};
 }
 
 struct problem problem_overloaded(const char *cause, const char *advice)

@@ -16,6 +16,7 @@ struct problem {
 
 struct problem problem_bad_request(const char *cause);
 struct problem problem_denied(const char *cause, const char *advice);
+struct problem problem_misdirected(void);
 struct problem problem_overloaded(const char *cause, const char *advice);
 
 /* The upstream has named a wait that the request cannot sit out. */

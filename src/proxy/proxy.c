@@ -14,6 +14,7 @@ bool proxy_init(struct proxy *proxy, const struct config *config, struct fleet *
     pool_init(&calls->pool, calls->resolver);
     pipe_pool_init(&calls->pipes);
     list_init(&proxy->exchanges);
+    list_init(&proxy->openings);
     return calls->resolver != NULL;
 }
 

@@ -6,6 +6,7 @@
 struct proxy {
     struct call_context calls;
     struct list exchanges;
+    struct list openings;
     bool access_log;
 };
 

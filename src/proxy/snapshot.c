@@ -46,8 +46,13 @@ static bool fill(struct snapshot *snapshot, const char *file, struct error *erro
     snapshot->listed =
         arena_alloc(&config->arena, config->upstream_count + 1, sizeof *snapshot->listed);
     snapshot->unlisted_tls = tls_context_new_deferred();
-    if (!snapshot->listed || !snapshot->unlisted_tls) {
+    bool has_parent = config->parent.secure || config->parent.plain;
+    snapshot->parents = has_parent ? parents_new(&config->parent) : NULL;
+    if (!snapshot->listed || !snapshot->unlisted_tls || (has_parent && !snapshot->parents)) {
         return error_set(error, "out of memory");
+    }
+    if (!keys_load(&snapshot->keys, config, file ? file : "command line", error)) {
+        return false;
     }
     for (size_t i = 0; i < config->upstream_count; i++) {
         if (!add_listed(snapshot, &config->upstreams[i], file, error)) {
@@ -106,11 +111,10 @@ struct snapshot *snapshot_hold(struct snapshot *snapshot)
 
 static void release_listed(struct listed_upstream *listed, size_t route_count)
 {
-    for (size_t i = 0; listed->routes && i < route_count; i++) {
-        route_release(listed->routes[i]);
+    for (size_t i = 0; listed->routes && i <= route_count; i++) {
+        route_release(listed->routes[i].own);
+        route_release(listed->routes[i].lent);
     }
-    route_release(listed->own);
-    route_release(listed->lent);
     if (listed->state) {
         upstream_release(listed->state, listed->replicas);
     }
@@ -130,6 +134,8 @@ void snapshot_release(struct snapshot *snapshot)
     }
     registry_sweep(snapshot->registry);
     tls_context_free(snapshot->unlisted_tls);
+    parents_release(snapshot->parents);
+    keys_fini(&snapshot->keys);
     if (snapshot->owns_config) {
         config_free(snapshot->config);
     }
@@ -147,27 +153,37 @@ static struct route *publish(lazy_route *place, struct route *route)
     return first;
 }
 
+static struct route_pair *pair_of(const struct snapshot *snapshot,
+                                  const struct upstream_config *config,
+                                  const struct route_config *route)
+{
+    size_t index = route ? (size_t)(route - config->routes) : config->route_count;
+    return &snapshot->listed[config->index].routes[index];
+}
+
 struct route *snapshot_listed_route(struct snapshot *snapshot, const struct upstream_config *config,
                                     const struct route_config *route)
 {
     struct listed_upstream *listed = &snapshot->listed[config->index];
-    lazy_route *place = route ? &listed->routes[route - config->routes] : &listed->own;
+    lazy_route *place = &pair_of(snapshot, config, route)->own;
     struct route *known = *place;
     return known ? known
                  : publish(place, route_new_listed(config, route, listed->state, listed->replicas,
-                                                   listed->tls));
+                                                   listed->tls, snapshot->parents));
 }
 
 struct route *snapshot_unlisted_route(struct snapshot *snapshot, const char *host,
-                                      const struct upstream_config *lender)
+                                      const struct upstream_config *lender,
+                                      const struct route_config *route)
 {
     const struct config *config = snapshot->config;
     const struct policy *policy = lender ? &lender->policy : &config->defaults;
-    enum profile profile = profile_for(policy, lender ? lender->urls[0].origin.host : host);
+    enum profile profile =
+        profile_for(route ? &route->policy : policy, lender ? lender->urls[0].origin.host : host);
     lazy_route *place =
-        lender ? &snapshot->listed[lender->index].lent : &snapshot->unlisted[profile];
+        lender ? &pair_of(snapshot, lender, route)->lent : &snapshot->unlisted[profile];
     struct route *known = *place;
     return known ? known
-                 : publish(place, route_new_unlisted(policy, profile, &config->forward.deny,
-                                                     snapshot->unlisted_tls));
+                 : publish(place, route_new_unlisted(policy, route, profile, &config->forward.deny,
+                                                     snapshot->unlisted_tls, snapshot->parents));
 }

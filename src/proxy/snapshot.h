@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/config.h"
+#include "proxy/keys.h"
 #include "upstream/registry.h"
 #include "upstream/route.h"
 
@@ -12,8 +13,10 @@ struct listed_upstream {
     struct upstream *state;
     struct replica_set *replicas;
     struct tls_context *tls;
-    lazy_route own, lent;
-    lazy_route *routes; /* in the order of the config's */
+    struct route_pair {
+        lazy_route own;
+        lazy_route lent; /* to a tunnel whose host it claims, but is not one of its urls */
+    } * routes;          /* in the order of the config's, and then the upstream's own policy */
 };
 
 struct snapshot {
@@ -22,6 +25,8 @@ struct snapshot {
     bool owns_config;
     struct registry *registry;
     struct listed_upstream *listed; /* in the order of config->upstreams */
+    struct keys keys;
+    struct parents *parents; /* NULL without any */
     struct tls_context *unlisted_tls;
     lazy_route unlisted[PROFILE_COUNT];
 };
@@ -47,6 +52,8 @@ void snapshot_release(struct snapshot *snapshot);
 struct route *snapshot_listed_route(struct snapshot *snapshot, const struct upstream_config *config,
                                     const struct route_config *route);
 
-/* The route for unlisted hosts: under the defaults, or under the policy that `lender` has. */
+/* The route for unlisted hosts: under the defaults, or under the policy of `lender` or its `route`.
+ */
 struct route *snapshot_unlisted_route(struct snapshot *snapshot, const char *host,
-                                      const struct upstream_config *lender);
+                                      const struct upstream_config *lender,
+                                      const struct route_config *route);

@@ -53,7 +53,11 @@ static struct problem use_unlisted(struct search *search, const struct origin *o
         return problem_denied("this host is not listed, and forward.unlisted is deny",
                               "List it under upstreams.");
     }
-    struct route *route = snapshot_unlisted_route(snapshot, origin->host, lender);
+    const struct request *request = search->request;
+    const struct route_config *matched =
+        lender && !request->connect ? route_path(lender, request->head->method, request->path)
+                                    : NULL;
+    struct route *route = snapshot_unlisted_route(snapshot, origin->host, lender, matched);
     if (!route) {
         return problem_of_refusal(REFUSAL_SHORTAGE, NULL);
     }
@@ -66,25 +70,60 @@ static struct problem use_unlisted(struct search *search, const struct origin *o
     return no_problem;
 }
 
-/* Only an upstream's own address shares its state; a match through `hosts` lends the policy. */
-static struct problem aim_tunnel(struct search *search)
+/* A server picks its site by Host, so another Host would carry the credentials to another site. */
+static bool is_misdirected(const struct request *request, const struct upstream_config *config,
+                           const struct origin *origin)
+{
+    struct origin named;
+    if ((config->headers.count == 0 && !config->tls.cert_file) || request->authority.len == 0) {
+        return false;
+    }
+    return origin_parse(&named, origin->scheme, request->authority) ||
+           strcmp(named.host, origin->host) != 0 || (named.has_port && named.port != origin->port);
+}
+
+/*
+ * For a CONNECT, which speaks for no scheme, and for the requests inside one. Only an upstream's
+ * own url shares its state and its credentials; a match through `hosts` lends the policy.
+ */
+static struct problem aim_pinned(struct search *search, const struct origin *origin)
 {
     struct request *request = search->request;
+    const struct upstream_config *config = route_tunnel(search->snapshot->config, origin);
+    request->pinned = true;
+    for (size_t i = 0; config && i < config->url_count; i++) {
+        const struct origin *own = &config->urls[i].origin;
+        if (own->port != origin->port || strcmp(own->host, origin->host) != 0 ||
+            (!request->connect && own->scheme != origin->scheme)) {
+            continue;
+        }
+        request->url = (uint8_t)i;
+        if (request->connect) {
+            return use_listed(search, config, NULL);
+        }
+        return is_misdirected(request, config, origin) ? problem_misdirected()
+                                                       : route_listed(search, config);
+    }
+    return use_unlisted(search, origin, config);
+}
+
+struct problem target_find_tunnel(struct snapshot *snapshot, struct request *request,
+                                  struct destination *destination)
+{
     struct origin origin;
     const char *cause = origin_parse(&origin, SCHEME_HTTPS, request->head->target);
     if (cause || !origin.has_port) {
         return problem_bad_request(cause ? cause : "a CONNECT needs a host and a port");
     }
+    request->connect = true;
     request->path = request->head->target;
-    const struct upstream_config *config = route_tunnel(search->snapshot->config, &origin);
-    for (size_t i = 0; config && i < config->url_count; i++) {
-        const struct origin *own = &config->urls[i].origin;
-        if (own->port == origin.port && strcmp(own->host, origin.host) == 0) {
-            request->url = (uint8_t)i;
-            return use_listed(search, config, NULL);
-        }
-    }
-    return use_unlisted(search, &origin, config);
+    return aim_pinned(&(struct search){snapshot, request, destination}, &origin);
+}
+
+struct problem target_find_origin(struct snapshot *snapshot, const struct origin *origin,
+                                  struct request *request, struct destination *destination)
+{
+    return aim_pinned(&(struct search){snapshot, request, destination}, origin);
 }
 
 static struct problem aim_forward(struct search *search, const struct origin *origin)
@@ -95,15 +134,24 @@ static struct problem aim_forward(struct search *search, const struct origin *or
                           : use_unlisted(search, origin, NULL);
 }
 
+static struct problem read_url(struct request *request, struct url *url)
+{
+    const char *cause = url_parse(url, request->head->target);
+    if (cause || url->origin.scheme == SCHEME_UNIX) {
+        return problem_bad_request(cause ? cause : "the target's scheme must be http or https");
+    }
+    request->path = url->path;
+    request->authority = url->authority;
+    return no_problem;
+}
+
 static struct problem aim_by_url(struct search *search, const struct listener_config *listener)
 {
     struct url url;
-    const char *cause = url_parse(&url, search->request->head->target);
-    if (cause || url.origin.scheme == SCHEME_UNIX) {
-        return problem_bad_request(cause ? cause : "the target's scheme must be http or https");
+    struct problem problem = read_url(search->request, &url);
+    if (problem.status != 0) {
+        return problem;
     }
-    search->request->path = url.path;
-    search->request->authority = url.authority;
     return listener->upstream ? route_listed(search, listener->upstream)
                               : aim_forward(search, &url.origin);
 }
@@ -126,7 +174,7 @@ struct problem target_find(struct snapshot *snapshot, const struct listener_conf
                               "Use a listener that has no upstream.");
     }
     if (request->connect) {
-        return aim_tunnel(&search);
+        return target_find_tunnel(snapshot, request, destination);
     }
     if (!is_path(head)) {
         return aim_by_url(&search, listener);
@@ -139,4 +187,20 @@ struct problem target_find(struct snapshot *snapshot, const struct listener_conf
     }
     request->authority = head_value(head, FIELD_HOST);
     return route_listed(&search, listener->upstream);
+}
+
+struct problem target_find_inside(struct snapshot *snapshot, const struct origin *origin,
+                                  struct request *request, struct destination *destination)
+{
+    const struct head *head = request->head;
+    struct url url;
+    if (str_equal(head->method, STR("CONNECT"))) {
+        return problem_denied("a tunnel that is intercepted cannot hold another",
+                              "Put this host in forward.intercept.except.");
+    }
+    request->path = head->target;
+    request->authority = head_value(head, FIELD_HOST);
+    struct problem problem = is_path(head) ? no_problem : read_url(request, &url);
+    return problem.status != 0 ? problem
+                               : target_find_origin(snapshot, origin, request, destination);
 }

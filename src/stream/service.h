@@ -40,5 +40,5 @@ struct service {
                        const char *cause);
     void (*on_false_start)(struct service *service, const struct client *client,
                            enum false_start how, const char *cause);
-    void (*on_close)(struct service *service, const struct client *client);
+    void (*on_close)(struct service *service, struct client *client);
 };

@@ -6,12 +6,16 @@
 
 #define STAGGER_US (250 * MILLISECOND_US)
 #define TRUST_POLL_US (5 * MILLISECOND_US)
+#define DENIED "the destination's address is in forward.deny"
 
 struct dial {
     struct route *route;
     struct origin origin;
     struct tls_context *tls; /* NULL for none */
     const struct cidr_list *deny;
+    const struct parent *parent; /* if set, the sockets go to it */
+    bool forwarded;
+    struct parent_tunnel tunnel;
     struct address first;
     struct task *owner;
     int64_t deadline_us;
@@ -27,7 +31,9 @@ static void start(struct dial *dial, struct resolver *resolver)
     dial->next_start_us = 0;
     dial->result = (struct dial_result){.failure = FAILURE_NONE};
     dial->started = 0;
-    lookup_start(&dial->lookup, resolver, &dial->origin, dial->owner);
+    dial->tunnel = (struct parent_tunnel){0};
+    lookup_start(&dial->lookup, resolver, dial->parent ? &dial->parent->server : &dial->origin,
+                 dial->owner);
 }
 
 struct dial *dial_new(const struct dial_spec *spec, struct resolver *resolver, struct task *owner)
@@ -40,6 +46,8 @@ struct dial *dial_new(const struct dial_spec *spec, struct resolver *resolver, s
     dial->origin = *spec->endpoint.origin;
     dial->tls = spec->bare ? NULL : spec->endpoint.tls;
     dial->deny = spec->endpoint.deny;
+    dial->parent = spec->endpoint.parent;
+    dial->forwarded = spec->endpoint.forwarded;
     dial->first = *spec->first;
     dial->owner = owner;
     dial->deadline_us = time_min(loop_now_us() + spec->route->policy.timeouts.connect_us, NEVER_US);
@@ -116,14 +124,19 @@ static void note_errno(struct dial *dial, const struct address *address, int cod
     }
 }
 
+static bool is_denied(const struct dial *dial, const struct address *address)
+{
+    return dial->deny && cidr_list_contains(dial->deny, address);
+}
+
 static void start_next(struct dial *dial)
 {
     const struct address *address = &dial->lookup.addresses[dial->started];
     struct socket *socket = &dial->sockets[dial->started++];
     socket->fd = -1;
     dial->next_start_us = loop_now_us() + STAGGER_US;
-    if (dial->deny && cidr_list_contains(dial->deny, address)) {
-        note_failure(dial, FAILURE_DENIED, "the destination's address is in forward.deny");
+    if (!dial->parent && is_denied(dial, address)) {
+        note_failure(dial, FAILURE_DENIED, DENIED);
         return;
     }
     int code = socket_connect(socket, address, dial->owner);
@@ -139,8 +152,8 @@ static void collect(struct dial *dial, size_t index)
     int code = socket_connect_result(socket, address);
     /* A reset comes from a server that had accepted; the first read or write will report it. */
     if (code == 0 || code == ECONNRESET || code == EPIPE) {
-        dial->result =
-            (struct dial_result){.socket = socket, .resolved = dial->lookup.named ? address : NULL};
+        bool named = dial->lookup.named && !dial->parent;
+        dial->result = (struct dial_result){.socket = socket, .resolved = named ? address : NULL};
     } else {
         socket_abort(socket);
         note_errno(dial, address, code);
@@ -220,7 +233,7 @@ static enum stream_status shake_hands(struct dial *dial)
     return result == IO_AGAIN ? STREAM_AGAIN : STREAM_OK;
 }
 
-static enum stream_status step(struct dial *dial)
+static enum stream_status connect_socket(struct dial *dial)
 {
     if (!dial->lookup.done) {
         return STREAM_AGAIN;
@@ -228,7 +241,32 @@ static enum stream_status step(struct dial *dial)
     if (dial->lookup.count == 0) {
         return fail(dial, dial->lookup.failure, dial->lookup.cause);
     }
-    enum stream_status status = dial->result.socket ? STREAM_OK : race(dial);
+    return dial->result.socket ? STREAM_OK : race(dial);
+}
+
+/* Only the parent learns where a name leads, so only a literal address can be denied. */
+static enum stream_status pass_parent(struct dial *dial)
+{
+    struct address literal;
+    if (address_from_ip(&literal, dial->origin.host, 0) && is_denied(dial, &literal)) {
+        return fail(dial, FAILURE_DENIED, DENIED);
+    }
+    enum stream_status status = connect_socket(dial);
+    if (status == STREAM_FAILED && dial->result.failure != FAILURE_SHORTAGE) {
+        dial->result.cause = dial->result.failure == FAILURE_DNS
+                                 ? "the parent proxy's name did not resolve"
+                                 : "the parent proxy could not be reached";
+    }
+    if (status != STREAM_OK || dial->forwarded) {
+        return status;
+    }
+    status = parent_tunnel_advance(&dial->tunnel, dial->result.socket, dial->parent, &dial->origin);
+    return status == STREAM_FAILED ? fail(dial, dial->tunnel.failure, dial->tunnel.cause) : status;
+}
+
+static enum stream_status step(struct dial *dial)
+{
+    enum stream_status status = dial->parent ? pass_parent(dial) : connect_socket(dial);
     return status == STREAM_OK && dial->tls ? shake_hands(dial) : status;
 }
 

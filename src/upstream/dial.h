@@ -1,4 +1,4 @@
-/* Makes one connection to an endpoint: lookup, a race between its addresses, and TLS. */
+/* Makes one connection to an endpoint: lookup, a race between its addresses, a parent, and TLS. */
 #pragma once
 
 #include "dns/resolver.h"
@@ -9,7 +9,7 @@
 struct dial;
 
 struct dial_spec {
-    struct route *route; /* owns the endpoint's `tls` and `deny`; the dial holds it */
+    struct route *route; /* owns the endpoint's `tls`, `deny` and `parent`; the dial holds it */
     struct endpoint endpoint;
     const struct address *first; /* of the name's addresses, the one to try first; may be empty */
     bool bare;                   /* leaves TLS out, for a tunnel */

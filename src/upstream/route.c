@@ -15,10 +15,16 @@ struct layout {
     size_t size;
 };
 
+static char *reserve(struct layout *layout, size_t size)
+{
+    char *room = layout->memory ? layout->memory + layout->size : NULL;
+    layout->size += (size + 7) & ~(size_t)7;
+    return room;
+}
+
 static void *place(struct layout *layout, const void *data, size_t size)
 {
-    char *copy = layout->memory ? layout->memory + layout->size : NULL;
-    layout->size += (size + 7) & ~(size_t)7;
+    char *copy = reserve(layout, size);
     return copy && size > 0 ? memcpy(copy, data, size) : copy;
 }
 
@@ -80,12 +86,21 @@ static void place_retry_settings(struct layout *layout, struct retry_settings *r
     retry->rules = place_rules(layout, retry->rules);
 }
 
+static struct str place_prefix(struct layout *layout, struct str prefix)
+{
+    char *copy = reserve(layout, prefix.len + 1);
+    if (copy) {
+        *str_put(copy, prefix) = '/';
+    }
+    return (struct str){copy, prefix.len};
+}
+
 static void place_url(struct layout *layout, struct route *route, size_t index, struct url url)
 {
     char text[ORIGIN_TEXT_SIZE];
     struct str name = place_text(layout, origin_format(&url.origin, text));
     url.authority = place_text(layout, url.authority);
-    url.path = place_text(layout, url.path);
+    url.path = place_prefix(layout, url.path);
     if (!route) {
         return;
     }
@@ -139,6 +154,7 @@ static struct route *route_new(struct route model, const struct url *urls)
     if (model.tls) {
         tls_context_hold(model.tls);
     }
+    parents_hold(model.parents);
     return route_hold(lay_out(&layout, model, urls));
 }
 
@@ -153,13 +169,15 @@ static uint64_t id_of(const struct route_config *route)
 
 struct route *route_new_listed(const struct upstream_config *config,
                                const struct route_config *route, struct upstream *upstream,
-                               struct replica_set *replicas, struct tls_context *tls)
+                               struct replica_set *replicas, struct tls_context *tls,
+                               struct parents *parents)
 {
     const struct policy *policy = route ? &route->policy : &config->policy;
     struct route model = {
         .id = route ? id_of(route) : 0,
         .policy = profile_apply(policy, profile_for(policy, config->urls[0].origin.host)),
         .tls = tls,
+        .parents = parents,
         .upstream = upstream,
         .replicas = replicas,
         .protocol = config->protocol,
@@ -176,14 +194,17 @@ struct route *route_new_listed(const struct upstream_config *config,
     return copy;
 }
 
-struct route *route_new_unlisted(const struct policy *policy, enum profile profile,
-                                 const struct cidr_list *deny, struct tls_context *tls)
+struct route *route_new_unlisted(const struct policy *policy, const struct route_config *route,
+                                 enum profile profile, const struct cidr_list *deny,
+                                 struct tls_context *tls, struct parents *parents)
 {
     struct str ranges = {(const char *)deny->items, deny->count * sizeof *deny->items};
     struct route model = {
-        .policy = profile_apply(policy, profile),
+        .id = route ? id_of(route) : 0,
+        .policy = profile_apply(route ? &route->policy : policy, profile),
         .preserve_host = true,
         .tls = tls,
+        .parents = parents,
         .deny = *deny,
         .variant = hash_bytes(tls_context_fingerprint(tls), ranges) | 1,
     };
@@ -205,6 +226,7 @@ void route_release(struct route *route)
         upstream_release(route->upstream, route->replicas);
     }
     tls_context_free(route->tls);
+    parents_release(route->parents);
     free(route);
 }
 
@@ -252,4 +274,18 @@ struct endpoint destination_endpoint(const struct destination *destination, unsi
         .deny = &route->deny,
         .variant = route->variant,
     };
+}
+
+void endpoint_choose_parent(struct endpoint *endpoint, const struct route *route, bool tunneled)
+{
+    if (!route->parents) {
+        return;
+    }
+    tunneled |= endpoint->tls != NULL;
+    endpoint->parent = parents_pick(route->parents, endpoint->origin, tunneled);
+    if (endpoint->parent) {
+        endpoint->forwarded = !tunneled;
+        endpoint->variant =
+            hash_combine(endpoint->variant, hash_combine(endpoint->parent->fingerprint, tunneled));
+    }
 }

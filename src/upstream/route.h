@@ -5,6 +5,7 @@
 #pragma once
 
 #include "tls/tls.h"
+#include "upstream/parent.h"
 #include "upstream/upstream.h"
 
 /* One url that can be dialed. It owns nothing that it points to. */
@@ -12,7 +13,7 @@ struct endpoint {
     const struct origin *origin;
     struct str name;      /* as origin_format writes it */
     struct str authority; /* for Host */
-    struct str prefix;    /* the path of its url */
+    struct str prefix; /* the path of its url; unless it is empty, a slash follows it in memory */
     struct tls_context *tls;
     const struct cidr_list *deny; /* may be NULL */
     /*
@@ -20,6 +21,10 @@ struct endpoint {
      * it all, and otherwise a hash of the `tls` and `deny` that the connection was made under.
      */
     uint64_t variant;
+
+    /* Set by endpoint_choose_parent. */
+    const struct parent *parent; /* NULL when it is dialed directly */
+    bool forwarded;              /* the parent is sent whole URLs, and no CONNECT */
 };
 
 struct route {
@@ -29,7 +34,8 @@ struct route {
     /* A gRPC call has its own deadline and its own sign of life, so only written limits cut it. */
     int64_t grpc_total_us, grpc_idle_us;
     struct tls_context *tls;
-    bool reads_bodies; /* it has a rule on the body */
+    struct parents *parents; /* NULL without any */
+    bool reads_bodies;       /* it has a rule on the body */
 
     /* For unlisted hosts. */
     struct cidr_list deny;
@@ -61,9 +67,11 @@ struct destination {
 /* `route` is NULL for the upstream's own policy. Both return NULL when memory is short. */
 struct route *route_new_listed(const struct upstream_config *config,
                                const struct route_config *route, struct upstream *upstream,
-                               struct replica_set *replicas, struct tls_context *tls);
-struct route *route_new_unlisted(const struct policy *policy, enum profile profile,
-                                 const struct cidr_list *deny, struct tls_context *tls);
+                               struct replica_set *replicas, struct tls_context *tls,
+                               struct parents *parents);
+struct route *route_new_unlisted(const struct policy *policy, const struct route_config *route,
+                                 enum profile profile, const struct cidr_list *deny,
+                                 struct tls_context *tls, struct parents *parents);
 
 struct route *route_hold(struct route *route);
 
@@ -81,3 +89,6 @@ void destination_fini(struct destination *destination);
 struct destination destination_take_fallback(struct destination *destination);
 
 struct endpoint destination_endpoint(const struct destination *destination, unsigned url);
+
+/* `tunneled` asks for a CONNECT even where there is no TLS. The route owns the parent. */
+void endpoint_choose_parent(struct endpoint *endpoint, const struct route *route, bool tunneled);

@@ -56,6 +56,7 @@ class Certificate:
     def write_key(self, encryption: serialization.KeySerializationEncryption) -> None:
         form = serialization.PrivateFormat.PKCS8
         self.key_file.write_bytes(self._key.private_bytes(_PEM, form, encryption))
+        self.key_file.chmod(0o600)
 
     @property
     def settings(self) -> dict[str, str]:
