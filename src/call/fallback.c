@@ -1,6 +1,7 @@
 /* The fallback has never seen the request or its key, so less may go to it than to a retry. */
 #include "call/fallback.h"
 
+#include "call/record.h"
 #include "http/credentials.h"
 #include "observe/log.h"
 
@@ -39,6 +40,7 @@ void fallback_start(struct call *call, struct request *request, struct head *hea
     if (!old->route->fallback_credentials) {
         credentials_remove(head);
     }
+    record_fallback(old->upstream);
     call_finish(call, before.attempts > 0 ? REQUEST_FAILURE : REQUEST_REJECTED,
                 loop_now_us() - before.waiter.arrived_us);
     call_fini(call);

@@ -116,7 +116,7 @@ static void on_addresses(void *argument, int status, int timeouts, struct ares_a
         struct rrset *set = (struct rrset *)argument + (node->ai_family == AF_INET6);
         ttl_us = time_min(ttl_us, node->ai_ttl * SECOND_US);
         set->expires_us = loop_now_us() + ttl_us;
-        if (set->count < LOOKUP_MAX_ADDRESSES) {
+        if (set->count < CHANNEL_MAX_ADDRESSES) {
             memcpy(&set->ips[set->count++], node->ai_addr, node->ai_addrlen);
         }
     }

@@ -1,10 +1,12 @@
 /* Asks /etc/hosts and DNS for a host's addresses, through c-ares on the calling thread's loop. */
 #pragma once
 
-#include "dns/resolver.h"
+#include "config/config.h"
+#include "io/loop.h"
 
 enum {
     FAMILY_COUNT = 2,           /* IPv4, then IPv6 */
+    CHANNEL_MAX_ADDRESSES = 16, /* of each family */
     CHANNEL_MAX_QUERIES = 8192, /* each takes two of the 65,536 ids that c-ares has */
 };
 
@@ -21,7 +23,7 @@ struct rrset {
     enum dns_status status;
     int64_t expires_us;
     size_t count;
-    struct sockaddr_in6 ips[LOOKUP_MAX_ADDRESSES]; /* or the shorter sockaddr_in */
+    struct sockaddr_in6 ips[CHANNEL_MAX_ADDRESSES]; /* or the shorter sockaddr_in */
 };
 
 struct question {

@@ -21,7 +21,7 @@ static const struct {
     [STOP_DEADLINE] = {"deadline", "The request ran out of time; raise timeouts.total, or the "
                                    "Retryd-Timeout-Ms that it carried."},
     [STOP_BREAKER_OPEN] = {"breaker-open",
-                           "The upstream keeps failing, so it is left alone for now; see "
+                           "Requests like this one keep failing, so they are refused for now; see "
                            "breaker.open, breaker.consecutive_failures and breaker.failure_ratio."},
     [STOP_BUDGET] = {"budget", "The upstream's retry budget is spent; see budget.ratio, "
                                "budget.burst and budget.min_per_second."},

@@ -154,3 +154,12 @@ def test_auto_beside_the_first_releases_ratio_is_noted_once_and_is_no_warning():
     new.stop()
     (line,) = new.log_lines("differ")
     assert "level=info" in line
+
+
+def test_a_fallback_is_counted():
+    backup = {"backup": {"url": Upstream(OK).url}}
+    proxy = Retryd(
+        Upstream(BUSY), app={"fallback": "backup"}, upstreams=backup, retry={"max_retries": 0}
+    )
+    assert proxy.fetch()["Retryd-Upstream"] == "backup"
+    assert proxy.metric("retryd_fallbacks_total", upstream="app") == 1
