@@ -13,6 +13,7 @@ static const char usage[] =
     "usage: retryd [--listen ADDR] [--admin ADDR]   run a forward proxy, on 127.0.0.1:3128\n"
     "       retryd --upstream URL [--listen ADDR]   send every request to one upstream\n"
     "       retryd -c FILE                          run from a YAML file\n"
+    "       retryd exec [-c FILE] -- COMMAND...     run a command, and retry its HTTP and HTTPS\n"
     "       retryd check -c FILE                    validate a file, and warn of mistakes\n"
     "       retryd explain [-c FILE] METHOD URL     show the policy that a request would get\n"
     "       retryd status [--admin ADDR] [--json]   show a running daemon's upstreams\n"
@@ -26,6 +27,7 @@ static const char usage[] =
     "      --upstream URL   http://HOST, https://HOST or unix:PATH\n"
     "      --admin ADDR     where the status page and /metrics are served\n"
     "      --json           print the status as JSON\n"
+    "      --quiet          under exec, print nothing about retries\n"
     "  -h, --help           print this\n"
     "      --version        print the version\n";
 

@@ -1,0 +1,91 @@
+"""Real tools under `retryd exec`, each against a flaky HTTPS server with a private CA."""
+
+import collections
+import os
+
+import pytest
+from faults import mirror
+from harness import BUSY, OK, Retryd, Upstream, temporary_directory
+from harness.command import clean_environment, complete, output, under_exec
+from harness.tls import Authority, TlsUpstream
+
+CURL = ["curl", "-qfsS"]
+TOOLS = "curl wget requests git pip npm apt".split()
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_a_tool_succeeds_though_each_request_meets_every_fault(tool):
+    if tool == "npm" and not os.path.exists("/usr/bin/npm"):
+        pytest.skip("npm is not installed")
+    tries = collections.Counter()
+
+    def fault(request):
+        tries[request.target, request.body] += 1
+        return dict(enumerate(mirror.FAULTS, 1)).get(tries[request.target, request.body])
+
+    server = mirror.Mirror(fault)
+    download, directory = getattr(mirror, tool)(server), temporary_directory()
+    env = clean_environment(**download.variables)
+    for path in (directory, env["TMPDIR"]):
+        os.chmod(path, 0o777)  # run by root, apt downloads as another user
+    result = complete(under_exec(*download.argv), env=env, cwd=directory)
+    assert result.returncode == 0 and download.is_complete(directory), result.stderr
+    assert set(server.faults) == set(mirror.FAULTS)
+    # The retries were retryd's, and not the tool's own.
+    assert result.stderr.count("retrying") == len(server.faults), result.stderr
+
+
+def https_upstream(*script):
+    authority = Authority()
+    return TlsUpstream(*script, certificate=authority.issue("127.0.0.1")), authority.cert_file
+
+
+def test_a_ca_that_one_tools_variable_names_serves_every_tool():
+    upstream, ca = https_upstream(BUSY, OK)
+    env = clean_environment(NODE_EXTRA_CA_CERTS=ca)
+    assert output(complete(under_exec(*CURL, upstream.url), env=env)) == "ok"
+
+
+def test_the_command_judges_a_certificate_that_retryd_cannot_verify():
+    upstream, ca = https_upstream(OK)
+    assert complete(under_exec(*CURL, upstream.url)).returncode == 60
+    assert upstream.requests == []
+    for trust in (["-k"], ["--cacert", ca]):
+        assert output(complete(under_exec(*CURL, *trust, upstream.url))) == "ok"
+
+
+def test_a_client_certificate_still_reaches_the_server():
+    authority = Authority()
+    upstream = TlsUpstream(OK, certificate=authority.issue("127.0.0.1"), clients=authority)
+    client = authority.issue("client.test")
+    argv = under_exec(*CURL, "--cert", client.cert_file, "--key", client.key_file, upstream.url)
+    assert output(complete(argv, env=clean_environment(SSL_CERT_FILE=authority.cert_file))) == "ok"
+
+
+@pytest.mark.parametrize("variable", ["https_proxy", "HTTPS_PROXY", "all_proxy"])
+def test_an_inherited_proxy_becomes_the_parent(variable):
+    upstream, ca = https_upstream(BUSY, OK)
+    parent = Retryd(forward={"unlisted": "deny"})
+    env = clean_environment(SSL_CERT_FILE=ca, **{variable: f"127.0.0.1:{parent.forward_port}"})
+    refused = complete(under_exec(*CURL, upstream.url), env=env)
+    assert "403" in refused.stderr and upstream.connections == 0
+    env[variable] = f"http://127.0.0.1:{Retryd().forward_port}/"
+    assert output(complete(under_exec(*CURL, upstream.url), env=env)) == "ok"
+
+
+def test_each_scheme_keeps_its_own_parent_and_no_proxy_its_exceptions():
+    (secure, ca), plain, parent = https_upstream(OK), Upstream(BUSY), Upstream(OK)
+    env = clean_environment(SSL_CERT_FILE=ca, http_proxy=parent.url)
+    assert output(complete(under_exec(*CURL, secure.url, plain.url), env=env)) == "okok"
+    assert [request.target for request in parent.requests] == [f"{plain.url}/"]
+
+    plain.play(BUSY, OK)
+    unaware = under_exec(*CURL, "--noproxy", "", plain.url)
+    assert output(complete(unaware, env={**env, "no_proxy": "127.0.0.0/8"})) == "ok"
+    assert (len(plain.requests), len(parent.requests)) == (2, 1)
+
+
+def test_one_exec_works_inside_another():
+    upstream, ca = https_upstream(BUSY, OK)
+    argv = under_exec(*under_exec(*CURL, upstream.url))
+    assert output(complete(argv, env=clean_environment(SSL_CERT_FILE=ca))) == "ok"
