@@ -98,6 +98,7 @@ class Load:
     path: str = "/"
     connections: int = 64
     script: str = ""  # Lua, for wrk
+    scheme: str = "http"
 
 
 @dataclass
@@ -113,7 +114,7 @@ def apply_load(port: int, load: Load, seconds: int) -> Outcome:
         load.script + '\ndone = function(_, latency) print("p99", latency:percentile(99)) end'
     )
     argv = ["taskset", "-c", LOAD_CORE, "wrk", "-t1", f"-c{load.connections}", f"-d{seconds}s"]
-    argv += ["--timeout", "10s", "-s", script, f"http://127.0.0.1:{port}{load.path}"]
+    argv += ["--timeout", "10s", "-s", script, f"{load.scheme}://127.0.0.1:{port}{load.path}"]
     text = subprocess.check_output([str(word) for word in argv], text=True)
     assert "Non-2xx" not in text and "Socket errors" not in text, text
     figures = (r"(\d+) requests in", r"Requests/sec:\s*(\S+)", r"p99\s+(\S+)")
