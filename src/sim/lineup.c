@@ -3,6 +3,7 @@
 
 #include "config/route.h"
 #include "policy/budget.h"
+#include "sim/scenario.h"
 
 #include <jansson.h>
 #include <limits.h>
@@ -39,6 +40,7 @@ static struct contender *add_bare(struct lineup *lineup, const char *name, int m
         .policy.timeouts = {NEVER_US, NEVER_US, NEVER_US, NEVER_US, NEVER_US, false},
         .policy.protection.limits = {INT_MAX, INT_MAX},
         .facts = {.timeout_us = NEVER_US, .listed_method = true},
+        .direct = true,
     };
     snprintf(contender->name, sizeof(contender->name), "%s", name);
     int outcomes[] = {OUTCOME_CONNECT_FAILURE, OUTCOME_RESET, OUTCOME_TIMEOUT, (int)world->status};
@@ -65,18 +67,12 @@ static const char *source_name(const char *path)
     return path == NULL ? "the default config" : path;
 }
 
-static void add_choice(struct error *choices, const char *name)
-{
-    size_t used = strlen(choices->text);
-    snprintf(choices->text + used, sizeof(choices->text) - used, "%s%s", used ? ", " : "", name);
-}
-
 static bool refuse_upstream(const struct config *config, const char *path, const char *name,
                             struct error *error)
 {
     struct error names = {""};
     for (size_t i = 0; i < config->upstream_count; i++) {
-        add_choice(&names, config->upstreams[i].name);
+        scenario_add_choice(&names, config->upstreams[i].name);
     }
     if (name == NULL) {
         return error_set(error, "%s has several upstreams; choose one with --upstream: %s", path,
@@ -143,7 +139,6 @@ static bool add_config(struct lineup *lineup, const struct policy *policy,
         struct contender *contender = &lineup->contenders[lineup->count++];
         contender->policy = *policy;
         contender->facts = classify_request(&policy->retry, &request, 0, STR("/"));
-        contender->facts.route = 0;
         contender->fleet = fleet;
         snprintf(contender->name, sizeof(contender->name), "%s%s", label, fleet ? " + fleet" : "");
     }
@@ -159,7 +154,7 @@ static bool keep_only(struct lineup *lineup, const char *name, struct error *err
             lineup->count = 1;
             return true;
         }
-        add_choice(&names, lineup->contenders[i].name);
+        scenario_add_choice(&names, lineup->contenders[i].name);
     }
     return error_set(error, "--only \"%.64s\": no such row; choose from: %s", name, names.text);
 }

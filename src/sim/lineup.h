@@ -15,7 +15,8 @@ struct contender {
     char name[CONTENDER_NAME_SIZE]; /* UTF-8, with no control characters */
     struct policy policy;
     struct request_facts facts;
-    bool fleet; /* the contender before it, with one budget for all sidecars */
+    bool direct; /* has no proxy: it takes the replicas in turn, and reads no named wait */
+    bool fleet;  /* the contender before it, with one budget for all sidecars */
 };
 
 /* All zeros is empty. */

@@ -12,6 +12,7 @@ enum flag_kind {
     FLAG_SWITCH,
     FLAG_TEXT,
     FLAG_CONFIG,
+    FLAG_CHOICE, /* `value_name` lists the words for an enum's values */
     FLAG_COUNT,
     FLAG_NUMBER,
     FLAG_RATIO,
@@ -22,7 +23,8 @@ enum flag_kind {
 enum {
     CONTENTION = 1 << SCENARIO_CONTENTION,
     HERD = 1 << SCENARIO_HERD,
-    ALL = (1 << SCENARIO_COUNT) - 1,
+    RATE_LIMIT = 1 << SCENARIO_RATE_LIMIT,
+    ALL = SCENARIOS_ALL,
     TROUBLES = ALL & ~(CONTENTION | HERD),
 };
 
@@ -74,11 +76,11 @@ static const struct flag flags[] = {
      "of a failed attempt (503)"},
 
     {"sidecars", "N", FLAG_COUNT, TROUBLES, AT(world.clients), "1", "100000",
-     "each with its own breaker and budget (20)"},
+     "each with its own breaker and budget (20 or 1)"},
     {"rate", "N", FLAG_NUMBER, TROUBLES, AT(world.rate), "0.001", "1000000",
-     "requests a second through each sidecar (10)"},
+     "requests a second through each sidecar (10 or 200)"},
     {"failure-rate", "RATIO", FLAG_RATIO, TROUBLES, AT(world.failure_rate), "0", "100%",
-     "attempts that fail (flaky 20%, outage 100%, else 0)"},
+     "attempts that fail (by scenario)"},
     {"spread", "RATIO", FLAG_RATIO, TROUBLES, AT(world.latency_spread), "0", "90%",
      "how far latencies vary, either way (50%)"},
     {"slow-rate", "RATIO", FLAG_RATIO, TROUBLES, AT(world.slow_rate), "0", "100%",
@@ -88,6 +90,45 @@ static const struct flag flags[] = {
      "when the trouble starts (5s; flaky 0)"},
     {"client-timeout", "TIME", FLAG_DURATION, TROUBLES, AT(world.client_timeout_us), "1ms", "1h",
      "when a client gives up (5s)"},
+    {"timeout-spread", "RATIO", FLAG_RATIO, TROUBLES, AT(world.timeout_spread), "0", "90%",
+     "how far that varies, either way (0)"},
+    {"impatient", "RATIO", FLAG_RATIO, TROUBLES, AT(world.impatient), "0", "100%",
+     "clients that give up sooner (0)"},
+    {"impatient-timeout", "TIME", FLAG_DURATION, TROUBLES, AT(world.impatient_timeout_us), "1ms",
+     "1h", "when they do (100ms)"},
+    {"arrivals", "even|poisson", FLAG_CHOICE, TROUBLES, AT(world.arrivals), NULL, NULL,
+     "how requests are spaced (even)"},
+    {"workers", "N", FLAG_COUNT, TROUBLES, AT(world.workers), "1", "2000000",
+     "the most requests open at once (any number)"},
+    {"routes", "N", FLAG_COUNT, TROUBLES, AT(world.routes), "1", "100000",
+     "that the requests are spread over (1)"},
+    {"callers", "N", FLAG_COUNT, TROUBLES, AT(world.callers), "1", "1000", "likewise (1)"},
+    {"replicas", "N", FLAG_COUNT, TROUBLES, AT(world.replicas), "1", "16",
+     "that share the capacity (1 or 3)"},
+    {"bad-replicas", "N", FLAG_COUNT, TROUBLES, AT(world.bad_replicas), "1", "16",
+     "that the trouble strikes (all, or 1)"},
+    {"failure-latency", "TIME", FLAG_DURATION, TROUBLES, AT(world.failure_latency_us), "0.1ms",
+     "1h", "of a failed attempt (--latency)"},
+    {"retry-after", "TIME", FLAG_DURATION, TROUBLES, AT(world.retry_after_us), "0", "1h",
+     "the wait that a failed attempt names (0)"},
+    {"bystanders", "RATIO", FLAG_RATIO, TROUBLES, AT(world.bystanders), "0", "99.9%",
+     "requests that the trouble spares (0)"},
+    {"bystanders-by", "route|caller", FLAG_CHOICE, TROUBLES, AT(world.bystanders_by), NULL, NULL,
+     "what sets them apart (route)"},
+    {"bystander-kinds", "N", FLAG_COUNT, TROUBLES, AT(world.bystander_kinds), "1", "100000",
+     "how many such routes or callers they have (1)"},
+    {"bystander-latency", "TIME", FLAG_DURATION, TROUBLES, AT(world.bystander_latency_us), "0.1ms",
+     "24h", "of their answers (--latency)"},
+    {"bystander-timeout", "TIME", FLAG_DURATION, TROUBLES, AT(world.bystander_timeout_us), "1ms",
+     "1h", "when they give up (--client-timeout)"},
+
+    {"demand", "N", FLAG_NUMBER, SCENARIOS_RATIONED, AT(world.demand), "0.1", "1000",
+     "as a multiple of what is accepted (by scenario)"},
+
+    {"limit", "window|bucket|even", FLAG_CHOICE, RATE_LIMIT, AT(world.limit), NULL, NULL,
+     "how the quota refills (window)"},
+    {"window", "TIME", FLAG_DURATION, RATE_LIMIT, AT(world.limit_window_us), "1ms", "1h",
+     "how much of it can be saved up (1s)"},
 };
 
 enum {
@@ -143,6 +184,18 @@ static bool set_amount(const struct flag *flag, const char *text, void *field, s
         *(double *)field = amount.real;
     }
     return true;
+}
+
+static bool set_choice(const struct flag *flag, const char *text, void *field, struct error *error)
+{
+    struct str choices = str_from(flag->value_name);
+    for (unsigned index = 0; choices.len > 0; index++) {
+        if (str_equal(str_cut(&choices, '|'), str_from(text))) {
+            *(unsigned *)field = index;
+            return true;
+        }
+    }
+    return error_set(error, "--%s \"%.64s\": it takes %s", flag->name, text, flag->value_name);
 }
 
 /* The flags as given. Values are read once the scenario, which sets their defaults, is known. */
@@ -234,12 +287,13 @@ static bool apply_values(struct options *options, const struct words *words, str
         if (words->values[i] == NULL) {
             continue;
         }
-        if ((flag->scenarios & 1 << options->world.scenario) == 0) {
+        if (!scenario_is_in(options->world.scenario, flag->scenarios)) {
             return error_set(error, "--%s does not apply to %s; --help lists what does", flag->name,
                              words->scenario);
         }
-        if (flag->low != NULL &&
-            !set_amount(flag, words->values[i], (char *)options + flag->offset, error)) {
+        void *field = (char *)options + flag->offset;
+        if ((flag->kind == FLAG_CHOICE && !set_choice(flag, words->values[i], field, error)) ||
+            (flag->low != NULL && !set_amount(flag, words->values[i], field, error))) {
             return false;
         }
     }
@@ -273,11 +327,14 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
            scenario_complete(&options->world, error);
 }
 
+/* Names the scenarios that take the flags or, if they are fewer, those that do not. */
 static void print_heading(int scenarios)
 {
-    const char *separator = "\nFor ";
+    bool most = 2 * __builtin_popcount((unsigned)scenarios) > SCENARIO_COUNT;
+    const char *separator = most ? " but " : "";
+    fputs(most ? "\nFor all" : "\nFor ", stdout);
     for (enum scenario scenario = 0; scenario < SCENARIO_COUNT; scenario++) {
-        if ((scenarios & 1 << scenario) != 0) {
+        if (scenario_is_in(scenario, scenarios) != most) {
             printf("%s%s", separator, scenario_texts[scenario].name);
             separator = ", ";
         }
@@ -290,14 +347,15 @@ void options_print_help(void)
     puts("usage: retryd-sim SCENARIO [OPTION...]\n"
          "Runs retryd's own policy code on a virtual clock.\n\nScenarios:");
     for (enum scenario scenario = 0; scenario < SCENARIO_COUNT; scenario++) {
-        printf("  %-12s%s\n", scenario_texts[scenario].name, scenario_texts[scenario].summary);
+        printf("  %-14s%s\n", scenario_texts[scenario].name, scenario_texts[scenario].summary);
     }
     for (int i = 0; i < FLAG_TOTAL; i++) {
         if (i == 0 || flags[i].scenarios != flags[i - 1].scenarios) {
             print_heading(flags[i].scenarios);
         }
-        printf("  --%s %-*s%s\n", flags[i].name, 20 - (int)strlen(flags[i].name),
+        printf("  --%s %-*s%s\n", flags[i].name, 27 - (int)strlen(flags[i].name),
                flags[i].value_name, flags[i].help);
     }
-    puts("\nDefaults are in parentheses. retryd-sim(1) explains the figures.");
+    puts("\nThe usual defaults are in parentheses. retryd-sim(1) has each scenario's, and the "
+         "figures.");
 }

@@ -6,6 +6,10 @@
 #include <jansson.h>
 #include <stdio.h>
 
+enum {
+    COLUMNS_PER_BLOCK = 8 /* more would not fit a terminal */
+};
+
 struct column {
     const char *key;
     const char *heading, *unit;
@@ -45,6 +49,10 @@ static const struct column traffic_columns[] = {
     COLUMN(figures, amplification, "amplification", "whole run", 3),
     COLUMN(figures, trouble_load, "amplification", "in trouble", 3),
     COLUMN(figures, recovery_ms, "recovery", "ms", 0),
+    COLUMN(figures, trouble_success_pct, "success", "% in trouble", 2),
+    COLUMN(figures, prompt_pct, "prompt", "% in trouble", 2),
+    COLUMN(figures, goodput_pct, "goodput", "% capacity", 1),
+    COLUMN(figures, bystander_success_pct, "bystanders", "% success", 2),
 };
 
 static const struct column herd_columns[] = {
@@ -104,11 +112,8 @@ static void print_cell(const struct row *row, const struct column *column)
     }
 }
 
-static void print_table(const struct sheet *sheet, const struct world *world)
+static void print_block(const struct sheet *sheet, size_t first)
 {
-    char conditions[SCENARIO_LINE_SIZE];
-    printf("%s\n%s\n\n", scenario_texts[world->scenario].summary,
-           scenario_describe(world, conditions));
     int name_width = 0;
     for (int row = 0; row < sheet->row_count; row++) {
         name_width = (int)fmax(name_width, (double)strlen(sheet->rows[row].name));
@@ -116,7 +121,7 @@ static void print_table(const struct sheet *sheet, const struct world *world)
     for (int line = -2; line < sheet->row_count; line++) {
         const char *corner = line == -2 ? sheet->name_key : "";
         printf("%-*s", name_width, line < 0 ? corner : sheet->rows[line].name);
-        for (size_t i = 0; i < sheet->column_count; i++) {
+        for (size_t i = first; i < sheet->column_count && i < first + COLUMNS_PER_BLOCK; i++) {
             const struct column *column = &sheet->columns[i];
             if (line < 0) {
                 printf("%*s", column_width(column), line == -2 ? column->heading : column->unit);
@@ -125,6 +130,17 @@ static void print_table(const struct sheet *sheet, const struct world *world)
             }
         }
         putchar('\n');
+    }
+}
+
+static void print_table(const struct sheet *sheet, const struct world *world)
+{
+    char conditions[SCENARIO_LINE_SIZE];
+    printf("%s\n%s\n", scenario_texts[world->scenario].summary,
+           scenario_describe(world, conditions));
+    for (size_t first = 0; first < sheet->column_count; first += COLUMNS_PER_BLOCK) {
+        putchar('\n');
+        print_block(sheet, first);
     }
 }
 

@@ -11,6 +11,9 @@ struct scenario_text {
 
 extern const struct scenario_text scenario_texts[SCENARIO_COUNT];
 
+/* Adds a name to the list that an error message offers. */
+void scenario_add_choice(struct error *choices, const char *name);
+
 /* Sets `world` to the defaults of the named scenario. Those that follow from others stay unset. */
 bool scenario_choose(struct world *world, const char *name, struct error *error);
 

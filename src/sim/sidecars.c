@@ -8,8 +8,12 @@ enum {
 };
 
 bool sidecars_init(struct sidecars *sidecars, int count, const struct protection_settings *settings,
-                   bool fleet)
+                   int replicas, bool fleet)
 {
+    struct str urls[WORLD_MAX_REPLICAS];
+    for (int i = 0; i < replicas; i++) {
+        urls[i] = STR("");
+    }
     *sidecars = (struct sidecars){.fleet = fleet, .bucket_settings = settings->budget};
     budget_init(&sidecars->bucket, &sidecars->bucket_settings, NULL, 0);
     sidecars->items = calloc((size_t)count, sizeof(*sidecars->items));
@@ -20,7 +24,8 @@ bool sidecars_init(struct sidecars *sidecars, int count, const struct protection
         struct sidecar *sidecar = &sidecars->items[i];
         sidecars->count++;
         if (!protection_init(&sidecar->protection, settings, 0) ||
-            !(sidecar->replicas = protection_new_replicas(&sidecar->protection, &STR(""), 1))) {
+            !(sidecar->replicas =
+                  protection_new_replicas(&sidecar->protection, urls, (size_t)replicas))) {
             return false;
         }
         if (fleet) {

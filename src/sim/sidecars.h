@@ -23,7 +23,7 @@ struct sidecars {
 
 /* False when memory is short. */
 bool sidecars_init(struct sidecars *sidecars, int count, const struct protection_settings *settings,
-                   bool fleet);
+                   int replicas, bool fleet);
 void sidecars_fini(struct sidecars *sidecars);
 
 /* Pays the sidecar's earnings into the fleet's bucket, and draws tokens for its waiting retries. */

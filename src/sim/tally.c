@@ -79,8 +79,27 @@ static int64_t bucket_top_us(int bucket)
     return ((int64_t)(bucket - (shift << MANTISSA_BITS) + 1) << shift) - 1;
 }
 
-void tally_end(struct tally *tally, int period, enum ending ending, int64_t start_us,
-               int64_t now_us)
+static void count_outcome(struct tally *tally, enum audience audience, bool succeeded,
+                          int64_t start_us, int64_t latency_us)
+{
+    const struct world *world = tally->world;
+    bool prompt = succeeded && latency_us <= time_max(HEALTHY_LATENCY_US, 2 * world->latency_us);
+    if (!prompt && audience == AUDIENCE_PATIENT) {
+        tally->last_bad_start_us = time_max(tally->last_bad_start_us, start_us);
+    }
+    if (world_in_trouble(world, start_us)) {
+        struct outcomes *outcomes = &tally->outcomes[audience];
+        outcomes->requests++;
+        outcomes->successes += succeeded;
+        outcomes->prompt += prompt;
+    }
+    int64_t left_us = world_trouble_end_us(world) - (start_us + latency_us);
+    tally->settled_successes += succeeded && audience != AUDIENCE_BYSTANDER && left_us > 0 &&
+                                left_us <= world->trouble_for_us / 2;
+}
+
+void tally_end(struct tally *tally, int period, enum audience audience, enum ending ending,
+               int64_t start_us, int64_t now_us)
 {
     struct period *began = &tally->periods[period];
     int64_t latency_us = now_us - start_us;
@@ -92,9 +111,7 @@ void tally_end(struct tally *tally, int period, enum ending ending, int64_t star
         tally->periods[tally->current].served++;
         tally->last_success_us = now_us;
     }
-    if (ending == ENDING_FAILURE || latency_us > HEALTHY_LATENCY_US) {
-        tally->last_bad_start_us = time_max(tally->last_bad_start_us, start_us);
-    }
+    count_outcome(tally, audience, ending != ENDING_FAILURE, start_us, latency_us);
 }
 
 void tally_attempt(struct tally *tally, int64_t now_us)
@@ -175,6 +192,16 @@ static double recovery_ms(const struct tally *tally, const struct period *all)
     return quotient(time_max(0, tally->last_bad_start_us - end_us), MILLISECOND_US);
 }
 
+static double goodput_pct(const struct tally *tally)
+{
+    const struct world *world = tally->world;
+    if (!scenario_is_in(world->scenario, SCENARIOS_RATIONED)) {
+        return NAN;
+    }
+    double room = world_trouble_capacity(world) * seconds_from_us(world->trouble_for_us) / 2;
+    return 100 * (double)tally->settled_successes / room;
+}
+
 struct figures tally_figures(const struct tally *tally)
 {
     struct period all = {0};
@@ -184,6 +211,12 @@ struct figures tally_figures(const struct tally *tally)
     struct figures figures = figures_of(&all, tally->world);
     figures.trouble_load = quotient(tally->trouble_attempts, tally->trouble_requests);
     figures.recovery_ms = recovery_ms(tally, &all);
+    const struct outcomes *patient = &tally->outcomes[AUDIENCE_PATIENT];
+    const struct outcomes *bystanders = &tally->outcomes[AUDIENCE_BYSTANDER];
+    figures.trouble_success_pct = 100 * quotient(patient->successes, patient->requests);
+    figures.prompt_pct = 100 * quotient(patient->prompt, patient->requests);
+    figures.goodput_pct = goodput_pct(tally);
+    figures.bystander_success_pct = 100 * quotient(bystanders->successes, bystanders->requests);
     return figures;
 }
 

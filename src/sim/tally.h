@@ -19,13 +19,21 @@ struct period {
     uint32_t latencies[TALLY_LATENCY_BUCKETS];
 };
 
+/* Of the requests that began during the trouble. */
+struct outcomes {
+    int64_t requests, successes, prompt;
+};
+
 struct tally {
     const struct world *world;
     int64_t window_us; /* a rate is measured over one window; a period is a whole number of them */
     int64_t window_end_us;
     int64_t window_attempts, window_retries;
     int64_t trouble_requests, trouble_attempts;
-    int64_t last_bad_start_us; /* of a request that failed or was slow; -1 for none */
+    struct outcomes outcomes[AUDIENCE_BYSTANDER + 1];
+    int64_t settled_successes; /* in the trouble's second half, bystanders aside */
+    int64_t
+        last_bad_start_us; /* of a patient client's request that failed or was slow; -1 for none */
     int64_t last_success_us;
     int current;
     int period_count; /* periods[period_count] takes what happens after the last request began */
@@ -42,6 +50,10 @@ struct figures {
     double server_load_pct;
     double p99_latency_ms;
     double recovery_ms; /* INFINITY: not within the run */
+    double trouble_success_pct;
+    double prompt_pct;
+    double goodput_pct;
+    double bystander_success_pct;
 };
 
 enum ending {
@@ -58,8 +70,8 @@ void tally_advance(struct tally *tally, int64_t now_us);
 
 /* Returns the period to give to tally_end. */
 int tally_begin(struct tally *tally, int64_t now_us);
-void tally_end(struct tally *tally, int period, enum ending ending, int64_t start_us,
-               int64_t now_us);
+void tally_end(struct tally *tally, int period, enum audience audience, enum ending ending,
+               int64_t start_us, int64_t now_us);
 void tally_attempt(struct tally *tally, int64_t now_us);
 void tally_retry(struct tally *tally);
 

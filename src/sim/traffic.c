@@ -4,6 +4,7 @@
  */
 #include "sim/traffic.h"
 
+#include "base/hash.h"
 #include "policy/retry.h"
 #include "sim/agenda.h"
 #include "sim/server.h"
@@ -19,6 +20,7 @@ enum {
 struct request {
     int64_t due_us; /* appointments for any other time are void */
     int64_t start_us;
+    struct client client;
     struct run *run;
     struct sidecar *sidecar;
     struct request *next_free;
@@ -42,11 +44,13 @@ struct run {
     struct tally *tally;
     struct server server;
     struct sidecars sidecars;
-    struct rng jitter, routing;   /* apart, so that every contender meets the same arrivals */
-    struct sidecar *next_sidecar; /* where the next request will arrive */
+    struct rng jitter, routing, people; /* apart, so that every contender meets the same arrivals */
+    struct sidecar *next_sidecar;       /* where the next request will arrive */
     struct block *blocks;
     struct request *free_requests;
-    int64_t started, ended, total;
+    int64_t arrivals, ended;
+    int64_t open; /* requests whose client still waits */
+    int64_t sent;
 };
 
 static void recycle(struct run *run, struct request *request)
@@ -90,15 +94,16 @@ static void on_wake(struct waiter *waiter)
 
 static int64_t leaves_at_us(const struct request *request)
 {
-    return request->abandoned ? NEVER_US
-                              : request->start_us + request->run->world->client_timeout_us;
+    return request->abandoned ? NEVER_US : request->start_us + request->client.patience_us;
 }
 
 static void send_attempt(struct run *run, struct request *request, struct retry_action action)
 {
     int64_t now_us = run->agenda.now_us;
     int slot = action.slot;
-    request->replies[slot] = server_receive(&run->server, now_us);
+    int replica = run->contender->direct ? (int)(run->sent++ % run->world->replicas)
+                                         : (int)request->retry.slots[slot].replica->url->index;
+    request->replies[slot] = server_receive(&run->server, &request->client, replica, now_us);
     request->reused[slot] =
         !action.fresh && sidecar_take_connection(request->sidecar, &run->server,
                                                  &run->contender->policy.timeouts, now_us);
@@ -121,6 +126,7 @@ static void receive_reply(struct request *request, int slot, int64_t now_us)
     struct result result = {
         .failure = reply->failure,
         .status = reply->status,
+        .retry_after_us = request->run->contender->direct ? 0 : reply->wait_us,
         .sent = reply->failure != FAILURE_REFUSED,
         .stale = reply->failure == FAILURE_RESET && request->reused[slot],
     };
@@ -131,14 +137,20 @@ static void receive_reply(struct request *request, int slot, int64_t now_us)
     retry_on_result(&request->retry, slot, result);
 }
 
+static void end_for_client(struct run *run, const struct request *request, enum ending ending)
+{
+    tally_end(run->tally, request->period, request->client.audience, ending, request->start_us,
+              run->agenda.now_us);
+    run->open--;
+}
+
 static void finish(struct run *run, struct request *request, bool succeeded)
 {
     int64_t now_us = run->agenda.now_us;
     if (!request->abandoned) {
         enum ending success =
             request->retry.attempts > 1 ? ENDING_SUCCESS_AFTER_RETRY : ENDING_SUCCESS;
-        tally_end(run->tally, request->period, succeeded ? success : ENDING_FAILURE,
-                  request->start_us, now_us);
+        end_for_client(run, request, succeeded ? success : ENDING_FAILURE);
     }
     retry_fini(&request->retry, now_us, &run->jitter);
     sidecars_report_if_due(&run->sidecars, request->sidecar, now_us);
@@ -193,7 +205,7 @@ static void on_due(struct run *run, struct request *request)
     }
     if (leaves_at_us(request) <= now_us) {
         request->abandoned = true;
-        tally_end(run->tally, request->period, ENDING_FAILURE, request->start_us, now_us);
+        end_for_client(run, request, ENDING_FAILURE);
         retry_on_client_fin(&request->retry, now_us);
     }
     drive(run, request);
@@ -206,30 +218,53 @@ static void prefetch_sidecar(const struct sidecar *sidecar)
     prefetch(sidecar, offsetof(struct sidecar, protection.latency));
 }
 
-/* A herd arrives at once, a request to each sidecar. Else arrivals are even, at random sidecars. */
+/* A herd has a request for each sidecar. Others go to sidecars at random. */
 static void schedule_arrival(struct run *run)
 {
     const struct world *world = run->world;
+    int64_t at_us = clients_arrival_us(world, run->arrivals, run->agenda.now_us, &run->people);
+    if (at_us == NEVER_US) {
+        return;
+    }
     bool herd = world->scenario == SCENARIO_HERD;
-    int64_t index = herd ? run->started : rng_between(&run->routing, 0, world->clients - 1);
-    double at_us = herd ? 0 : (double)run->started * SECOND_US / world_total_rate(world);
-    agenda_add(&run->agenda, (int64_t)at_us, NULL);
+    int64_t index = herd ? run->arrivals : rng_between(&run->routing, 0, world->clients - 1);
+    run->arrivals++;
+    agenda_add(&run->agenda, at_us, NULL);
     run->next_sidecar = &run->sidecars.items[index];
     prefetch_sidecar(run->next_sidecar);
 }
 
+/* A caller needs a credential only where there are others to tell it from. */
+static struct request_facts facts_of(const struct run *run, const struct client *client)
+{
+    const struct world *world = run->world;
+    struct request_facts facts = run->contender->facts;
+    if (!run->contender->direct) {
+        bool named = world->callers > 1 || world->bystanders_by == APART_BY_CALLER;
+        facts.route = hash_combine(facts.route, (uint64_t)client->route) | 1;
+        facts.caller = named ? hash_combine(1, (uint64_t)client->caller) : 0;
+        facts.quota = hash_combine(facts.route, facts.caller);
+    }
+    return facts;
+}
+
 static bool on_arrival(struct run *run)
 {
+    int64_t now_us = run->agenda.now_us;
+    struct sidecar *sidecar = run->next_sidecar;
+    struct client client = clients_draw(run->world, &run->people);
+    schedule_arrival(run);
+    if (run->open >= run->world->workers) {
+        return true;
+    }
     struct request *request = take_request(run);
     if (request == NULL) {
         return false;
     }
-    int64_t now_us = run->agenda.now_us;
+    run->open++;
     request->run = run;
-    request->sidecar = run->next_sidecar;
-    if (++run->started < run->total) {
-        schedule_arrival(run);
-    }
+    request->sidecar = sidecar;
+    request->client = client;
     request->start_us = now_us;
     request->period = tally_begin(run->tally, now_us);
     request->abandoned = false;
@@ -237,7 +272,7 @@ static bool on_arrival(struct run *run)
         request->replies[slot].at_us = NEVER_US;
     }
     retry_init(&request->retry, &run->contender->policy, &request->sidecar->protection,
-               request->sidecar->replicas, run->contender->facts, on_wake, now_us);
+               request->sidecar->replicas, facts_of(run, &client), on_wake, now_us);
     drive(run, request);
     return true;
 }
@@ -260,7 +295,7 @@ static bool play(struct run *run, struct progress *progress)
             on_due(run, request);
         }
         if (events % EVENTS_PER_PROGRESS == 0) {
-            progress_update(progress, (double)run->ended / (double)run->total);
+            progress_update(progress, (double)run->ended / (double)world_requests(run->world));
         }
     }
     tally_advance(run->tally, NEVER_US);
@@ -278,13 +313,14 @@ bool traffic_run(const struct contender *contender, struct tally *tally, struct 
         .contender = contender,
         .tally = tally,
         .server.world = world,
-        .total = world_requests(world),
     };
     run.server.rng.state = rng_next(&seeds);
     run.jitter.state = rng_next(&seeds);
     run.routing.state = rng_next(&seeds);
+    run.people.state = rng_next(&seeds);
+    int replicas = contender->direct ? 1 : (int)world->replicas;
     bool played = sidecars_init(&run.sidecars, (int)world->clients, &contender->policy.protection,
-                                contender->fleet) &&
+                                replicas, contender->fleet) &&
                   play(&run, progress);
     while (run.blocks != NULL) {
         struct block *block = run.blocks;

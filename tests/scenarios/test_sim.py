@@ -7,7 +7,10 @@ import pytest
 from harness import ROOT, run, temporary_directory
 
 TUNED = ROOT / "tests/bench/policies/tuned.yaml"
-SCENARIOS = ["contention", "herd", "flaky", "restart", "outage", "overload"]
+SCENARIOS = (
+    "contention herd flaky restart outage overload saturation shedding rate-limit bad-replica"
+    " slow-replica bad-route slowdown fickle"
+).split()
 
 # From the simulator published with "Exponential Backoff And Jitter": calls and ms, 100 clients.
 PUBLISHED = {
@@ -51,6 +54,8 @@ def test_a_lone_client_writes_once_in_two_round_trips():
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_a_seed_repeats_exactly_and_another_differs(scenario):
     size = ["--clients", 10] if scenario == "contention" else []
+    if scenario.startswith("slow"):  # with even arrivals, their figures round to the same
+        size = ["--arrivals", "poisson"]
     first, again, other = (simulate(scenario, *size, "--seed", seed) for seed in (7, 7, 8))
     assert first == again != other
 
@@ -79,16 +84,17 @@ def test_a_herd_backs_off_as_the_config_says():
 
 
 def test_a_tenth_of_successes_pays_for_part_of_a_fifth_of_failures():
-    rows = simulate("flaky", "--sidecars", 1, "--rate", 1000, "--duration", "60s")
-    assert list(rows) == ["no retries", "naive retries", "defaults", "defaults + fleet"]
+    tenth = config("defaults: {budget: {ratio: 0.1}}")
+    rows = simulate("flaky", "-c", tenth, "--sidecars", 1, "--rate", 1000, "--duration", "60s")
+    assert list(rows) == ["no retries", "naive retries", "mine.yaml", "mine.yaml + fleet"]
     assert rows["no retries"]["success_pct"] == pytest.approx(80, abs=0.5)
     assert rows["naive retries"]["amplification"] == pytest.approx(1 / 0.8, abs=0.01)
     # s = 0.8 * (1 + 0.1 * s)
-    assert rows["defaults"]["success_pct"] == pytest.approx(80 / 0.92, abs=0.8)
+    assert rows["mine.yaml"]["success_pct"] == pytest.approx(80 / 0.92, abs=0.8)
 
 
 def test_refund_pays_for_retries_that_work():
-    refund = config("defaults: {budget: {refund: true}}")
+    refund = config("defaults: {budget: {ratio: 0.1, refund: true}}")
     rows = simulate("flaky", "-c", refund, "--sidecars", 1, "--rate", 500)
     assert rows["mine.yaml"]["success_pct"] > 99.9
     assert rows["mine.yaml + fleet"]["success_pct"] > 99.9
@@ -119,12 +125,49 @@ def test_naive_retries_keep_an_overloaded_upstream_down():
     assert rows["tuned.yaml"]["trouble_load"] < 0.3
 
 
+SLOW_TAIL = ["--failure-rate", 0, "--slow-rate", "2%", "--sidecars", 1, "--rate", 200]
+
+
 def test_a_hedge_cuts_a_slow_tail():
-    hedged = config("defaults: {hedge: {after: p95}}")
-    tail = ["--failure-rate", 0, "--slow-rate", "2%", "--sidecars", 1, "--rate", 200]
-    rows = simulate("flaky", "-c", hedged, *tail)
+    hedged = config("defaults: {hedge: {after: p95}, budget: {ratio: 0.1}}")
+    rows = simulate("flaky", "-c", hedged, *SLOW_TAIL)
     assert rows["mine.yaml"]["p99_latency_ms"] < rows["no retries"]["p99_latency_ms"] / 5
     assert 1.02 < rows["mine.yaml"]["amplification"] < 1.1
+
+
+def test_a_hedge_on_the_auto_budget_cuts_it_too_where_there_is_room_for_the_hedges():
+    hedged = config("defaults: {hedge: {after: p95}}")
+    rows = simulate("flaky", "-c", hedged, *SLOW_TAIL, "--capacity", 1000)
+    assert rows["mine.yaml"]["p99_latency_ms"] < rows["no retries"]["p99_latency_ms"] / 20
+    assert 1 < rows["mine.yaml"]["amplification"] < 1.05
+
+
+@pytest.mark.parametrize("arrivals", ["even", "poisson"])
+@pytest.mark.parametrize(
+    "command, figure, direct, least",
+    [
+        ("flaky --sidecars 1 --rate 200", "success_pct", 80, 99.9),
+        ("saturation", "goodput_pct", 0, 85),
+        ("saturation --bystanders 10%", "bystander_success_pct", 100, 100),
+        ("saturation --timeout-spread 50% --duration 60s", "goodput_pct", 0, 85),
+        ("saturation --workers 100", "success_pct", 100, 100),
+        ("shedding", "goodput_pct", 100, 95),
+        ("rate-limit", "trouble_success_pct", 50, 100),
+        ("rate-limit --limit bucket", "trouble_success_pct", 58, 100),
+        ("rate-limit --client-timeout 2s --duration 60s", "goodput_pct", 100, 90),
+        ("bad-replica --method POST", "trouble_success_pct", 67, 99),
+        ("bad-replica --retry-after 1h", "trouble_success_pct", 67, 100),
+        ("slow-replica --capacity 3000", "prompt_pct", 67, 97),
+        ("bad-route", "bystander_success_pct", 100, 100),
+        ("bad-route --bystanders-by caller --routes 1000", "bystander_success_pct", 100, 99),
+        ("slowdown --impatient 50%", "trouble_success_pct", 100, 100),
+        ("fickle", "prompt_pct", 100, 100),
+    ],
+)
+def test_the_defaults_beside_a_direct_connection(command, figure, direct, least, arrivals):
+    rows = simulate(*command.split(), "--arrivals", arrivals)
+    assert rows["no retries"][figure] == pytest.approx(direct, abs=3)
+    assert rows["defaults"][figure] >= least
 
 
 ROUTED = """

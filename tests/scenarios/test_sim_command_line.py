@@ -32,10 +32,11 @@ def of_class(element, name):
 
 def test_the_table_holds_the_same_figures_as_the_json():
     lines = sim("overload").stdout.splitlines()
-    for line, row in zip(lines[-4:], json.loads(sim("overload", "--json").stdout), strict=True):
+    for row in json.loads(sim("overload", "--json").stdout):
         name, *figures = row.values()
-        cells = line.removeprefix(name).split()
-        assert [None if cell == "never" else float(cell) for cell in cells] == figures
+        own = [line.removeprefix(name) for line in lines if line.startswith(name + "  ")]
+        cells = " ".join(own).split()
+        assert [None if cell in ("never", "-") else float(cell) for cell in cells] == figures
 
 
 @pytest.mark.parametrize(
@@ -49,6 +50,7 @@ def test_the_table_holds_the_same_figures_as_the_json():
         "restart",
         "outage",
         "overload",
+        "rate-limit",
         "overload --sidecars 1 --rate 0.001 --duration 1s",
     ],
 )
@@ -82,8 +84,8 @@ def test_any_file_name_stays_text(name, label):
 @pytest.mark.parametrize(
     "command, message",
     [
-        ("", "name a scenario: contention, herd, flaky, restart, outage or overload"),
-        ("storm", '"storm"; choose contention, herd, flaky, restart, outage or overload'),
+        ("", "name a scenario: contention, herd, flaky, restart, outage, overload, saturation"),
+        ("storm", '"storm"; choose contention, herd, flaky, restart, outage, overload, saturation'),
         ("herd flaky", "name one scenario"),
         ("herd -- --json", "name one scenario"),
         ("herd --color", 'unknown option "--color"'),
@@ -97,6 +99,9 @@ def test_any_file_name_stays_text(name, label):
         ("herd --clients 100000 --max-retries 1000000", "and the limit is 2000000000"),
         ("contention --clients 100000", "the limit on --clients is 5000"),
         ("flaky --failure-rate 120%", "it takes 0 to 100%"),
+        ("flaky --arrivals bursty", "it takes even|poisson"),
+        ("flaky --limit bucket", "--limit does not apply to flaky"),
+        ("bad-replica --bad-replicas 4", "must not be more than --replicas"),
         ("flaky --rate nan", "it takes 0.001 to 1000000"),
         ("flaky --duration 30", "unit"),
         ("flaky --method get", "in capitals"),

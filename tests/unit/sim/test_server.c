@@ -13,7 +13,10 @@ static void set_up(enum scenario scenario)
         .scenario = scenario,
         .capacity = 100,
         .latency_us = 5 * MILLISECOND_US,
+        .failure_latency_us = 5 * MILLISECOND_US,
         .status = 503,
+        .replicas = 1,
+        .bad_replicas = 1,
         .trouble_at_us = SECOND_US,
         .trouble_for_us = SECOND_US,
     };
@@ -22,7 +25,7 @@ static void set_up(enum scenario scenario)
 
 static struct reply receive_at_ms(int64_t now_ms)
 {
-    return server_receive(&server, now_ms * MILLISECOND_US);
+    return server_receive(&server, &(struct client){0}, 0, now_ms * MILLISECOND_US);
 }
 
 START_TEST(an_outage_fails_attempts_only_while_it_lasts)
@@ -68,6 +71,40 @@ START_TEST(a_herd_is_shed_past_a_short_queue)
 }
 END_TEST
 
+START_TEST(each_kind_of_limit_accepts_its_share_of_a_burst_and_names_a_wait)
+{
+    static const int at_once[] = {
+        [LIMIT_FIXED_WINDOW] = 10, [LIMIT_TOKEN_BUCKET] = 10, [LIMIT_EVEN] = 1};
+    set_up(SCENARIO_RATE_LIMIT);
+    world.clients = world.callers = 1;
+    world.rate = 20;
+    world.demand = 2;
+    world.status = 429;
+    world.duration_us = 2 * SECOND_US;
+    world.limit_window_us = SECOND_US;
+    world.limit = (enum limit)_i;
+    for (int i = 0; i < at_once[_i]; i++) {
+        ck_assert_int_eq(receive_at_ms(1000).status, 200);
+    }
+    ck_assert_int_eq(receive_at_ms(1000).wait_us, SECOND_US);
+    ck_assert_int_eq(receive_at_ms(1101).status, _i == LIMIT_FIXED_WINDOW ? 429 : 200);
+    ck_assert_int_eq(receive_at_ms(2000).status, 200);
+}
+END_TEST
+
+START_TEST(the_trouble_spares_bystanders_and_the_other_replicas)
+{
+    set_up(SCENARIO_BAD_REPLICA);
+    world.failure_rate = 1;
+    world.replicas = 2;
+    struct client client = {0};
+    ck_assert_int_eq(server_receive(&server, &client, 0, SECOND_US).status, 503);
+    ck_assert_int_eq(server_receive(&server, &client, 1, SECOND_US).status, 200);
+    client.audience = AUDIENCE_BYSTANDER;
+    ck_assert_int_eq(server_receive(&server, &client, 0, SECOND_US).status, 200);
+}
+END_TEST
+
 START_TEST(latencies_fill_their_spread)
 {
     set_up(SCENARIO_FLAKY);
@@ -90,5 +127,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_restart_resets_what_is_in_flight_and_then_refuses);
     tcase_add_test(tests, a_stall_leaves_a_backlog_that_later_attempts_wait_for);
     tcase_add_test(tests, a_herd_is_shed_past_a_short_queue);
+    tcase_add_loop_test(tests, each_kind_of_limit_accepts_its_share_of_a_burst_and_names_a_wait,
+                        LIMIT_FIXED_WINDOW, LIMIT_EVEN + 1);
+    tcase_add_test(tests, the_trouble_spares_bystanders_and_the_other_replicas);
     tcase_add_test(tests, latencies_fill_their_spread);
 }

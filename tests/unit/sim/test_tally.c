@@ -25,7 +25,7 @@ static void count_request(struct tally *tally, int64_t start_ms, int attempts, e
             tally_retry(tally);
         }
     }
-    tally_end(tally, period, ending, start_us, start_us + latency_us);
+    tally_end(tally, period, AUDIENCE_PATIENT, ending, start_us, start_us + latency_us);
 }
 
 static struct figures conclude(struct tally *tally)
