@@ -1,10 +1,12 @@
 /* The averages behind a baseline. */
 #include "policy/baseline.h"
 
-/* A queue builds over seconds, and must not come to pass for normal while it does. */
-#define RISE_US (300 * SECOND_US)
-
+/*
+ * A queue builds over seconds, or over tens of answers if those are slow. It must not come to pass
+ * for normal while it does, so a rise takes hundreds of either.
+ */
 enum {
+    RISE_SPANS = 300,
     RECENT_SAMPLES = 8,
     SLOWEST_SAMPLES = 128,
 };
@@ -19,7 +21,8 @@ void baseline_record(struct baseline *baseline, int64_t started_us, int64_t now_
     if (settling || gap_us < 0) {
         baseline->usual_us = baseline->recent_us;
     } else {
-        double share = (double)time_min(now_us - baseline->sampled_us, RISE_US) / RISE_US;
+        int64_t rise_us = RISE_SPANS * time_max(baseline->usual_us, SECOND_US);
+        double share = (double)time_min(now_us - baseline->sampled_us, rise_us) / (double)rise_us;
         baseline->usual_us += (int64_t)((double)gap_us * share);
     }
     baseline->slowest_us =

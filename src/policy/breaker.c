@@ -39,6 +39,7 @@ static void enter(struct breaker *breaker, enum breaker_state state)
 {
     breaker->state = state;
     breaker->epoch++;
+    breaker->begun = breaker->unanswered = breaker->younger = 0;
     breaker->failure_run = breaker->broken_run = 0;
     breaker->probes_started = breaker->probes_passed = 0;
     breaker->window = (struct window){0};
@@ -56,7 +57,14 @@ static int64_t clamp_pause_us(const struct breaker_settings *settings, int64_t o
 
 static void trip(struct breaker *breaker, int64_t open_us, int64_t now_us, struct rng *rng)
 {
+    unsigned epoch = breaker->epoch;
+    bool probing = breaker->state != BREAKER_CLOSED;
     enter(breaker, BREAKER_OPEN);
+    /* Failures are often the quicker, and must not void the probes that are about to succeed. */
+    if (probing && breaker->settings->open_us == AUTO) {
+        breaker->epoch = epoch;
+        breaker->serial++;
+    }
     breaker->open_us = clamp_pause_us(breaker->settings, open_us);
     breaker->probe_at_us = now_us + rng_between(rng, breaker->open_us / 2, breaker->open_us);
 }
@@ -133,15 +141,28 @@ struct breaker_ticket breaker_admit(struct breaker *breaker, bool first, enum pr
     if (pass == PASS_PROBE || pass == PASS_SAMPLE) {
         breaker->refusals = 0;
     }
-    return (struct breaker_ticket){breaker->epoch, pass, precedent};
+    if (pass == PASS_FIRST) {
+        breaker->serial++;
+        breaker->begun++;
+        breaker->unanswered++;
+        breaker->younger++;
+    }
+    return (struct breaker_ticket){breaker->epoch, pass, precedent, pass == PASS_FIRST,
+                                   breaker->serial};
 }
 
 /* Uses the ticket up. PASS_DENIED when it was used already, or is from an earlier state. */
-static enum breaker_pass redeem(const struct breaker *breaker, struct breaker_ticket *ticket)
+static enum breaker_pass redeem(struct breaker *breaker, struct breaker_ticket *ticket)
 {
     enum breaker_pass pass = ticket->epoch == breaker->epoch ? ticket->pass : PASS_DENIED;
+    if (pass == PASS_FIRST && ticket->awaited &&
+        breaker->serial - ticket->serial < breaker->begun) {
+        breaker->unanswered--;
+    }
+    ticket->awaited = false;
     ticket->pass = PASS_DENIED;
-    return pass;
+    /* A probe from before the latest pause holds no place among the present ones. */
+    return pass == PASS_PROBE && ticket->serial != breaker->serial ? PASS_SAMPLE : pass;
 }
 
 static void count(struct breaker *breaker, int requests, int successes, int64_t now_us)
@@ -168,6 +189,9 @@ void breaker_on_success(struct breaker *breaker, struct breaker_ticket *ticket, 
         count(breaker, pass == PASS_FIRST, counts, now_us);
         breaker->broken_run = breaker->failure_run;
         breaker->failure_run = 0;
+        if (breaker_failures(breaker) == 0) {
+            breaker->begun = breaker->unanswered = breaker->younger = 0;
+        }
         ticket->pass = counts ? PASS_FIRST : PASS_DENIED;
     } else if (pass == PASS_SCOUT) {
         close_again(breaker, now_us);
@@ -177,10 +201,27 @@ void breaker_on_success(struct breaker *breaker, struct breaker_ticket *ticket, 
     }
 }
 
+/*
+ * Where failures come quickly and answers slowly, the first results of a batch are all failures,
+ * however rare those are. So attempts that a failure has overtaken get the benefit of the doubt.
+ * A run that was set shorter than the ratio could judge is taken at its word.
+ */
+static bool is_too_early_to_tell(const struct breaker *breaker)
+{
+    const struct breaker_settings *settings = breaker->settings;
+    double failures = breaker_failures(breaker);
+    double overtaken = (double)breaker->unanswered - breaker->younger;
+    return failures >= settings->failure_ratio * settings->min_requests &&
+           failures < settings->failure_ratio * (failures + overtaken);
+}
+
 static void trip_if_failing(struct breaker *breaker, int64_t now_us, struct rng *rng)
 {
     const struct breaker_settings *settings = breaker->settings;
     struct window_counts sum = breaker->window.sum;
+    if (is_too_early_to_tell(breaker)) {
+        return;
+    }
     if (breaker->failure_run >= settings->consecutive_failures ||
         (sum.requests >= settings->min_requests &&
          (double)(sum.requests - sum.successes) / sum.requests >= settings->failure_ratio)) {
@@ -195,6 +236,7 @@ void breaker_on_failure(struct breaker *breaker, struct breaker_ticket *ticket, 
     if (pass == PASS_FIRST) {
         count(breaker, 1, 0, now_us);
         breaker->failure_run++;
+        breaker->younger = MIN(breaker->younger, breaker->serial - ticket->serial);
         trip_if_failing(breaker, now_us, rng);
     } else if (pass == PASS_PROBE) {
         trip(breaker, 2 * breaker->open_us, now_us, rng);
@@ -228,6 +270,11 @@ void breaker_bar_scouts(struct breaker *breaker)
     if (breaker->state != BREAKER_CLOSED) {
         memset(breaker->failed_scouts, MOST_FAILED_SCOUTS, sizeof breaker->failed_scouts);
     }
+}
+
+bool breaker_is_troubled(const struct breaker *breaker)
+{
+    return breaker->state != BREAKER_CLOSED || breaker->failure_run + breaker->broken_run > 0;
 }
 
 int breaker_failures(const struct breaker *breaker)

@@ -21,6 +21,7 @@ enum breaker_state {
 enum precedent {
     PRECEDENT_NONE,
     PRECEDENT_SUCCESS,
+    PRECEDENT_EXCEPTION, /* a success, though other traffic was failing when it began */
     PRECEDENT_FAILURE,
 };
 
@@ -36,15 +37,17 @@ enum breaker_pass {
 
 /* An attempt's leave to start. It is good for one result, in the state that it was issued in. */
 struct breaker_ticket {
-    unsigned epoch : 27;
+    unsigned epoch : 26;
     enum breaker_pass pass : 3; /* PASS_DENIED once it is used up */
     enum precedent precedent : 2;
+    bool awaited : 1; /* a first attempt that has had no result */
+    uint32_t serial;
 };
 
 struct breaker {
     const struct breaker_settings *settings;
     enum breaker_state state;
-    unsigned epoch : 27; /* changes with the state, which voids every ticket */
+    unsigned epoch : 26; /* changes with the state, which voids every ticket */
     int failure_run;
     int broken_run; /* the run that the latest success ended */
     int probes_started, probes_passed;
@@ -54,6 +57,11 @@ struct breaker {
     int64_t probe_at_us;    /* when the pause ends or, half-open, when one more probe may start */
     int64_t forgiven_at_us; /* until then, a breaker that opens again keeps `open_us` */
     struct window window;
+
+    /* It counts first attempts and pauses. The rest are of attempts since all was last well. */
+    uint32_t serial;
+    uint32_t begun, unanswered;
+    uint32_t younger; /* than the youngest that has failed */
 };
 
 /* What `open` and `max_open` come to. */
@@ -97,6 +105,9 @@ void breaker_cancel(struct breaker *breaker, struct breaker_ticket *ticket);
 
 /* The upstream cannot be reached, so no kind of request has better hopes than another. */
 void breaker_bar_scouts(struct breaker *breaker);
+
+/* Whether it is not closed, or either of the last two results that it counted was a failure. */
+bool breaker_is_troubled(const struct breaker *breaker);
 
 /* Failures so far that count toward opening it. */
 int breaker_failures(const struct breaker *breaker);

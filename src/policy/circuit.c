@@ -59,6 +59,7 @@ struct circuit_tickets circuit_admit(struct circuit *circuit, bool first, int64_
     struct circuit_tickets tickets = {0};
     for (int kind = 0; kind < SCOPE_KINDS; kind++) {
         if (circuit->scopes[kind] != NULL) {
+            tickets.amid_failures |= breaker_is_troubled(&circuit->scopes[kind]->breaker);
             tickets.of[kind] = breaker_admit(&circuit->scopes[kind]->breaker, first,
                                              precedent_for(circuit, kind), now_us);
         }
@@ -98,10 +99,12 @@ static void excuse_wider(struct circuit *circuit, int culprit, int failures)
     }
 }
 
-static void note_precedent(struct scope *flow, enum circuit_result result)
+/* Exceptions have scouts of their own, which flows that broke since their success cannot use up. */
+static void note_precedent(struct scope *flow, enum circuit_result result, bool amid_failures)
 {
+    enum precedent success = amid_failures ? PRECEDENT_EXCEPTION : PRECEDENT_SUCCESS;
     if (flow != NULL && result != CIRCUIT_CANCELLED && result != CIRCUIT_UNREACHABLE) {
-        flow->latest = result <= CIRCUIT_SAVED ? PRECEDENT_SUCCESS : PRECEDENT_FAILURE;
+        flow->latest = result <= CIRCUIT_SAVED ? success : PRECEDENT_FAILURE;
     }
 }
 
@@ -110,7 +113,7 @@ void circuit_record(struct circuit *circuit, struct circuit_tickets *tickets,
 {
     bool blames = result == CIRCUIT_FAILURE || result == CIRCUIT_CUT;
     bool explained = false; /* by a narrower breaker that is open */
-    note_precedent(circuit->scopes[SCOPE_FLOW], result);
+    note_precedent(circuit->scopes[SCOPE_FLOW], result, tickets->amid_failures);
     for (int kind = 0; kind < SCOPE_KINDS; kind++) {
         struct scope *scope = circuit->scopes[kind];
         if (scope == NULL) {

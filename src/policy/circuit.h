@@ -16,6 +16,7 @@ struct circuit {
 /* One attempt's leave from each breaker. */
 struct circuit_tickets {
     struct breaker_ticket of[SCOPE_KINDS];
+    bool amid_failures; /* one of the breakers was troubled when it began */
 };
 
 enum circuit_result {

@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 /* Timers are coarser than the pace, so turns that were missed are made up, this far back. */
 #define CATCH_UP_US (20 * MILLISECOND_US)
@@ -13,6 +14,7 @@
 enum {
     /* A burst takes this part of the wait, so that a 429 can still stop the rest of it. */
     BURST_FRACTION = 10,
+    MOST_BURSTS = 16,
     GROWING = 2, /* looks in a row at which the queue was longer */
 };
 
@@ -99,7 +101,7 @@ static struct hold *add(struct hold_table *table, uint64_t id, int64_t wait_us, 
     }
     struct hold *hold = malloc(sizeof *hold);
     if (hold != NULL) {
-        *hold = (struct hold){.id = id, .accepted_us = now_us};
+        *hold = (struct hold){.id = id, .accepted_us = now_us, .bursts = 1};
     }
     if (hold == NULL || !table_insert(&table->by_id, &hold->entry, key_of(&hold->id))) {
         free(hold);
@@ -117,7 +119,11 @@ static struct hold *add(struct hold_table *table, uint64_t id, int64_t wait_us, 
 static void learn_from_round(struct hold *hold)
 {
     int accepted = hold->sent - hold->rejected;
-    double flowed = seconds(time_max(hold->paused_us - hold->resumed_us, hold->wait_us));
+    int64_t waits = time_max(hold->paused_us - hold->resumed_us, 0) / hold->wait_us + 1;
+    double flowed = seconds(waits * hold->wait_us);
+    int planned = hold->bursts * hold->burst;
+    bool confirmed = accepted >= planned - hold->burst / 4 && accepted <= planned + hold->burst / 4;
+    hold->bursts = confirmed ? MIN(2 * hold->bursts, MOST_BURSTS) : 1;
     if (accepted >= hold->burst) {
         hold->ceiling = hold->rate;
     }
@@ -127,7 +133,7 @@ static void learn_from_round(struct hold *hold)
         hold->burst = 0;
         hold->rate = 0.8 * hold->ceiling;
     } else {
-        hold->burst = (int)(accepted * seconds(hold->wait_us) / flowed);
+        hold->burst = confirmed ? hold->burst : (int)(accepted / waits);
         hold->rate = fmax(accepted / flowed, hold->rate / 2);
     }
 }
@@ -162,12 +168,14 @@ static bool take_turn(struct hold *hold, int64_t now_us)
         return false;
     }
     int64_t gap_us = (int64_t)(SECOND_US / hold->rate);
-    if (++hold->sent < hold->burst) {
+    int64_t earliest_us = 0;
+    if (++hold->sent < hold->bursts * hold->burst) {
+        earliest_us = hold->resumed_us + hold->sent / hold->burst * hold->wait_us;
         gap_us = time_min(gap_us, hold->wait_us / BURST_FRACTION / hold->burst);
     } else if (hold->count > 0) {
         speed_up(hold);
     }
-    hold->next_us = time_max(hold->next_us, now_us - CATCH_UP_US) + gap_us;
+    hold->next_us = time_max(time_max(hold->next_us, now_us - CATCH_UP_US) + gap_us, earliest_us);
     return true;
 }
 

@@ -3,9 +3,10 @@
  * wait is over, and then leave at a pace that the upstream accepts.
  *
  * The pace is learned from one 429 to the next. Most limits refill in a lump, so as many requests
- * as were accepted last time leave quickly, and the rest at a rate that keeps rising. If such a
- * burst is mostly refused, the limit wants even spacing, and the rate stays just under the one at
- * which it last objected.
+ * as were accepted last time leave quickly, and the rest at a rate that keeps rising. Each 429
+ * wastes a round trip and part of a wait, so a burst that proves right is repeated a few times
+ * first. If a burst is mostly refused, the limit wants even spacing, and the rate stays just under
+ * the one at which it last objected.
  */
 #pragma once
 
@@ -37,6 +38,7 @@ struct hold {
     int64_t accepted_us; /* the end of the last round in which the upstream took anything */
 
     int burst;
+    int bursts;     /* to send, one for each wait, before asking for more */
     double rate;    /* requests a second */
     double ceiling; /* the rate at the last 429 outside a burst */
     bool evenly;

@@ -7,7 +7,7 @@
 enum {
     FEWEST_LATE = 5,
     /* One client that is served, or still waits, outweighs this many that gave up. */
-    LATE_PER_PATIENT = 10,
+    LATE_PER_PATIENT = 20,
 };
 
 void route_load_init(struct route_load *route)
@@ -45,6 +45,7 @@ static void end_run(struct limiter *limiter)
     limiter->run++;
     limiter->late_count = limiter->in_flight = 0;
     limiter->usual_concurrency = 0;
+    limiter->hurried = false;
     set_limit(limiter, 0);
 }
 
@@ -58,21 +59,39 @@ int limiter_limit(struct limiter *limiter, int64_t now_us)
     return (int)limiter->limit;
 }
 
-/* A route is outside the queue if it stayed prompt through the trouble, or never was prompt. */
+/* Whether it has had a late attempt in this run, or an answer to one that would have queued. */
+static bool is_tested(const struct limiter *limiter, const struct route_load *route)
+{
+    return route->late_run == limiter->run ||
+           route->baseline.newest_start_us >= limiter->weighed_us - limiter->patience_us / 2;
+}
+
+/* The queue that the limit aims for: a third of the way from the usual latency to the patience. */
+static int64_t aim_us(const struct limiter *limiter, const struct baseline *baseline)
+{
+    return (limiter->patience_us - baseline->usual_us) / 3;
+}
+
+/* A route is outside the queue if the trouble has hardly slowed it, or it always was slow. */
 static bool is_subject(const struct limiter *limiter, const struct route_load *route)
 {
-    if (route->baseline.usual_us > limiter->patience_us * 2 / 3) {
+    const struct baseline *baseline = &route->baseline;
+    if (baseline->usual_us > limiter->patience_us * 2 / 3) {
         return false;
     }
-    return route->late_run == limiter->run ||
-           route->prompt_from_us < limiter->run_began_us - limiter->patience_us / 2;
+    return route->late_run == limiter->run || !is_tested(limiter, route) ||
+           baseline->recent_us > baseline->usual_us + aim_us(limiter, baseline) / 2;
 }
 
 bool limiter_allows(struct limiter *limiter, struct route_load *route, int64_t now_us)
 {
     int limit = limiter_limit(limiter, now_us);
-    if (limit == 0 || limiter->in_flight < limit ||
-        !is_subject(limiter, or_overall(limiter, route))) {
+    route = or_overall(limiter, route);
+    if (limit == 0 || !is_subject(limiter, route)) {
+        return true;
+    }
+    /* A rare route, such as a health check, must get in to show that it is outside the queue. */
+    if (limiter->in_flight < limit + (is_tested(limiter, route) ? 0 : 1 + limit / 4)) {
         return true;
     }
     limiter->refused_us = now_us;
@@ -124,25 +143,30 @@ static double healthy_limit(const struct limiter *limiter)
 /* A limit that is not being reached says nothing, so it shrinks from what is in flight. */
 static void shrink(struct limiter *limiter, double step)
 {
+    if (limiter->hurried) {
+        /* The way back led to a queue, so capacity is no longer what it was. */
+        limiter->usual_concurrency = 0;
+    }
     set_limit(limiter, fmax(fmin(limiter->limit, limiter->in_flight + 2) - step, 1));
 }
 
-/* Aims a third of the way from the usual latency to the clients' patience. */
 static void follow_answer(struct limiter *limiter, struct route_load *route, int64_t elapsed_us,
                           int64_t now_us)
 {
-    int64_t usual_us = route->baseline.usual_us;
-    double target_us = (double)usual_us + (double)(limiter->patience_us - usual_us) / 3;
+    double target_us = (double)(route->baseline.usual_us + aim_us(limiter, &route->baseline));
     double headroom = 1 - (double)elapsed_us / target_us;
-    bool queue_was_gone = now_us - elapsed_us > limiter->run_began_us + elapsed_us;
-    if (elapsed_us > limiter->patience_us && queue_was_gone && limiter->in_flight <= 2) {
+    bool queue_was_gone = now_us - elapsed_us > limiter->weighed_us + elapsed_us;
+    if (elapsed_us > limiter->longest_wait_us && queue_was_gone && limiter->in_flight <= 2) {
         /* It is this slow with no queue of ours, so refusing requests will not speed it up. */
         baseline_reset(&route->baseline, elapsed_us, now_us);
     } else if (headroom < 0) {
         shrink(limiter, fmin(-headroom, 0.5));
     } else if (now_us < limiter->refused_us + target_us) {
-        bool prompt = baseline_is_prompt(&route->baseline, elapsed_us);
-        set_limit(limiter, fmax(limiter->limit + headroom, prompt ? healthy_limit(limiter) : 0));
+        /* After a stall, the limit should soon be back where it was. */
+        bool hurry = baseline_is_prompt(&route->baseline, elapsed_us) &&
+                     limiter->limit < healthy_limit(limiter);
+        limiter->hurried |= hurry;
+        set_limit(limiter, limiter->limit + (hurry ? 2 : headroom));
     }
 }
 
@@ -159,7 +183,6 @@ void limiter_on_answer(struct limiter *limiter, struct route_load *route,
     route = or_overall(limiter, route);
     baseline_record(&route->baseline, started_us, now_us);
     bool prompt = baseline_is_prompt(&route->baseline, now_us - started_us);
-    route->prompt_from_us = prompt ? started_us : 0;
     if (prompt && limiter->limit == 0) {
         route->usual_concurrency += ((float)ticket->company - route->usual_concurrency) / 8;
     }
@@ -197,8 +220,8 @@ static void extend_run(struct limiter *limiter, struct route_load *route, int64_
     if (limiter->limit == 0 &&
         (limiter->late_count == 0 || now_us > limiter->late_us + limiter->patience_us)) {
         end_run(limiter);
-        limiter->run_began_us = now_us;
-        limiter->patience_us = waited_us;
+        limiter->weighed_us = now_us;
+        limiter->patience_us = limiter->longest_wait_us = waited_us;
     }
     if (route->late_run != limiter->run) {
         route->late_run = limiter->run;
@@ -206,7 +229,15 @@ static void extend_run(struct limiter *limiter, struct route_load *route, int64_
     }
     limiter->late_count += limiter->limit == 0;
     limiter->late_us = now_us;
+    limiter->longest_wait_us = time_max(limiter->longest_wait_us, waited_us);
     limiter->patience_us += (waited_us - limiter->patience_us) / 8;
+}
+
+/* A few late attempts may just not include a patient client, so they must go on for longer. */
+static bool is_time_to_weigh(const struct limiter *limiter, int64_t now_us)
+{
+    int64_t span_us = limiter->longest_wait_us / (limiter->late_count >= LATE_PER_PATIENT ? 8 : 1);
+    return limiter->late_count >= FEWEST_LATE && now_us >= limiter->weighed_us + span_us;
 }
 
 static void on_late(struct limiter *limiter, struct route_load *route,
@@ -218,11 +249,9 @@ static void on_late(struct limiter *limiter, struct route_load *route,
         if (limiter->refused_us > now_us - waited_us) {
             shrink(limiter, 0.5);
         }
-    } else if (limiter->limit == 0 && limiter->late_count >= FEWEST_LATE &&
-               now_us >= limiter->run_began_us + limiter->patience_us / 8) {
-        if (others_are_patient(route, ticket, limiter->late_count)) {
-            end_run(limiter);
-        } else {
+    } else if (limiter->limit == 0 && is_time_to_weigh(limiter, now_us)) {
+        limiter->weighed_us = now_us;
+        if (!others_are_patient(route, ticket, limiter->late_count)) {
             limiter->refused_us = now_us;
             set_limit(limiter, healthy_limit(limiter));
         }

@@ -24,8 +24,7 @@ struct route_load {
     struct list awaiting; /* the tickets of its unanswered attempts, oldest first */
     int awaiting_count;
     float usual_concurrency;
-    unsigned late_run;      /* the latest run in which it had a late attempt */
-    int64_t prompt_from_us; /* when its latest answered attempt began, if prompt; otherwise 0 */
+    unsigned late_run; /* the latest run in which it had a late attempt */
 };
 
 /* One unanswered attempt. All zeros is none. */
@@ -50,8 +49,10 @@ struct limiter {
     /* A run of late attempts, which goes on for as long as the limit that it may lead to. */
     unsigned run;
     int late_count;
-    int64_t run_began_us, late_us;
+    int64_t late_us, longest_wait_us;
+    int64_t weighed_us;       /* when it was last asked whether the run calls for a limit */
     double usual_concurrency; /* of the routes that have been late in it */
+    bool hurried;             /* the limit has been on its way back to that */
 };
 
 void route_load_init(struct route_load *route);

@@ -112,6 +112,7 @@ void replica_on_success(struct replica_set *set, struct replica *replica, int64_
 static void set_aside(struct replica_set *set, struct replica *replica, int64_t now_us)
 {
     replica->pause_us = time_min(time_max(2 * replica->pause_us, FIRST_PAUSE_US), LONGEST_PAUSE_US);
+    replica->set_aside_us = now_us;
     set_health(set, replica, REPLICA_SET_ASIDE, replica->pause_us, now_us);
 }
 
@@ -133,7 +134,8 @@ static const struct replica *best_other(struct replica_set *set, const struct re
 static bool has_just_been_set_aside(const struct replica *replica, int64_t now_us)
 {
     bool waits = replica->health == REPLICA_ASKED_TO_WAIT && now_us < replica->ready_us;
-    return waits || (replica->health == REPLICA_SET_ASIDE && replica->load > 1);
+    return waits || (replica->health == REPLICA_SET_ASIDE &&
+                     now_us < replica->set_aside_us + replica->pause_us);
 }
 
 void replica_on_failure(struct replica_set *set, struct replica *replica, int64_t now_us)
@@ -178,9 +180,11 @@ static bool can_stand_in(const struct replica *other, const struct replica *repl
 bool replica_on_wait(struct replica_set *set, struct replica *replica, int64_t wait_us,
                      int64_t now_us)
 {
+    int64_t asked_until_us = replica->health == REPLICA_ASKED_TO_WAIT ? replica->ready_us : 0;
     LIST_EACH (node, &set->replicas) {
         if (can_stand_in(replica_at(node), replica)) {
-            set_health(set, replica, REPLICA_ASKED_TO_WAIT, 0, now_us + wait_us);
+            set_health(set, replica, REPLICA_ASKED_TO_WAIT, 0,
+                       time_max(now_us + wait_us, asked_until_us));
             return true;
         }
     }

@@ -27,6 +27,7 @@ struct replica {
     float failure_share;
     int64_t ready_us; /* unless healthy: when it may have its next attempt */
     int64_t pause_us, interval_us;
+    int64_t set_aside_us;
     int64_t listed_us;
     struct address address; /* empty for a url that is no name, or whose name has not resolved */
 };
