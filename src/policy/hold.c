@@ -244,7 +244,7 @@ void hold_join(struct hold_table *table, struct hold *hold, struct waiter *waite
 
 void hold_leave(struct hold_table *table, struct hold *hold, struct waiter *waiter)
 {
-    bool was_first = waiter == waiter_first(&hold->queue);
+    bool was_first = hold->queue.next == &waiter->link;
     list_remove(&waiter->link);
     count_out(table, hold);
     if (was_first) {
@@ -255,7 +255,7 @@ void hold_leave(struct hold_table *table, struct hold *hold, struct waiter *wait
 int64_t hold_poll(struct hold_table *table, struct hold *hold, struct waiter *waiter,
                   int64_t now_us)
 {
-    if (waiter != waiter_first(&hold->queue)) {
+    if (hold->queue.next != &waiter->link) {
         return NEVER_US;
     }
     hold->busy_us = now_us;
