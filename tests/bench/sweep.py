@@ -105,7 +105,12 @@ CASES = [
     Case("overload, health route", SATURATED + " --bystanders 10%", f"{USED_WELL} {SPARED}", 30),
     Case("overload, long polls", f"{SATURATED} {POLLS} --bystander-timeout 30u", USED_WELL, 30),
     Case("overload, jittered patience", SATURATED + " --timeout-spread 50%", USED_WELL, 30),
-    Case("overload, mixed patience", "saturation --impatient 50% --impatient-timeout 1u", USED_WELL, 40),
+    Case(
+        "overload, mixed patience",
+        "saturation --impatient 50% --impatient-timeout 1u",
+        USED_WELL,
+        40,
+    ),
     Case("overload, sparse routes", SATURATED + " --routes 1000", USED_WELL, 30),
     Case("overload, few workers", SATURATED + " --workers 1N", USED_WELL, 30),
     Case("overload, many workers", SATURATED + " --workers 4N", USED_WELL, 30),
@@ -170,7 +175,8 @@ def misses(case: Case, point: Point, ours: Row, direct: Row) -> Iterator[str]:
         figure, limit = goal.split(">=" if at_least else "<=")
         bound = float(limit) * (point.unit() if figure == "recovery_ms" else 1)
         if ours[figure] < bound if at_least else ours[figure] > bound:
-            yield f"misses {figure} {ours[figure]:.4g} (goal {bound:g}, direct {direct[figure]:.4g})"
+            beside = f"goal {bound:g}, direct {direct[figure]:.4g}"
+            yield f"misses {figure} {ours[figure]:.4g} ({beside})"
 
 
 def judge(case: Case, point: Point, arrivals: str) -> list[str]:
@@ -195,7 +201,7 @@ def main() -> None:
     ]
     lost = missed = 0
     with ThreadPoolExecutor(2) as pool:
-        verdicts = pool.map(lambda each: judge(*each, options.arrivals), runs)
+        verdicts = pool.map(lambda each: judge(each[0], each[1], options.arrivals), runs)
         for (case, point), findings in zip(runs, verdicts):
             lost += any(finding.startswith("LOSES") for finding in findings)
             missed += any(finding.startswith("misses") for finding in findings)
