@@ -1,4 +1,7 @@
-/* The thread's event loop: libevent for readiness and timers, and a queue of tasks to run. */
+/*
+ * The thread's event loop: libevent for readiness, and a queue of tasks to run. The tasks share one
+ * of libevent's timers, since one each would add a hundred bytes to every connection and request.
+ */
 #include "io/loop.h"
 
 #include <pthread.h>
@@ -14,6 +17,10 @@ struct loop {
     struct list runnable;
     struct list yielded;
     struct rng rng;
+
+    struct heap timers;
+    struct event alarm;
+    int64_t alarm_us; /* no later than the first of `timers` during a wait; may be NEVER_US */
 
     pthread_mutex_t bell_lock;
     struct list rung;
@@ -44,6 +51,35 @@ static void on_bell(evutil_socket_t fd, short events, void *context)
     pthread_mutex_unlock(&loop->bell_lock);
 }
 
+static void on_alarm(evutil_socket_t fd, short events, void *context)
+{
+    (void)fd;
+    (void)events;
+    struct loop *loop = context;
+    loop->alarm_us = NEVER_US;
+    for (struct heap_node *timer; (timer = loop->timers.least) && timer->key <= loop_now_us();) {
+        heap_remove(timer);
+        timer->key = NEVER_US;
+        task_wake(CONTAINER_OF(timer, struct task, timer));
+    }
+}
+
+/* An alarm that is too early stays, since most timers are cancelled long before they are due. */
+static void set_alarm(struct loop *loop)
+{
+    const struct heap_node *first = loop->timers.least;
+    if (first && first->key < loop->alarm_us) {
+        int64_t wait_us = time_max(0, first->key - read_clock_us(CLOCK_MONOTONIC));
+        struct timeval wait = {wait_us / SECOND_US, wait_us % SECOND_US};
+        if (evtimer_add(&loop->alarm, &wait) == 0) {
+            loop->alarm_us = first->key;
+        } else {
+            /* libevent could not grow its heap. Looking on each turn beats missing a deadline. */
+            event_active(&loop->alarm, EV_TIMEOUT, 0);
+        }
+    }
+}
+
 static bool open_bell(struct loop *loop)
 {
     loop->bell_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
@@ -65,6 +101,8 @@ struct loop *loop_new(void)
     list_init(&loop->runnable);
     list_init(&loop->yielded);
     list_init(&loop->rung);
+    loop->alarm_us = NEVER_US;
+    evtimer_assign(&loop->alarm, loop->base, on_alarm, loop);
     pthread_mutex_init(&loop->bell_lock, NULL);
     if (!open_bell(loop) || getrandom(&loop->rng, sizeof loop->rng, 0) < 0) {
         loop_free(loop);
@@ -78,6 +116,7 @@ void loop_free(struct loop *loop)
     if (!loop) {
         return;
     }
+    event_del(&loop->alarm);
     event_del(&loop->bell_event);
     close(loop->bell_fd);
     event_base_free(loop->base);
@@ -100,6 +139,7 @@ void loop_turn(void)
         list_remove(node);
         list_append(&loop->runnable, node);
     }
+    set_alarm(loop);
     loop->now_us = 0;
     event_base_loop(loop->base,
                     EVLOOP_ONCE | (list_is_empty(&loop->runnable) ? 0 : EVLOOP_NONBLOCK));
@@ -133,29 +173,25 @@ int64_t loop_wall_us(void)
     return read_clock_us(CLOCK_REALTIME_COARSE);
 }
 
-static void on_timer(evutil_socket_t fd, short events, void *context)
-{
-    (void)fd;
-    (void)events;
-    struct task *task = context;
-    task->armed_us = NEVER_US;
-    task_wake(task);
-}
-
 void task_init(struct task *task, void (*run)(struct task *task))
 {
     list_init(&task->link);
     task->run = run;
-    task->armed_us = NEVER_US;
-    evtimer_assign(&task->timer, current->base, on_timer, task);
+    task->timer.key = NEVER_US;
+}
+
+static void cancel_timer(struct task *task)
+{
+    if (task->timer.key != NEVER_US) {
+        heap_remove(&task->timer);
+        task->timer.key = NEVER_US;
+    }
 }
 
 void task_fini(struct task *task)
 {
     list_remove(&task->link);
-    if (task->armed_us != NEVER_US) {
-        evtimer_del(&task->timer);
-    }
+    cancel_timer(task);
 }
 
 void task_wake(struct task *task)
@@ -174,16 +210,10 @@ void task_yield(struct task *task)
 
 void task_wake_at(struct task *task, int64_t when_us)
 {
-    if (when_us >= task->armed_us) {
-        return;
-    }
-    int64_t wait_us = time_max(0, when_us - loop_now_us());
-    struct timeval wait = {wait_us / SECOND_US, wait_us % SECOND_US};
-    if (evtimer_add(&task->timer, &wait) == 0) {
-        task->armed_us = when_us;
-    } else {
-        /* libevent could not grow its heap. Asking again beats missing the deadline. */
-        task_yield(task);
+    if (when_us < task->timer.key) {
+        cancel_timer(task);
+        task->timer.key = when_us;
+        heap_insert(&current->timers, &task->timer);
     }
 }
 

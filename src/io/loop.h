@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/heap.h"
 #include "base/list.h"
 #include "base/rng.h"
 #include "base/time.h"
@@ -18,8 +19,7 @@ struct loop;
 struct task {
     struct list link;
     void (*run)(struct task *task);
-    int64_t armed_us;
-    struct event timer;
+    struct heap_node timer; /* its key is when it is due, or NEVER_US */
 };
 
 /* Lets any thread wake a task. */

@@ -1,7 +1,8 @@
-/* The hash table, the list and the arena. */
+/* The hash table, the heap, the list and the arena. */
 #include "../suite.h"
 
 #include "base/arena.h"
+#include "base/heap.h"
 #include "base/list.h"
 #include "base/rng.h"
 #include "base/table.h"
@@ -34,6 +35,29 @@ START_TEST(a_table_agrees_with_an_array)
     ck_assert_uint_eq(table.count, count);
     table_fini(&table);
     ck_assert_ptr_null(table_find(&table, STR("1")));
+}
+
+START_TEST(a_heap_agrees_with_an_array)
+{
+    static struct heap_node nodes[200]; /* one with a key of 0 is outside the heap */
+    struct heap heap = {0};
+    struct rng rng = {1};
+    for (int step = 0; step < 5000; step++) {
+        struct heap_node *node = &nodes[rng_between(&rng, 0, COUNT_OF(nodes) - 1)];
+        node = step % 4 == 0 && heap.least ? heap.least : node;
+        if (node->key != 0) {
+            heap_remove(node);
+            node->key = 0;
+        } else {
+            node->key = rng_between(&rng, 1, 100);
+            heap_insert(&heap, node);
+        }
+        int64_t least = INT64_MAX;
+        for (size_t i = 0; i < COUNT_OF(nodes); i++) {
+            least = nodes[i].key != 0 && nodes[i].key < least ? nodes[i].key : least;
+        }
+        ck_assert_int_eq(heap.least ? heap.least->key : INT64_MAX, least);
+    }
 }
 
 START_TEST(a_list_can_be_emptied_while_it_is_walked)
@@ -71,6 +95,7 @@ START_TEST(an_arena_gives_clean_aligned_memory)
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_table_agrees_with_an_array);
+    tcase_add_test(tests, a_heap_agrees_with_an_array);
     tcase_add_test(tests, a_list_can_be_emptied_while_it_is_walked);
     tcase_add_test(tests, an_arena_gives_clean_aligned_memory);
 }

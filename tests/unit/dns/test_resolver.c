@@ -53,7 +53,7 @@ void task_wake(struct task *task)
 void task_wake_at(struct task *task, int64_t when_us)
 {
     timer = task;
-    task->armed_us = when_us;
+    task->timer.key = when_us;
 }
 
 struct channel *channel_new(const struct address_list *servers, struct error *error)
@@ -96,7 +96,7 @@ static void pass(int64_t duration_us)
 {
     clock_us += duration_us;
     struct task *due = timer;
-    if (due && due->armed_us <= clock_us) {
+    if (due && due->timer.key <= clock_us) {
         timer = NULL;
         due->run(due);
     }
