@@ -8,42 +8,13 @@ bool str_equal_nocase(struct str a, struct str b)
     return a.len == b.len && (a.len == 0 || strncasecmp(a.ptr, b.ptr, a.len) == 0);
 }
 
-static bool is_blank(char c)
-{
-    return c == ' ' || c == '\t';
-}
-
-struct str str_trim(struct str text)
-{
-    while (text.len > 0 && is_blank(text.ptr[0])) {
-        text = str_skip(text, 1);
-    }
-    while (text.len > 0 && is_blank(text.ptr[text.len - 1])) {
-        text.len--;
-    }
-    return text;
-}
-
-struct str str_cut(struct str *rest, char separator)
-{
-    struct str first = *rest;
-    if (first.len == 0) {
-        return first;
-    }
-    const char *found = memchr(first.ptr, separator, first.len);
-    if (found) {
-        first.len = (size_t)(found - first.ptr);
-    }
-    *rest = str_skip(*rest, first.len + (found != NULL));
-    return first;
-}
-
 bool str_to_count(struct str text, int64_t *count)
 {
     int64_t value = 0;
     for (size_t i = 0; i < text.len; i++) {
         int digit = text.ptr[i] - '0';
-        if (digit < 0 || digit > 9 || value > (INT64_MAX - digit) / 10) {
+        if (digit < 0 || digit > 9 ||
+            (value >= INT64_MAX / 10 && value > (INT64_MAX - digit) / 10)) {
             return false;
         }
         value = value * 10 + digit;

@@ -60,10 +60,31 @@ static inline bool str_starts_with_nocase(struct str text, struct str prefix)
 }
 
 /* Without spaces and tabs at either end. */
-struct str str_trim(struct str text);
+static inline struct str str_trim(struct str text)
+{
+    while (text.len > 0 && (text.ptr[0] == ' ' || text.ptr[0] == '\t')) {
+        text = str_skip(text, 1);
+    }
+    while (text.len > 0 && (text.ptr[text.len - 1] == ' ' || text.ptr[text.len - 1] == '\t')) {
+        text.len--;
+    }
+    return text;
+}
 
 /* Returns what precedes the first `separator`, or all of `rest`, and leaves what follows it. */
-struct str str_cut(struct str *rest, char separator);
+static inline struct str str_cut(struct str *rest, char separator)
+{
+    struct str first = *rest;
+    if (first.len == 0) {
+        return first;
+    }
+    const char *found = memchr(first.ptr, separator, first.len);
+    if (found) {
+        first.len = (size_t)(found - first.ptr);
+    }
+    *rest = str_skip(*rest, first.len + (found != NULL));
+    return first;
+}
 
 /* Decimal digits only, up to INT64_MAX. */
 bool str_to_count(struct str text, int64_t *count);

@@ -38,22 +38,47 @@ static char *put_field(char *out, const struct field *field)
     return put_line(str_put(out, field->name), STR(": "), field->value);
 }
 
-/* The end-to-end fields that are not `dropped`, and the hop-by-hop ones that are `relayed`. */
+/* Makes `run` take in `next`, if that follows it in memory with just `gap` between them. */
+static inline bool join(struct str *run, struct str gap, struct str next)
+{
+    const char *end = run->ptr + run->len;
+    if ((uintptr_t)next.ptr - (uintptr_t)end != gap.len || memcmp(end, gap.ptr, gap.len) != 0) {
+        return false;
+    }
+    run->len += gap.len + next.len;
+    return true;
+}
+
+/*
+ * The end-to-end fields that are not `dropped`, and the hop-by-hop ones that are `relayed`. Most
+ * came just as they would be written, so each run of such lines is copied in one piece.
+ */
 static char *put_source(char *out, const struct head *source, uint64_t dropped, uint64_t relayed)
 {
-    for (size_t i = 0; source && i < source->field_count; i++) {
-        const struct field *field = &source->fields[i];
-        if (FIELD_BIT(field->id) & (field->hop_by_hop ? relayed : ~dropped)) {
-            out = put_field(out, field);
+    struct str run = STR("");
+    const struct field *end = source->fields + source->field_count;
+    for (const struct field *field = source->fields; field < end; field++) {
+        if (!(FIELD_BIT(field->id) & (field->hop_by_hop ? relayed : ~dropped))) {
+            continue;
+        }
+        if (run.len == 0 || !join(&run, STR("\r\n"), field->name)) {
+            out = run.len > 0 ? put_line(out, run, STR("")) : out;
+            run = field->name;
+        }
+        if (!join(&run, STR(": "), field->value)) {
+            out = put_line(str_put(out, run), STR(": "), field->value);
+            run.len = 0;
         }
     }
-    return out;
+    return run.len > 0 ? put_line(out, run, STR("")) : out;
 }
 
 static char *put_fields(char *out, const struct outgoing *head, uint64_t rewritten,
                         uint64_t relayed)
 {
-    out = put_source(out, head->source, head->dropped | rewritten, relayed);
+    if (head->source) {
+        out = put_source(out, head->source, head->dropped | rewritten, relayed);
+    }
     for (size_t i = 0; i < head->added_count; i++) {
         out = put_field(out, &head->added[i]);
     }
@@ -185,6 +210,7 @@ size_t h1_last_chunk_bound(const struct head *trailers)
 
 size_t h1_encode_last_chunk(char *out, const struct head *trailers)
 {
-    char *end = put_source(str_put(out, STR("0\r\n")), trailers, FIELDS_NOT_TRAILERS, 0);
+    char *end = str_put(out, STR("0\r\n"));
+    end = trailers ? put_source(end, trailers, FIELDS_NOT_TRAILERS, 0) : end;
     return (size_t)(str_put(end, STR("\r\n")) - out);
 }

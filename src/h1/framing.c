@@ -63,7 +63,7 @@ static const char *read_connection(struct head *head, bool is_request)
 typedef const char *read_item(struct head *head, struct str item);
 
 /* Empty items are not skipped as in other lists: readers differ on what "chunked," means. */
-static const char *read_list(struct head *head, struct str list, read_item *read)
+static inline const char *read_list(struct head *head, struct str list, read_item *read)
 {
     const char *end = list.ptr + list.len;
     for (;;) {
@@ -75,15 +75,16 @@ static const char *read_list(struct head *head, struct str list, read_item *read
     }
 }
 
-static const char *read_lists(struct head *head, enum field_id id, read_item *read)
+static inline const char *read_lists(struct head *head, enum field_id id, read_item *read)
 {
-    const char *cause = NULL;
-    for (size_t i = 0; head_has(head, id) && i < head->field_count && !cause; i++) {
-        if (head->fields[i].id == id) {
-            cause = read_list(head, head->fields[i].value, read);
+    const struct field *end = head->fields + (head_has(head, id) ? head->field_count : 0);
+    for (const struct field *field = head->fields; field < end; field++) {
+        const char *cause = field->id == id ? read_list(head, field->value, read) : NULL;
+        if (cause) {
+            return cause;
         }
     }
-    return cause;
+    return NULL;
 }
 
 /* A list of equal numbers is one field repeated and then joined. */

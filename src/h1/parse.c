@@ -1,12 +1,14 @@
 /*
  * Reads HTTP/1 heads in two passes. The first finds the empty line and counts the lines before it,
- * which sizes the one allocation; the second splits the copy into fields.
+ * which sizes the one allocation; the second splits the copy into fields. Whatever reads a line
+ * knows that a line feed ends it, which no class of byte includes, and so checks no length.
  */
 #include "h1/parse.h"
 
 #include "h1/framing.h"
 #include "h1/syntax.h"
 
+#include <endian.h>
 #include <stdlib.h>
 
 enum section {
@@ -19,6 +21,7 @@ enum section {
 enum {
     MAX_EMPTY_LINES = 8, /* before a start line: some peers end a body with a spare one */
     OPENING_BYTES = 32,  /* of an unfinished request line, looked at to recognise garbage */
+    PADDING = 7,         /* after the copy, so that a word can be read at its last byte */
 };
 
 /* Set in `scanned`, beside the offset, once the start line has been found sound. */
@@ -42,97 +45,125 @@ static bool is_trailers(enum section section)
     return section == SECTION_REQUEST_TRAILERS || section == SECTION_RESPONSE_TRAILERS;
 }
 
-/* Only a response may end a line with a bare LF. */
-static inline bool accept_line_end(struct str *rest, enum section section)
+static inline const char *skip(const char *at, enum h1_class class)
 {
-    return h1_accept(rest, STR("\r\n")) ||
-           ((section == SECTION_RESPONSE || section == SECTION_RESPONSE_TRAILERS) &&
-            h1_accept(rest, STR("\n")));
+    while (h1_is(*at, class)) {
+        at++;
+    }
+    return at;
 }
 
-/* Most of a head's bytes are in values, so this skips eight at a time while none is a control. */
-static struct str take_text(struct str *rest)
+/* The same for H1_TEXT, in padded text. Most of a head is values, so this reads whole words. */
+static const char *skip_text(const char *at)
 {
     const uint64_t ones = UINT64_MAX / 0xff;
-    const char *start = rest->ptr;
-    for (uint64_t word; rest->len >= sizeof word; *rest = str_skip(*rest, sizeof word)) {
-        memcpy(&word, rest->ptr, sizeof word);
+    for (uint64_t word;; at += sizeof word) {
+        memcpy(&word, at, sizeof word);
+        word = le64toh(word);
         uint64_t below_space = word - ones * ' ';
         uint64_t deletes = (word ^ (ones * 0x7f)) - ones;
-        if ((below_space | deletes) & ~word & (ones * 0x80)) {
-            break;
+        uint64_t controls = (below_space | deletes) & ~word & (ones * 0x80);
+        if (controls != 0) {
+            at += (unsigned)__builtin_ctzll(controls) / 8;
+            return *at == '\t' ? skip(at, H1_TEXT) : at;
         }
     }
-    h1_take(rest, H1_TEXT);
-    return (struct str){start, (size_t)(rest->ptr - start)};
 }
 
-static bool accept_digits(struct str *rest, size_t count, int *number)
+static struct str between(const char *start, const char *end)
 {
-    int64_t value = 0;
-    if (rest->len < count || !str_to_count((struct str){rest->ptr, count}, &value)) {
+    return (struct str){start, (size_t)(end - start)};
+}
+
+/* Only a response may end a line with a bare LF. */
+static inline bool accept_line_end(const char **at, enum section section)
+{
+    if ((*at)[0] == '\r' && (*at)[1] == '\n') {
+        *at += 2;
+        return true;
+    }
+    bool bare =
+        **at == '\n' && (section == SECTION_RESPONSE || section == SECTION_RESPONSE_TRAILERS);
+    *at += bare;
+    return bare;
+}
+
+static inline bool accept_byte(const char **at, char byte)
+{
+    if (**at != byte) {
         return false;
     }
-    *number = (int)value;
-    *rest = str_skip(*rest, count);
+    ++*at;
     return true;
 }
 
+static inline bool accept_digits(const char **at, int count, int *number)
+{
+    for (*number = 0; count > 0 && **at >= '0' && **at <= '9'; count--) {
+        *number = *number * 10 + (*(*at)++ - '0');
+    }
+    return count == 0;
+}
+
 /* A later 1.x reads as 1.1, and another major version as 0. */
-static bool accept_version(struct str *rest, int *version)
+static inline bool accept_version(const char **at, uint8_t *version)
 {
     int major = 0;
     int minor = 0;
-    if (!h1_accept(rest, STR("HTTP/")) || !accept_digits(rest, 1, &major) ||
-        !h1_accept(rest, STR(".")) || !accept_digits(rest, 1, &minor)) {
+    if (!accept_byte(at, 'H') || !accept_byte(at, 'T') || !accept_byte(at, 'T') ||
+        !accept_byte(at, 'P') || !accept_byte(at, '/') || !accept_digits(at, 1, &major) ||
+        !accept_byte(at, '.') || !accept_digits(at, 1, &minor)) {
         return false;
     }
     *version = major == 1 ? 10 + (minor > 0) : 0;
     return true;
 }
 
-static bool accept_word(struct str *rest, enum h1_class class, struct str *word)
+static inline struct str take(const char **at, enum h1_class class)
 {
-    *word = h1_take(rest, class);
-    return word->len > 0 && h1_accept(rest, STR(" "));
+    struct str run = between(*at, skip(*at, class));
+    *at += run.len;
+    return run;
 }
 
-static const char *read_request_line(struct head *head, struct str *rest)
+static inline bool accept_word(const char **at, enum h1_class class, struct str *word)
 {
-    if (!accept_word(rest, H1_TOKEN, &head->method) ||
-        !accept_word(rest, H1_TARGET, &head->target) || !accept_version(rest, &head->version) ||
-        !accept_line_end(rest, SECTION_REQUEST)) {
+    *word = take(at, class);
+    return word->len > 0 && accept_byte(at, ' ');
+}
+
+static const char *read_request_line(struct head *head, const char **at)
+{
+    if (!accept_word(at, H1_TOKEN, &head->method) || !accept_word(at, H1_TARGET, &head->target) ||
+        !accept_version(at, &head->version) || !accept_line_end(at, SECTION_REQUEST)) {
         return not_a_request;
     }
     return head->version == 0 ? bad_version : NULL;
 }
 
-static const char *read_status_line(struct head *head, struct str *rest)
+static const char *read_status_line(struct head *head, const char **at)
 {
-    if (!accept_version(rest, &head->version) || !h1_accept(rest, STR(" ")) ||
-        !accept_digits(rest, 3, &head->status) || head->status < 100) {
+    if (!accept_version(at, &head->version) || !accept_byte(at, ' ') ||
+        !accept_digits(at, 3, &head->status) || head->status < 100) {
         return not_a_response;
     }
-    head->reason = h1_accept(rest, STR(" ")) ? take_text(rest) : STR("");
-    if (!accept_line_end(rest, SECTION_RESPONSE)) {
+    head->reason = accept_byte(at, ' ') ? take(at, H1_TEXT) : STR("");
+    if (!accept_line_end(at, SECTION_RESPONSE)) {
         return not_a_response;
     }
     return head->version == 0 ? bad_version : NULL;
 }
 
-static const char *read_start_line(struct head *head, struct str *rest, enum section section)
+static const char *read_start_line(struct head *head, const char **line, enum section section)
 {
     if (is_trailers(section)) {
         return NULL;
     }
-    return section == SECTION_REQUEST ? read_request_line(head, rest)
-                                      : read_status_line(head, rest);
-}
-
-/* `rest` cannot be empty, because a head ends with a line feed that no field takes. */
-static bool starts_with_blank(struct str rest)
-{
-    return rest.ptr[0] == ' ' || rest.ptr[0] == '\t';
+    const char *at = *line;
+    const char *cause =
+        section == SECTION_REQUEST ? read_request_line(head, &at) : read_status_line(head, &at);
+    *line = at;
+    return cause;
 }
 
 static const char *check_framing_field(const struct field *field, const char *line_end,
@@ -150,51 +181,58 @@ static const char *check_framing_field(const struct field *field, const char *li
 }
 
 /* A proxy repairs a response's space before a colon and its folded lines (RFC 9112, section 5). */
-static const char *read_field(struct field *field, struct str *rest, enum section section)
+static const char *read_field(struct field *field, const char **at, enum section section)
 {
     bool repaired = false;
-    field->name = h1_take(rest, H1_TOKEN);
-    while (section == SECTION_RESPONSE && starts_with_blank(*rest)) {
-        *rest = str_skip(*rest, 1);
-        repaired = true;
+    struct str name = take(at, H1_TOKEN);
+    bool named = accept_byte(at, ':');
+    if (!named && section == SECTION_RESPONSE) {
+        *at = skip(*at, H1_BLANK);
+        named = repaired = accept_byte(at, ':');
     }
-    if (field->name.len == 0 || !h1_accept(rest, STR(":"))) {
+    if (!named || name.len == 0) {
         return "a field line does not start with a name and a colon";
     }
-    const char *start = rest->ptr;
+    /* Only now is it sure to be a line that was counted, for which `field` has room. */
+    field->name = name;
+    accept_byte(at, ' ');
+    const char *start = *at;
     const char *end = NULL;
     for (;;) {
-        take_text(rest);
-        end = rest->ptr;
-        if (!accept_line_end(rest, section)) {
+        *at = end = skip_text(*at);
+        if (!accept_line_end(at, section)) {
             return "a field holds a control character or does not end with CRLF";
         }
-        if (section != SECTION_RESPONSE || !starts_with_blank(*rest)) {
+        if (!h1_is(**at, H1_BLANK) || section != SECTION_RESPONSE) {
             break;
         }
-        memset((char *)end, ' ', (size_t)(rest->ptr - end)); /* in the head's own copy */
+        memset((char *)end, ' ', (size_t)(*at - end)); /* in the head's own copy */
         repaired = true;
     }
-    field->value = str_trim((struct str){start, (size_t)(end - start)});
+    field->value = between(start, end);
+    if (h1_is(*start, H1_BLANK) || h1_is(end[-1], H1_BLANK)) {
+        field->value = str_trim(field->value);
+    }
     field->id = field_id_for(field->name);
     field->hop_by_hop = (FIELD_BIT(field->id) & FIELDS_HOP_BY_HOP) != 0;
     bool frames = field->id == FIELD_CONTENT_LENGTH || field->id == FIELD_TRANSFER_ENCODING;
     return frames ? check_framing_field(field, end, repaired) : NULL;
 }
 
-/* `rest` ends with its only empty line. */
-static const char *read_fields(struct head *head, struct str rest, enum section section)
+/* The text ends with its only empty line. */
+static const char *read_fields(struct head *head, const char *at, enum section section)
 {
-    while (!accept_line_end(&rest, section)) {
-        struct field field;
-        const char *cause = read_field(&field, &rest, section);
+    struct field *field = head->fields;
+    uint64_t present = 0;
+    for (; h1_is(*at, H1_TOKEN) || !accept_line_end(&at, section); field++) {
+        const char *cause = read_field(field, &at, section);
         if (cause) {
             return cause;
         }
-        head->fields[head->field_count++] = field;
-        head->present |= FIELD_BIT(field.id);
+        present |= FIELD_BIT(field->id);
     }
-    head->present &= ~FIELD_BIT(FIELD_OTHER);
+    head->field_count = (size_t)(field - head->fields);
+    head->present = present & ~FIELD_BIT(FIELD_OTHER);
     return NULL;
 }
 
@@ -205,14 +243,20 @@ static const char *read_fields(struct head *head, struct str rest, enum section 
 static size_t find_end(struct str text, size_t from, size_t *line_count)
 {
     const char *end = text.ptr + text.len;
-    *line_count = 0;
-    for (const char *at = text.ptr + from; (at = memchr(at, '\n', (size_t)(end - at))); at++) {
-        const char *line_end = at > text.ptr && at[-1] == '\r' ? at - 1 : at;
-        if (line_end == text.ptr || line_end[-1] == '\n') {
-            return (size_t)(at + 1 - text.ptr);
-        }
-        ++*line_count;
+    const char *line = text.ptr + from;
+    /* The line under way may have begun before `from`, and is empty only if it just has. */
+    for (int i = 0; i < 2 && line > text.ptr && line[-1] != '\n'; i++) {
+        line--;
     }
+    size_t count = 0;
+    for (const char *feed; (feed = memchr(line, '\n', (size_t)(end - line))); line = feed + 1) {
+        if (feed - line < 2 && (feed == line || *line == '\r')) {
+            *line_count = count;
+            return (size_t)(feed + 1 - text.ptr);
+        }
+        count++;
+    }
+    *line_count = count;
     return 0;
 }
 
@@ -228,10 +272,11 @@ static const char *check_opening(struct str text, enum section section)
     return fits ? NULL : not_a_request;
 }
 
+/* `text` has a whole line. */
 static const char *check_start_line(struct str text, enum section section)
 {
     struct head unused;
-    return read_start_line(&unused, &text, section);
+    return read_start_line(&unused, &text.ptr, section);
 }
 
 /* Checks what can be checked of a head that has not ended, and notes how far that got. */
@@ -256,14 +301,16 @@ static struct h1_parsed read_head(struct str text, size_t line_count, enum secti
         const char *cause = check_start_line(text, section);
         return refuse(cause ? cause : too_many_fields);
     }
-    struct head *head = malloc(sizeof *head + capacity * sizeof(struct field) + text.len);
+    struct head *head = malloc(sizeof *head + capacity * sizeof(struct field) + text.len + PADDING);
     if (!head) {
         return (struct h1_parsed){.verdict = H1_NO_MEMORY, .cause = "memory is short"};
     }
     *head = (struct head){.version = 11, .body_length = BODY_NONE};
-    struct str rest = {memcpy(head->fields + capacity, text.ptr, text.len), text.len};
-    const char *cause = read_start_line(head, &rest, section);
-    cause = cause ? cause : read_fields(head, rest, section);
+    char *copy = memcpy(head->fields + capacity, text.ptr, text.len);
+    memset(copy + text.len, 0, PADDING);
+    const char *at = copy;
+    const char *cause = read_start_line(head, &at, section);
+    cause = cause ? cause : read_fields(head, at, section);
     if (cause) {
         free(head);
         return refuse(cause);
@@ -273,7 +320,10 @@ static struct h1_parsed read_head(struct str text, size_t line_count, enum secti
 
 static struct str skip_empty_lines(struct str text)
 {
-    for (int i = 0; i < MAX_EMPTY_LINES && accept_line_end(&text, SECTION_RESPONSE); i++) {
+    for (int i = 0; i < MAX_EMPTY_LINES; i++) {
+        if (!h1_accept(&text, STR("\r\n")) && !h1_accept(&text, STR("\n"))) {
+            break;
+        }
     }
     return text;
 }

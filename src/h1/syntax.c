@@ -12,7 +12,7 @@
 
 #define CLASS(c)                                                          \
     (((c) > ' ' && (c) != 0x7f ? H1_TEXT | H1_TARGET : 0) |               \
-     ((c) == ' ' || (c) == '\t' ? H1_TEXT : 0) |                          \
+     ((c) == ' ' || (c) == '\t' ? H1_TEXT | H1_BLANK : 0) |               \
      (IS_ALPHANUMERIC(c) || IS_SHARED_MARK(c) ? H1_TOKEN | H1_HOST : 0) | \
      (IS_TOKEN_MARK(c) ? H1_TOKEN : 0) | (IS_HOST_MARK(c) ? H1_HOST : 0))
 #define CLASS_4(c) CLASS(c), CLASS((c) + 1), CLASS((c) + 2), CLASS((c) + 3)

@@ -8,6 +8,7 @@ enum h1_class {
     H1_TARGET = 2, /* the same, less space and tab */
     H1_TOKEN = 4,
     H1_HOST = 8, /* RFC 3986's host and port */
+    H1_BLANK = 16,
 };
 
 extern const uint8_t h1_classes[256];

@@ -57,31 +57,25 @@ static const struct str names[FIELD_ID_COUNT] = {
     [FIELD_X_SHOULD_RETRY] = STR_INIT("X-Should-Retry"),
 };
 
-/* Each row ends with FIELD_OTHER. A unit test holds this table to the one above. */
-static const uint8_t ids_by_length[][8] = {
-    [2] = {FIELD_TE},
-    [3] = {FIELD_VIA},
-    [4] = {FIELD_HOST, FIELD_DATE, FIELD_ETAG, FIELD_DPOP},
-    [5] = {FIELD_RANGE},
-    [6] = {FIELD_COOKIE, FIELD_EXPECT},
-    [7] = {FIELD_UPGRADE, FIELD_API_KEY},
-    [8] = {FIELD_LOCATION, FIELD_IF_MATCH, FIELD_IF_RANGE},
-    [9] = {FIELD_X_API_KEY},
-    [10] = {FIELD_CONNECTION, FIELD_KEEP_ALIVE},
-    [11] = {FIELD_RETRY_AFTER, FIELD_RETRYD_STOP, FIELD_GRPC_STATUS},
-    [12] = {FIELD_CONTENT_TYPE, FIELD_MAX_FORWARDS, FIELD_PROXY_STATUS, FIELD_RETRYD_RETRY,
-            FIELD_GRPC_TIMEOUT, FIELD_GRPC_MESSAGE},
-    [13] = {FIELD_AUTHORIZATION, FIELD_LAST_MODIFIED, FIELD_CONTENT_RANGE, FIELD_IF_NONE_MATCH},
-    [14] = {FIELD_CONTENT_LENGTH, FIELD_HTTP2_SETTINGS, FIELD_RETRY_AFTER_MS, FIELD_X_SHOULD_RETRY},
-    [15] = {FIELD_ACCEPT_ENCODING, FIELD_IDEMPOTENCY_KEY, FIELD_RETRYD_ATTEMPTS,
-            FIELD_RETRYD_IN_DOUBT, FIELD_RETRYD_UPSTREAM, FIELD_X_FORWARDED_FOR},
-    [16] = {FIELD_CONTENT_ENCODING, FIELD_PROXY_CONNECTION},
-    [17] = {FIELD_TRANSFER_ENCODING, FIELD_IF_MODIFIED_SINCE, FIELD_RETRYD_TIMEOUT_MS},
-    [18] = {FIELD_PROXY_AUTHENTICATE},
-    [19] = {FIELD_IF_UNMODIFIED_SINCE, FIELD_PROXY_AUTHORIZATION, FIELD_STRIPE_SHOULD_RETRY},
-    [22] = {FIELD_GRPC_RETRY_PUSHBACK_MS},
-    [26] = {FIELD_GRPC_PREVIOUS_RPC_ATTEMPTS},
-};
+/* An open-addressed table of the known names. Most of it is FIELD_OTHER, which ends a search. */
+static uint8_t ids_by_place[UINT8_MAX + 1];
+
+/* The low five bits of a letter are the same in either case. */
+static uint8_t first_place(struct str name)
+{
+    return (uint8_t)((name.ptr[0] & 0x1f) + 5 * ((name.ptr[name.len - 1] & 0x1f) + name.len));
+}
+
+__attribute__((constructor)) static void place_names(void)
+{
+    for (int id = FIELD_OTHER + 1; id < FIELD_ID_COUNT; id++) {
+        uint8_t place = first_place(names[id]);
+        while (ids_by_place[place] != FIELD_OTHER) {
+            place++;
+        }
+        ids_by_place[place] = (uint8_t)id;
+    }
+}
 
 /*
  * Compares up to eight bytes in any case. In a known name only letters have the bit 0x40, and the
@@ -95,38 +89,35 @@ static inline bool is_same_word(const char *text, const char *known, size_t size
     return ((a ^ b) & ~((b & 0x4040404040404040U) >> 1)) == 0;
 }
 
-/* Compares a word from each end, and the middle where those two do not meet. */
-static inline bool is_same_by(size_t size, struct str name, const char *known)
+static inline bool has_same_ends(size_t size, struct str name, const char *known)
 {
     size_t last = name.len - size;
-    return is_same_word(name.ptr, known, size) &&
-           is_same_word(name.ptr + last, known + last, size) &&
-           (last <= size || is_same_word(name.ptr + size, known + size, size));
+    return is_same_word(name.ptr + last, known + last, size) && is_same_word(name.ptr, known, size);
 }
 
-/* `known` is as long as `name`. This runs on every field, so up to three words it calls nothing. */
-static bool is_named(struct str name, const char *known)
+/* `known` is as long as `name`, from 2 to 32 bytes. This runs on every field, so it calls nothing.
+ */
+static inline bool is_named(struct str name, const char *known)
 {
-    if (name.len > 24) {
-        return str_equal_nocase(name, (struct str){known, name.len});
+    if (name.len < 8) {
+        return name.len >= 4 ? has_same_ends(4, name, known) : has_same_ends(2, name, known);
     }
-    if (name.len >= 8) {
-        return is_same_by(8, name, known);
-    }
-    return name.len >= 4 ? is_same_by(4, name, known) : is_same_by(2, name, known);
+    return has_same_ends(8, name, known) &&
+           (name.len <= 16 || is_same_word(name.ptr + 8, known + 8, 8)) &&
+           (name.len <= 24 || is_same_word(name.ptr + 16, known + 16, 8));
 }
 
-enum field_id field_id_for(struct str name)
+inline enum field_id field_id_for(struct str name)
 {
-    if (name.len >= COUNT_OF(ids_by_length)) {
+    if (name.len == 0) {
         return FIELD_OTHER;
     }
-    for (const uint8_t *id = ids_by_length[name.len]; *id != FIELD_OTHER; id++) {
-        if (is_named(name, names[*id].ptr)) {
-            return *id;
+    for (uint8_t place = first_place(name);; place++) {
+        enum field_id id = ids_by_place[place];
+        if (id == FIELD_OTHER || (name.len == names[id].len && is_named(name, names[id].ptr))) {
+            return id;
         }
     }
-    return FIELD_OTHER;
 }
 
 struct field field_make(enum field_id id, struct str value)
@@ -170,12 +161,14 @@ bool elements_next(struct elements *elements, struct str *element)
                 return true;
             }
         }
-        while (elements->next < elements->end && elements->next->id != elements->id) {
-            elements->next++;
+        const struct field *field = elements->next;
+        while (field < elements->end && field->id != elements->id) {
+            field++;
         }
-        if (elements->next == elements->end) {
+        if (field == elements->end) {
             return false;
         }
-        elements->rest = elements->next++->value;
+        elements->next = field + 1;
+        elements->rest = field->value;
     }
 }

@@ -89,14 +89,14 @@ struct field_list {
 /* One allocation, with the text that it points into. Release it with free(). */
 struct head {
     struct str method, target; /* of a request */
-    int status;                /* of a response */
-    int version;               /* 10, 11 or 20 */
-    struct str reason;
+    struct str reason;         /* of a response */
+    int status;
+    uint8_t version; /* 10, 11 or 20 */
+    bool chunked;    /* with BODY_UNKNOWN: otherwise the body ends when the connection does */
+    bool keep_alive; /* the sender lets the connection carry another message */
+    bool upgrade;    /* HTTP/1.1 with an Upgrade field that Connection names */
     int64_t body_length;
     struct str codings; /* transfer codings other than chunked, which stay on the body */
-    bool chunked;       /* with BODY_UNKNOWN: otherwise the body ends when the connection does */
-    bool keep_alive;    /* the sender lets the connection carry another message */
-    bool upgrade;       /* HTTP/1.1 with an Upgrade field that Connection names */
     uint64_t present;   /* FIELD_BIT of each known field, less those that Connection hides */
     size_t field_count;
     struct field fields[];

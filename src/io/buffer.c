@@ -11,7 +11,7 @@ enum {
 static _Thread_local struct buffer *spares[MAX_SPARES];
 static _Thread_local size_t spare_count;
 
-static struct buffer *buffer_new(size_t capacity)
+static inline struct buffer *buffer_new(size_t capacity)
 {
     bool reuse = capacity == BUFFER_SIZE && spare_count > 0;
     struct buffer *buffer = reuse ? spares[--spare_count] : malloc(sizeof *buffer + capacity);
@@ -21,16 +21,13 @@ static struct buffer *buffer_new(size_t capacity)
     return buffer;
 }
 
-bool buffer_reserve(struct buffer **buffer, size_t room)
+static bool make_room(struct buffer **buffer, size_t room)
 {
     struct buffer *old = *buffer;
-    if (old && buffer_room(old) >= room) {
-        return true;
-    }
     struct str bytes = buffer_bytes(old);
     size_t needed = bytes.len + room;
     struct buffer *next = old;
-    if (!old || needed > old->capacity) {
+    if (needed > old->capacity) {
         next = buffer_new(MAX(needed, MAX(BUFFER_SIZE, 2 * bytes.len)));
     }
     if (!next) {
@@ -44,6 +41,15 @@ bool buffer_reserve(struct buffer **buffer, size_t room)
         *buffer = next;
     }
     return true;
+}
+
+bool buffer_reserve(struct buffer **buffer, size_t room)
+{
+    if (*buffer) {
+        return buffer_room(*buffer) >= room || make_room(buffer, room);
+    }
+    *buffer = buffer_new(MAX(room, BUFFER_SIZE));
+    return *buffer != NULL;
 }
 
 void buffer_consume(struct buffer **buffer, size_t count)
