@@ -50,10 +50,11 @@ uint64_t hash_bytes(uint64_t seed, struct str bytes)
         memcpy(&word, bytes.ptr, sizeof word);
         absorb(&sip, le64toh(word));
     }
-    for (size_t i = 0; i < bytes.len; i++) {
-        last |= (uint64_t)(unsigned char)bytes.ptr[i] << (8 * i);
+    uint64_t tail = 0;
+    while (bytes.len > 0) {
+        tail = tail << 8 | (unsigned char)bytes.ptr[--bytes.len];
     }
-    absorb(&sip, last);
+    absorb(&sip, last | tail);
     sip.v2 ^= 0xff;
     sip_round(&sip);
     sip_round(&sip);

@@ -1,4 +1,4 @@
-/* Chained buckets that double when full. */
+/* Chained buckets that double when full. A handful of entries share one, and need no hash. */
 #include "base/table.h"
 
 #include "base/hash.h"
@@ -7,8 +7,19 @@
 #include <sys/param.h>
 
 enum {
-    FIRST_BUCKET_COUNT = 16
+    HANDFUL = 4
 };
+
+/* A key of one word is a hash or a counter, which needs only to be mixed with the seed. */
+static uint64_t hash_key(const struct table *table, struct str key)
+{
+    uint64_t word = 0;
+    if (key.len != sizeof word) {
+        return hash_bytes(table->seed, key);
+    }
+    memcpy(&word, key.ptr, sizeof word);
+    return hash_combine(table->seed, word);
+}
 
 static struct table_entry **bucket_for(const struct table *table, uint64_t hash)
 {
@@ -25,7 +36,7 @@ static void link_entry(struct table *table, struct table_entry *entry)
 static bool grow(struct table *table)
 {
     struct table old = *table;
-    size_t bucket_count = MAX(FIRST_BUCKET_COUNT, old.bucket_count * 2);
+    size_t bucket_count = MAX(1, old.count * 2);
     struct table_entry **buckets = calloc(bucket_count, sizeof(struct table_entry *));
     if (!buckets) {
         return false;
@@ -58,9 +69,10 @@ struct table_entry *table_find(const struct table *table, struct str key)
     if (table->count == 0) {
         return NULL;
     }
-    uint64_t hash = hash_bytes(table->seed, key);
+    bool hashed = table->bucket_count > 1;
+    uint64_t hash = hashed ? hash_key(table, key) : 0;
     struct table_entry *entry = *bucket_for(table, hash);
-    while (entry && (entry->hash != hash || !str_equal(entry->key, key))) {
+    while (entry && ((hashed && entry->hash != hash) || !str_equal(entry->key, key))) {
         entry = entry->next;
     }
     return entry;
@@ -68,11 +80,11 @@ struct table_entry *table_find(const struct table *table, struct str key)
 
 bool table_insert(struct table *table, struct table_entry *entry, struct str key)
 {
-    if (table->count == table->bucket_count && !grow(table)) {
+    if (table->count == (table->buckets ? MAX(table->bucket_count, HANDFUL) : 0) && !grow(table)) {
         return false;
     }
     entry->key = key;
-    entry->hash = hash_bytes(table->seed, key);
+    entry->hash = hash_key(table, key);
     link_entry(table, entry);
     table->count++;
     return true;

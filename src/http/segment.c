@@ -39,7 +39,11 @@ static unsigned kind_of(char c)
 static struct run measure_run(struct str text)
 {
     struct run run = {0};
-    size_t digits = 0, letters = 0;
+    /* Most runs are words, and small letters at the start need none of the counting below. */
+    for (; run.length < text.len && (kind_of(text.ptr[run.length]) & LOWER); run.length++) {
+        run.kinds |= kind_of(text.ptr[run.length]);
+    }
+    size_t digits = 0, letters = run.longest_word = run.length;
     for (unsigned kind = 0; run.length < text.len && (kind = kind_of(text.ptr[run.length])) != 0;
          run.length++) {
         run.kinds |= kind;
