@@ -41,7 +41,7 @@ static enum flow flow_after_sink(enum stream_status status, enum flow when_done)
 
 /* Each step returns true when it moved bytes, and otherwise sets `flow`. */
 
-static bool stop_at_source(struct relay *relay, enum stream_status status)
+static inline bool stop_at_source(struct relay *relay, enum stream_status status)
 {
     struct stream *sink = relay->sink;
     relay_fini(relay);
@@ -68,27 +68,25 @@ static bool empty_pipe(struct relay *relay)
     return status == STREAM_OK || stop_at_sink(relay, status);
 }
 
-static bool fill_pipe(struct relay *relay)
+static bool fill_pipe(struct relay *relay, size_t *taken)
 {
     enum stream_status status = relay->source->ops->splice_in(relay->source, relay->pipe);
-    relay->moved += (int64_t)relay->pipe->bytes;
+    *taken = relay->pipe->bytes;
     return status == STREAM_OK || stop_at_source(relay, status);
 }
 
-static bool copy(struct relay *relay)
+static bool copy(struct relay *relay, size_t *taken)
 {
     struct str data;
     enum stream_status status = relay->source->ops->peek(relay->source, &data);
     if (status != STREAM_OK) {
         return stop_at_source(relay, status);
     }
-    size_t taken = 0;
-    status = relay->sink->ops->write(relay->sink, data, &taken);
+    status = relay->sink->ops->write(relay->sink, data, taken);
     if (status != STREAM_OK) {
         return stop_at_sink(relay, status);
     }
-    relay->source->ops->consume(relay->source, taken);
-    relay->moved += (int64_t)taken;
+    relay->source->ops->consume(relay->source, *taken);
     return true;
 }
 
@@ -104,12 +102,12 @@ static bool ready_to_splice(struct relay *relay)
     return relay->pipe != NULL;
 }
 
-static bool step(struct relay *relay)
+static bool step(struct relay *relay, size_t *taken)
 {
     if (relay->pipe && relay->pipe->bytes > 0) {
         return empty_pipe(relay);
     }
-    return ready_to_splice(relay) ? fill_pipe(relay) : copy(relay);
+    return ready_to_splice(relay) ? fill_pipe(relay, taken) : copy(relay, taken);
 }
 
 enum flow relay_pump(struct relay *relay, struct task *owner)
@@ -117,13 +115,14 @@ enum flow relay_pump(struct relay *relay, struct task *owner)
     if (relay->flow != FLOW_STARVED && relay->flow != FLOW_BLOCKED) {
         return relay->flow;
     }
-    for (int64_t spent = 0; spent < TURN_BYTES;) {
-        int64_t before = relay->moved;
-        if (!step(relay)) {
+    for (size_t spent = 0; spent < TURN_BYTES;) {
+        size_t taken = 0; /* from the source */
+        if (!step(relay, &taken)) {
             return relay->flow;
         }
+        relay->moved = true;
         relay->moved_us = loop_now_us();
-        spent += MAX(relay->moved - before, MIN_PIECE_BYTES);
+        spent += MAX(taken, MIN_PIECE_BYTES);
     }
     task_yield(owner);
     relay->flow = FLOW_BLOCKED;

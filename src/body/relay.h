@@ -15,8 +15,8 @@ struct relay {
     struct stream *source, *sink;
     struct pipe_pool *pipes;
     struct pipe *pipe;
-    int64_t moved;    /* bytes taken from the source */
     int64_t moved_us; /* when bytes last moved */
+    bool moved;       /* whether any have */
     enum flow flow;
 };
 

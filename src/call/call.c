@@ -11,11 +11,6 @@
 /* A wait this long may outlast the client, which only reading to the end of its body can show. */
 #define READ_AHEAD_AFTER_US (250 * MILLISECOND_US)
 
-enum {
-    /* A balancer may have tied a connection to a bad server. */
-    FAILURES_PER_CONNECTION = 2
-};
-
 static const struct stream_ops body_ops;
 
 static void on_turn(struct waiter *waiter)
@@ -140,9 +135,9 @@ static struct attempt *take_attempt(struct call *call, int slot)
 
 static void send_attempt(struct call *call, const struct retry_action *action)
 {
-    bool avoid = call->failures_in_a_row >= FAILURES_PER_CONNECTION;
-    call->attempts[action->slot] =
-        attempt_start(&call->state, action, avoid ? call->failing_connection : 0);
+    /* A balancer may have tied a connection to a bad server. */
+    uint64_t avoid = call->failed_twice ? call->failing_connection : 0;
+    call->attempts[action->slot] = attempt_start(&call->state, action, avoid);
 }
 
 static void drop_attempt(struct call *call, int slot)
@@ -150,7 +145,7 @@ static void drop_attempt(struct call *call, int slot)
     struct attempt *attempt = take_attempt(call, slot);
     if (attempt && attempt->lease.stream) {
         uint64_t id = attempt->lease.connection->id;
-        call->failures_in_a_row = id == call->failing_connection ? call->failures_in_a_row + 1 : 1;
+        call->failed_twice = id == call->failing_connection;
         call->failing_connection = id;
     }
     attempt_free(attempt);
@@ -196,9 +191,6 @@ static bool carry_out(struct call *call, const struct retry_action *action)
     case RETRY_SEND:
         send_attempt(call, action);
         return true;
-    case RETRY_DROP:
-        drop_attempt(call, action->slot);
-        return true;
     case RETRY_ASK:
         fleet_ask(state->request->context->fleet, state->destination.upstream);
         return true;
@@ -230,11 +222,10 @@ static bool make_attempts(struct call *call)
         call->status = CALL_BODY_FAILED;
         return false;
     }
-    struct retry_action action = next_action(call);
+    struct retry_action action;
     /* A dropped attempt must not be advanced, and both of a call's may be dropped at once. */
-    while (action.verb == RETRY_DROP) {
-        carry_out(call, &action);
-        action = next_action(call);
+    while ((action = next_action(call)).verb == RETRY_DROP) {
+        drop_attempt(call, action.slot);
     }
     record_log_action(call->state.destination.upstream, call->state.request->head,
                       &call->state.retry, &action);

@@ -20,16 +20,16 @@ struct call {
     struct head *response; /* NULL for a CONNECT */
     struct stream body;
     int earlier_attempts; /* at the upstreams that it has fallen back from */
+    int retry_after_ms;   /* with CALL_FAILED: how long the client should stay away, or 0 */
     bool fell_back;
-    enum error_form errors; /* of the upstream that the client asked for, whose SDK it is */
-    int retry_after_ms;     /* with CALL_FAILED: how long the client should stay away, or 0 */
+    enum error_form errors : 8; /* of the upstream that the client asked for, whose SDK it is */
 
     /* The call's own. */
-    enum call_status status;
+    enum call_status status : 8;
+    bool failed_twice;    /* in a row, on `failing_connection` */
     int counted_attempts; /* those before the latest backoff */
-    int failures_in_a_row;
-    uint64_t failing_connection; /* which those were on */
-    int64_t moved_us;            /* when the body last moved or, before that, the last backoff */
+    uint64_t failing_connection;
+    int64_t moved_us; /* when the body last moved or, before that, the last backoff */
     struct doorbell doorbell;
     struct attempt *attempts[RETRY_SLOTS];
     struct attempt *serving; /* the one whose response is being read */

@@ -42,7 +42,7 @@ static bool enter_queue(struct retry *retry)
 
 static struct ruling ask_backoff(struct retry *retry, struct turn *turn)
 {
-    int64_t until_us = retry->admission.not_before_us;
+    int64_t until_us = retry->not_before_us;
     return turn->now_us < until_us ? wait_until(until_us) : PASS;
 }
 
@@ -69,7 +69,7 @@ static struct ruling refuse_held(struct retry *retry)
 
 static struct ruling poll_hold(struct retry *retry, int64_t now_us)
 {
-    struct hold *hold = retry->admission.hold;
+    struct hold *hold = retry->hold;
     int64_t until_us = NEVER_US;
     if (retry->waiter.answer == ANSWER_PENDING) {
         until_us = hold_poll(&retry->protection->holds, hold, &retry->waiter, now_us);
@@ -93,7 +93,7 @@ static struct ruling ask_hold(struct retry *retry, struct turn *turn)
         if (!enter_queue(retry)) {
             return refuse(STOP_OVERLOADED);
         }
-        retry->admission.hold = hold;
+        retry->hold = hold;
         hold_join(holds, hold, &retry->waiter);
     }
     return poll_hold(retry, turn->now_us);
@@ -102,7 +102,7 @@ static struct ruling ask_hold(struct retry *retry, struct turn *turn)
 static void leave_hold(struct retry *retry)
 {
     if (retry->waiter.answer == ANSWER_PENDING) {
-        hold_leave(&retry->protection->holds, retry->admission.hold, &retry->waiter);
+        hold_leave(&retry->protection->holds, retry->hold, &retry->waiter);
     }
 }
 
@@ -192,7 +192,7 @@ void admission_begin(struct retry *retry, int64_t not_before_us)
     struct admission *admission = &retry->admission;
     admission->gate = 0;
     admission->deferred = admission->probing = false;
-    admission->not_before_us = not_before_us;
+    retry->not_before_us = not_before_us;
 }
 
 struct ruling admission_ask(struct retry *retry, struct turn *turn)

@@ -21,6 +21,15 @@ static bool is_read(struct str method)
            str_equal(method, STR("QUERY"));
 }
 
+/* The two methods of most traffic are spared a full hash. */
+static uint64_t route_key(uint64_t resource, struct str method)
+{
+    if (str_equal(method, STR("GET"))) {
+        return resource;
+    }
+    return str_equal(method, STR("POST")) ? ~resource : hash_bytes(resource, method);
+}
+
 static int64_t asked_timeout_us(const struct head *request)
 {
     const int64_t longest_ms = NEVER_US / 2 / MILLISECOND_US;
@@ -73,7 +82,7 @@ struct request_facts classify_request(const struct retry_settings *settings,
     uint64_t caller = traffic_caller_key(request);
     struct request_facts facts = {
         .timeout_us = asked_timeout_us(request),
-        .route = hash_bytes(resource, request->method) | 1,
+        .route = route_key(resource, request->method) | 1,
         .caller = caller,
         .quota = hash_combine(resource, caller),
         .single_use = head_has(request, FIELD_DPOP),
@@ -181,14 +190,9 @@ void result_heed(struct result *result, const struct result *lost)
     }
 }
 
-int result_outcome(const struct result *result)
+static int outcome_of_failure(enum failure failure)
 {
-    switch (result->failure) {
-    case FAILURE_NONE:
-        if (result->grpc != 0) {
-            return OUTCOME_GRPC + result->grpc - 1;
-        }
-        return result_is_rate_limit(result) ? 429 : result->status;
+    switch (failure) {
     case FAILURE_DNS:
     case FAILURE_REFUSED:
     case FAILURE_UNREACHABLE:
@@ -205,9 +209,15 @@ int result_outcome(const struct result *result)
     }
 }
 
-bool result_is_in(const struct result *result, const struct outcome_set *set)
+int result_outcome(const struct result *result)
 {
-    return outcome_set_has(set, result_outcome(result)) || outcome_set_has(set, result->status);
+    if (result->failure != FAILURE_NONE) {
+        return outcome_of_failure(result->failure);
+    }
+    if (result->grpc != 0) {
+        return OUTCOME_GRPC + result->grpc - 1;
+    }
+    return result_is_rate_limit(result) ? 429 : result->status;
 }
 
 static bool is_grpc_failure(const struct result *result)

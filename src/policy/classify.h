@@ -19,17 +19,17 @@ struct request_facts {
     uint64_t quota;     /* the caller and the route, whatever the method: what a 429 holds */
     uint8_t url;        /* with URL_PREFERRED or URL_ONLY, its place in the upstream's list */
     uint8_t url_choice; /* enum url_choice */
-    bool single_use;    /* carries a proof that the upstream accepts only once */
-    bool safe;          /* any method may be repeated, even to another upstream */
-    bool client_retry;  /* the client says that this is a retry of its own */
     uint8_t failure_rules[OUTCOME_TIMEOUT]; /* for each failure, 1 + its rule's index, or 0 */
     bool grpc;
-    bool listed_method; /* in retry.methods */
-    bool write;
-    bool conditional;
-    bool keyed;     /* has an Idempotency-Key that counts, or will get one */
-    bool needs_key; /* the caller must generate it */
-    bool tunnel;    /* CONNECT or Upgrade, which is never hedged */
+    bool single_use : 1;    /* carries a proof that the upstream accepts only once */
+    bool safe : 1;          /* any method may be repeated, even to another upstream */
+    bool client_retry : 1;  /* the client says that this is a retry of its own */
+    bool listed_method : 1; /* in retry.methods */
+    bool write : 1;
+    bool conditional : 1;
+    bool keyed : 1;     /* has an Idempotency-Key that counts, or will get one */
+    bool needs_key : 1; /* the caller must generate it */
+    bool tunnel : 1;    /* CONNECT or Upgrade, which is never hedged */
 };
 
 enum advice {
@@ -39,18 +39,18 @@ enum advice {
 };
 
 struct result {
-    enum failure failure; /* FAILURE_NONE when there is a status */
-    int status;
+    enum failure failure : 8; /* FAILURE_NONE when there is a status */
     enum advice advice : 8;
-    uint8_t grpc;   /* 1 + the gRPC status, which then is the outcome; otherwise 0 */
-    bool moot;      /* the caller gave up on it, so it says nothing of the upstream */
-    bool sent;      /* a byte of the request may have left */
-    bool disowned;  /* the upstream says that it never began on it, which takes `sent` back */
-    bool stale;     /* a reused connection closed before any response byte, or said 408 */
-    bool shared;    /* of a failed lookup or dial that another request has counted */
-    bool ruled;     /* a rule has named it, so it is no plain answer */
-    bool limited;   /* that rule says that it did no work and names a wait, as a rate limit does */
-    bool elsewhere; /* the wait is one replica's alone, and another can stand in */
+    int status : 16;
+    uint8_t grpc;       /* 1 + the gRPC status, which then is the outcome; otherwise 0 */
+    bool moot : 1;      /* the caller gave up on it, so it says nothing of the upstream */
+    bool sent : 1;      /* a byte of the request may have left */
+    bool disowned : 1;  /* the upstream says that it never began on it, which takes `sent` back */
+    bool stale : 1;     /* a reused connection closed before any response byte, or said 408 */
+    bool shared : 1;    /* of a failed lookup or dial that another request has counted */
+    bool ruled : 1;     /* a rule has named it, so it is no plain answer */
+    bool limited : 1;   /* that rule says that it did no work and names a wait, like a rate limit */
+    bool elsewhere : 1; /* the wait is one replica's alone, and another can stand in */
     int64_t retry_after_us; /* 0 for none */
 };
 
@@ -97,7 +97,12 @@ static inline bool result_is_throttling(const struct result *result)
 }
 
 /* Whether the set has the result's outcome or its status. */
-bool result_is_in(const struct result *result, const struct outcome_set *set);
+static inline bool result_is_in(const struct result *result, const struct outcome_set *set)
+{
+    int outcome = result_outcome(result);
+    return outcome_set_has(set, outcome) ||
+           (outcome != result->status && outcome_set_has(set, result->status));
+}
 
 /* A response that is neither 5xx, nor in `conditions`, nor retried by a rule. */
 bool result_is_success(const struct result *result, const struct retry_settings *settings);

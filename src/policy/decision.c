@@ -132,7 +132,7 @@ enum stop decision_plan_retry(struct retry *retry, struct turn *turn)
 
 enum stop decision_confirm_retry(struct retry *retry, int64_t now_us)
 {
-    int64_t delay_us = time_max(retry->admission.not_before_us - now_us, 0);
+    int64_t delay_us = time_max(retry->not_before_us - now_us, 0);
     if (retry_client_left(retry)) {
         return STOP_CLIENT_LEFT;
     }

@@ -108,7 +108,7 @@ static enum step state_paying(struct retry *retry, struct turn *turn)
     slot_drop(retry, &retry->slots[retry->current], turn);
     turn->action.verb = RETRY_BACKOFF;
     turn->action.free = retry->admission.free;
-    turn->action.delay_us = time_max(retry->admission.not_before_us - turn->now_us, 0);
+    turn->action.delay_us = time_max(retry->not_before_us - turn->now_us, 0);
     retry->state = RETRY_STATE_ADMISSION;
     return STEP_ACT;
 }
@@ -126,10 +126,20 @@ static enum step state_ending(struct retry *retry, struct turn *turn)
     return STEP_ACT;
 }
 
-static enum step state_done(struct retry *retry, struct turn *turn)
+static enum step run_state(struct retry *retry, struct turn *turn)
 {
-    (void)retry;
-    return turn_wait(turn, NEVER_US);
+    switch (retry->state) {
+    case RETRY_STATE_ADMISSION:
+        return state_admission(retry, turn);
+    case RETRY_STATE_ATTEMPTING:
+        return state_attempting(retry, turn);
+    case RETRY_STATE_PAYING:
+        return state_paying(retry, turn);
+    case RETRY_STATE_ENDING:
+        return state_ending(retry, turn);
+    default:
+        return turn_wait(turn, NEVER_US);
+    }
 }
 
 /* The driver hears of a dropped attempt before anything else, so the slot is free for the next. */
@@ -147,19 +157,13 @@ static enum step announce_drop(struct retry *retry, struct turn *turn)
 
 struct retry_action retry_next(struct retry *retry, int64_t now_us, struct rng *rng)
 {
-    static enum step (*const states[])(struct retry *, struct turn *) = {
-        [RETRY_STATE_ADMISSION] = state_admission, [RETRY_STATE_ATTEMPTING] = state_attempting,
-        [RETRY_STATE_PAYING] = state_paying,       [RETRY_STATE_ENDING] = state_ending,
-        [RETRY_STATE_DONE] = state_done,
-    };
     /* This touches the shared state, so retry_init cannot do it. */
     if (retry->circuit.table == NULL) {
         circuit_init(&retry->circuit, &retry->protection->scopes, retry_reachability(retry)->scope,
                      retry_is_confined(retry) ? 0 : retry->facts.route, retry->facts.caller);
     }
     struct turn turn = {.now_us = now_us, .rng = rng};
-    while (announce_drop(retry, &turn) == STEP_AGAIN &&
-           states[retry->state](retry, &turn) == STEP_AGAIN) {
+    while (announce_drop(retry, &turn) == STEP_AGAIN && run_state(retry, &turn) == STEP_AGAIN) {
     }
     return turn.action;
 }
@@ -202,8 +206,8 @@ static int64_t left_until(int64_t end_us, int64_t from_us)
 
 static int64_t total_left_us(const struct retry *retry, int64_t now_us)
 {
-    return left_until(retry->deadline_us,
-                      retry->upload == UPLOAD_STARVED ? retry->starved_us : now_us);
+    return retry->upload == UPLOAD_STARVED ? retry->paused_left_us
+                                           : left_until(retry->deadline_us, now_us);
 }
 
 int64_t retry_time_left_us(const struct retry *retry, int64_t now_us)
@@ -216,9 +220,13 @@ void retry_on_upload(struct retry *retry, enum upload_state state, int64_t now_u
     if (state == retry->upload) {
         return;
     }
-    retry->deadline_us = time_min(now_us + total_left_us(retry, now_us), NEVER_US);
+    int64_t left_us = total_left_us(retry, now_us);
     retry->upload = state;
-    retry->starved_us = now_us;
+    if (state == UPLOAD_STARVED) {
+        retry->paused_left_us = left_us;
+    } else {
+        retry->deadline_us = time_min(now_us + left_us, NEVER_US);
+    }
     /* The client's pace is no part of the upstream's latency, or of the wait before a hedge. */
     retry->slots[0].started_us = now_us;
 }

@@ -113,8 +113,6 @@ struct admission {
     bool deferred : 1; /* has waited in the restart grace */
     bool probing : 1;  /* ... and dials to see whether the restart is over */
     bool free : 1;     /* the attempt is a retry that cost no token */
-    int64_t not_before_us;
-    struct hold *hold; /* while queued in it */
 };
 
 struct retry {
@@ -123,12 +121,12 @@ struct retry {
     const struct policy *policy;
     struct request_facts facts;
     struct result last; /* the result being retried, committed or failed on */
-    enum stop stop;
-    int attempts; /* the value of Retryd-Attempts */
+    int attempts;       /* the value of Retryd-Attempts */
     int retries;
-    bool in_doubt;
-    bool succeeded; /* the committed response is a success */
-    bool held;      /* STOP_THROTTLED came from the hold */
+    enum stop stop : 8;
+    bool in_doubt : 1;
+    bool succeeded : 1; /* the committed response is a success */
+    bool held : 1;      /* STOP_THROTTLED came from the hold */
 
     /* The machine's own. */
     bool throttle_counted : 1;
@@ -140,17 +138,21 @@ struct retry {
     enum retry_state state : 4;
     enum upload_state upload : 4;
     unsigned current : 1; /* the slot that `last` came from */
-    int number;           /* of the latest attempt, or of the next once a retry is granted */
-    int conflicts;        /* retries that waited for the call's own key, outside max_retries */
+    struct admission admission;
+    int number;    /* of the latest attempt, or of the next once a retry is granted */
+    int conflicts; /* retries that waited for the call's own key, outside max_retries */
     struct protection *protection;
     struct replica_set *replicas;
     uint64_t tried; /* the bit of each replica that has had an attempt */
     struct circuit circuit;
-    struct admission admission;
+    struct hold *hold;                    /* while queued in it */
     struct limiter_ticket limiter_ticket; /* of slot 0 */
-    int64_t deadline_us;
+    int64_t not_before_us;                /* the end of the backoff */
+    union {
+        int64_t deadline_us;
+        int64_t paused_left_us; /* takes its place while the upload is starved */
+    };
     int64_t call_ends_us;   /* a deadline that nothing pauses, and that covers the response too */
-    int64_t starved_us;     /* since when the upload has been starved */
     int64_t cutoff_us;      /* NEVER_US until the client's FIN */
     int64_t hedge_after_us; /* NEVER_US when no hedge is to come */
     int64_t token_by_us;    /* the end of the wait for the fleet's token; 0 when not waiting */

@@ -230,13 +230,13 @@ void slot_account(struct retry *retry, struct slot *slot, bool wins, struct turn
 static void settle(struct retry *retry, struct slot *slot, struct turn *turn)
 {
     struct budget *budget = &retry->protection->budget;
-    if (slot->succeeded && is_failure(retry, &slot->result)) {
-        account_cut(retry, slot, turn);
-    }
     if (slot->succeeded && result_is_success(&slot->result, &retry->policy->retry)) {
         budget_refill(budget, turn->now_us);
         budget_on_success(budget, slot->refundable);
     } else {
+        if (slot->succeeded && is_failure(retry, &slot->result)) {
+            account_cut(retry, slot, turn);
+        }
         tell_circuit(retry, slot, CIRCUIT_CANCELLED, turn);
     }
     if (!slot->hedge) {
