@@ -64,8 +64,11 @@ void decision_share_wait(struct retry *retry, struct slot *slot, int64_t now_us)
     if (wait_us <= 0 || (result->ruled && result->advice == ADVICE_STOP)) {
         return;
     }
-    if (result->status == 503 && !result->limited && retry->facts.url_choice == URL_ANY) {
+    /* A second replica that tells one call to wait speaks of the request, and not of itself. */
+    if (result->status == 503 && !result->limited && retry->facts.url_choice == URL_ANY &&
+        !retry->sent_elsewhere) {
         result->elsewhere = replica_on_wait(retry->replicas, slot->replica, wait_us, now_us);
+        retry->sent_elsewhere = result->elsewhere;
     } else if (result_is_rate_limit(result) && protection->settings.throttle.hold &&
                result->retry_after_us <= longest_us) {
         bool held =

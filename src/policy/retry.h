@@ -132,7 +132,8 @@ struct retry {
     bool throttle_counted : 1;
     bool breaker_counted : 1; /* a failure, which a later success takes back */
     bool hedged : 1;
-    bool resent : 1; /* after a stale connection */
+    bool resent : 1;         /* after a stale connection */
+    bool sent_elsewhere : 1; /* after one replica asked for a wait */
     bool body_lost : 1;
     bool resumed : 1;
     enum retry_state state : 4;

@@ -13,6 +13,15 @@ static unsigned url_of(const struct call *call)
     return call->retry.slots[call->sent.slot].replica->url->index;
 }
 
+static int count_serving(void)
+{
+    int count = 0;
+    LIST_EACH (node, &world.replicas->replicas) {
+        count += replica_is_serving(CONTAINER_OF(node, struct replica, link));
+    }
+    return count;
+}
+
 static void use_urls(size_t count)
 {
     world.url_count = count;
@@ -101,6 +110,17 @@ START_TEST(the_last_replicas_wait_and_any_429s_is_waited_out)
 }
 END_TEST
 
+START_TEST(one_call_sets_only_one_replica_aside)
+{
+    use_urls(4);
+    struct call *call = call_with(GET, status_with_wait(503, 5 * SECOND_US));
+    call_finish(call, 0, status_with_wait(503, 5 * SECOND_US));
+    ck_assert_int_eq(call->sends, 2);
+    ck_assert_int_ge(call->backoff_us, 5 * SECOND_US);
+    ck_assert_int_eq(count_serving(), 3);
+}
+END_TEST
+
 START_TEST(a_tunnel_to_a_dead_url_waits_and_fails_alone)
 {
     struct request_facts tunnel = GET;
@@ -175,6 +195,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, the_hold_keeps_one_callers_requests_and_refuses_the_hurried);
     tcase_add_test(tests, a_503_that_names_a_wait_goes_at_once_to_another_replica);
     tcase_add_loop_test(tests, the_last_replicas_wait_and_any_429s_is_waited_out, 0, 2);
+    tcase_add_test(tests, one_call_sets_only_one_replica_aside);
     tcase_add_test(tests, a_tunnel_to_a_dead_url_waits_and_fails_alone);
     tcase_add_test(tests, the_409_to_a_request_in_doubt_is_waited_out_for_30_seconds);
     tcase_add_test(tests, waiting_out_a_409_uses_up_no_retries);
