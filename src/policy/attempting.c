@@ -50,6 +50,9 @@ static void on_won(struct retry *retry, struct slot *slot, struct turn *turn)
         /* A DELETE's 404, for one, may mean only that the other attempt got there first. */
         retry->in_doubt |= retry->facts.write && loser->result.sent && slot->result.status >= 300;
         slot_measure(retry, loser, turn->now_us);
+        if (slot->hedge && retry->policy->hedge.after_us == AUTO) {
+            slot_note_silence(retry, turn->now_us);
+        }
         slot_drop(retry, loser, turn);
     }
     retry->succeeded = true;

@@ -134,10 +134,27 @@ void slot_measure(struct retry *retry, const struct slot *slot, int64_t now_us)
     }
 }
 
+void slot_note_silence(struct retry *retry, int64_t now_us)
+{
+    const struct slot *slot = &retry->slots[0];
+    if (slot->state != SLOT_LIVE || slot->phase == PHASE_RECEIVING ||
+        !retry->limiter_ticket.issued) {
+        return;
+    }
+    const struct route_load *route = route_of(retry);
+    const struct baseline *usual = route != NULL && baseline_is_known(&route->baseline)
+                                       ? &route->baseline
+                                       : &limiter_of(retry)->overall.baseline;
+    if (baseline_is_known(usual) && !baseline_is_prompt(usual, now_us - slot->started_us)) {
+        replica_on_failure(retry->replicas, slot->replica, now_us);
+    }
+}
+
 /* The time that a client takes over its upload is no sign of a queue at the upstream. */
 void slot_give_up(struct retry *retry, int64_t now_us)
 {
     if (retry->upload == UPLOAD_WHOLE && retry->slots[0].phase != PHASE_RECEIVING) {
+        slot_note_silence(retry, now_us);
         limiter_on_given_up(limiter_of(retry), route_of(retry), &retry->limiter_ticket,
                             retry->slots[0].started_us, now_us);
     }

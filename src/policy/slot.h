@@ -18,6 +18,12 @@ void slot_account(struct retry *retry, struct slot *slot, bool wins, struct turn
 /* Nobody waits for the attempt in slot 0 any longer, though it may stay under way. */
 void slot_give_up(struct retry *retry, int64_t now_us);
 
+/*
+ * Counts it against the replica if that attempt has gone unanswered for unusually long. Without an
+ * attempt timeout, nothing else shows a frozen one. Clients that leave by choice hit all alike.
+ */
+void slot_note_silence(struct retry *retry, int64_t now_us);
+
 void slot_tell_throttle(struct retry *retry, bool success, int64_t now_us);
 void slot_note_doubt(struct retry *retry, const struct result *result);
 

@@ -121,6 +121,46 @@ START_TEST(one_call_sets_only_one_replica_aside)
 }
 END_TEST
 
+START_TEST(a_replica_that_never_answers_is_set_aside)
+{
+    use_urls(3);
+    struct request_facts facts = of_caller(_i == 2 ? GET : POST, 1);
+    facts.timeout_us = _i == 1 ? SECOND_US : NEVER_US;
+    int unanswered = 0;
+    for (int i = 0; i < 30 && count_serving() == 3; i++) {
+        struct call *call = call_start(facts);
+        call_reach(call, 0, PHASE_AWAITING);
+        if (url_of(call) != 2) {
+            call_finish(call, 0, status(200));
+        } else if (_i == 2) {
+            while (!call->busy[1]) {
+                pass(SECOND_US);
+            }
+            call_finish(call, 1, status(200));
+        } else {
+            pass(SECOND_US); /* and then the client leaves, unless its deadline has ended it */
+        }
+        unanswered += call->sends > 1 || !call->retry.succeeded;
+        call_free(call);
+    }
+    ck_assert_int_eq(count_serving(), 2);
+    ck_assert_int_eq(unanswered, 3);
+}
+END_TEST
+
+START_TEST(clients_that_leave_every_replica_set_none_aside)
+{
+    use_urls(3);
+    call_free(call_with(of_caller(POST, 1), status(200)));
+    for (int i = 0; i < 30; i++) {
+        struct call *call = call_start(of_caller(POST, 1));
+        pass(SECOND_US);
+        call_free(call);
+        ck_assert_int_eq(count_serving(), 3);
+    }
+}
+END_TEST
+
 START_TEST(a_tunnel_to_a_dead_url_waits_and_fails_alone)
 {
     struct request_facts tunnel = GET;
@@ -196,6 +236,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_503_that_names_a_wait_goes_at_once_to_another_replica);
     tcase_add_loop_test(tests, the_last_replicas_wait_and_any_429s_is_waited_out, 0, 2);
     tcase_add_test(tests, one_call_sets_only_one_replica_aside);
+    tcase_add_loop_test(tests, a_replica_that_never_answers_is_set_aside, 0, 3);
+    tcase_add_test(tests, clients_that_leave_every_replica_set_none_aside);
     tcase_add_test(tests, a_tunnel_to_a_dead_url_waits_and_fails_alone);
     tcase_add_test(tests, the_409_to_a_request_in_doubt_is_waited_out_for_30_seconds);
     tcase_add_test(tests, waiting_out_a_409_uses_up_no_retries);
