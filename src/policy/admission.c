@@ -4,6 +4,19 @@
  */
 #include "policy/admission.h"
 
+/* The breakers come twice: to refuse before any wait, and because they may open during one. */
+enum gate {
+    GATE_BACKOFF,
+    GATE_BREAKERS,
+    GATE_THROTTLE,
+    GATE_HOLD,
+    GATE_GRACE,
+    GATE_LIMITER,
+    GATE_BULKHEAD,
+    GATE_BREAKERS_AGAIN,
+    GATE_COUNT,
+};
+
 static const struct ruling PASS = {.answer = ANSWER_GRANTED};
 
 static struct ruling refuse(enum stop stop)
@@ -172,25 +185,38 @@ static void leave_bulkhead(struct retry *retry)
     bulkhead_withdraw(&retry->protection->bulkhead, &retry->waiter);
 }
 
-/* The breakers come twice: to refuse before any wait, and because they may open during one. */
 static const struct {
     struct ruling (*ask)(struct retry *retry, struct turn *turn);
     void (*leave)(struct retry *retry);
-} gates[] = {
-    {ask_backoff, NULL},            //
-    {ask_breakers, NULL},           //
-    {ask_throttle, NULL},           //
-    {ask_hold, leave_hold},         //
-    {ask_grace, leave_grace},       //
-    {ask_limiter, NULL},            //
-    {ask_bulkhead, leave_bulkhead}, //
-    {ask_breakers, NULL},
+} gates[GATE_COUNT] = {
+    [GATE_BACKOFF] = {ask_backoff, NULL},
+    [GATE_BREAKERS] = {ask_breakers, NULL},
+    [GATE_THROTTLE] = {ask_throttle, NULL},
+    [GATE_HOLD] = {ask_hold, leave_hold},
+    [GATE_GRACE] = {ask_grace, leave_grace},
+    [GATE_LIMITER] = {ask_limiter, NULL},
+    [GATE_BULKHEAD] = {ask_bulkhead, leave_bulkhead},
+    [GATE_BREAKERS_AGAIN] = {ask_breakers, NULL},
 };
+
+/* A 429 that came during the wait for a place sends the call back to the hold, without the place.
+ */
+static enum gate gate_after_queue(struct retry *retry, int64_t now_us)
+{
+    struct protection *protection = retry->protection;
+    const struct hold *hold = hold_find(&protection->holds, retry->facts.quota, now_us);
+    if (retry->admission.gate != GATE_BULKHEAD || hold == NULL || !hold->paused) {
+        return retry->admission.gate + 1;
+    }
+    retry->slots[0].placed = retry->admission.probing = false;
+    bulkhead_release(&protection->bulkhead);
+    return GATE_HOLD;
+}
 
 void admission_begin(struct retry *retry, int64_t not_before_us)
 {
     struct admission *admission = &retry->admission;
-    admission->gate = 0;
+    admission->gate = GATE_BACKOFF;
     admission->deferred = admission->probing = false;
     retry->not_before_us = not_before_us;
 }
@@ -198,11 +224,13 @@ void admission_begin(struct retry *retry, int64_t not_before_us)
 struct ruling admission_ask(struct retry *retry, struct turn *turn)
 {
     struct admission *admission = &retry->admission;
-    for (; admission->gate < COUNT_OF(gates); admission->gate++) {
+    while (admission->gate < GATE_COUNT) {
         struct ruling ruling = gates[admission->gate].ask(retry, turn);
         if (ruling.answer != ANSWER_GRANTED) {
             return ruling;
         }
+        admission->gate =
+            admission->queued ? gate_after_queue(retry, turn->now_us) : admission->gate + 1U;
         admission->queued = false;
     }
     return PASS;

@@ -161,6 +161,24 @@ START_TEST(clients_that_leave_every_replica_set_none_aside)
 }
 END_TEST
 
+START_TEST(a_request_that_waited_for_a_place_heeds_a_hold_that_began_meanwhile)
+{
+    world.policy.protection.limits.max_concurrent = 1;
+    world_restart_protection();
+    struct call *first = call_start(of_caller(POST, 1));
+    struct call *same = call_start(of_caller(POST, 1));
+    struct call *other = call_start(of_caller(POST, 2));
+    call_finish(first, 0, status_with_wait(429, SECOND_US));
+    call_free(first);
+    settle();
+    ck_assert(same->sends == 0 && view().held == 1);
+    ck_assert_int_eq(other->sends, 1);
+    call_free(other);
+    pass(SECOND_US);
+    ck_assert(same->sends == 1 && view().held == 0);
+}
+END_TEST
+
 START_TEST(a_tunnel_to_a_dead_url_waits_and_fails_alone)
 {
     struct request_facts tunnel = GET;
@@ -238,6 +256,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, one_call_sets_only_one_replica_aside);
     tcase_add_loop_test(tests, a_replica_that_never_answers_is_set_aside, 0, 3);
     tcase_add_test(tests, clients_that_leave_every_replica_set_none_aside);
+    tcase_add_test(tests, a_request_that_waited_for_a_place_heeds_a_hold_that_began_meanwhile);
     tcase_add_test(tests, a_tunnel_to_a_dead_url_waits_and_fails_alone);
     tcase_add_test(tests, the_409_to_a_request_in_doubt_is_waited_out_for_30_seconds);
     tcase_add_test(tests, waiting_out_a_409_uses_up_no_retries);
