@@ -107,6 +107,24 @@ enum profile profile_for(const struct policy *policy, const char *host)
     return PROFILE_GIT;
 }
 
+#define WROTE(policy, key) (((policy)->written & policy_key_bit(offsetof(struct policy, key))) != 0)
+
+/* Some of a profile's keys would change what another, which the user wrote, comes to. */
+static void keep_meanings(const struct policy *policy, struct policy *result)
+{
+    if (WROTE(policy, retry.safe) || WROTE(policy, retry.methods)) {
+        result->retry.safe_suffixes = policy->retry.safe_suffixes;
+    }
+    if (WROTE(policy, retry.conditions) && !WROTE(policy, retry.unprocessed_statuses)) {
+        for (size_t i = 0; i < COUNT_OF(policy->retry.conditions.words); i++) {
+            result->retry.unprocessed_statuses.words[i] &= policy->retry.conditions.words[i];
+        }
+    }
+    if (WROTE(policy, protection.breaker.open_us)) {
+        result->protection.breaker.max_open_us = policy->protection.breaker.max_open_us;
+    }
+}
+
 struct policy profile_apply(const struct policy *policy, enum profile profile)
 {
     const struct policy *shipped = &profiles[profile];
@@ -117,14 +135,7 @@ struct policy profile_apply(const struct policy *policy, enum profile profile)
             memcpy((char *)&result + key.offset, (const char *)shipped + key.offset, key.size);
         }
     }
-    /* A user who has said whether requests are safe has spoken for every path. */
-    if (policy->written & policy_key_bit(offsetof(struct policy, retry.safe))) {
-        result.retry.safe_suffixes = policy->retry.safe_suffixes;
-    }
-    /* The profile's ceiling must not keep the user's own pause from doubling. */
-    if (policy->written & policy_key_bit(offsetof(struct policy, protection.breaker.open_us))) {
-        result.protection.breaker.max_open_us = policy->protection.breaker.max_open_us;
-    }
+    keep_meanings(policy, &result);
     result.profile = profile;
     result.retry.profile_rules = shipped->retry.rules;
     return result;

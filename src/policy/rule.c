@@ -124,12 +124,20 @@ static enum rule_match test_body(const struct rule *rule, const struct rule_subj
     return whole || text.len >= RULE_BODY_BYTES ? RULE_UNMATCHED : RULE_NEEDS_BODY;
 }
 
+/* By its status alone, a profile retries nothing that the user has left out of `conditions`. */
+static bool is_overruled(const struct retry_settings *settings, size_t index, int outcome)
+{
+    const struct rule *rule = rule_at(settings, index);
+    return index >= settings->rules.count && rule->body.count == 0 && rule->header.count == 0 &&
+           !outcome_set_has(&settings->conditions, outcome);
+}
+
 enum rule_match rules_find(const struct retry_settings *settings,
                            const struct rule_subject *subject, size_t *index)
 {
     for (*index = 0; *index < rules_count(settings); ++*index) {
         const struct rule *rule = rule_at(settings, *index);
-        if (!passes_head_tests(rule, subject)) {
+        if (!passes_head_tests(rule, subject) || is_overruled(settings, *index, subject->outcome)) {
             continue;
         }
         enum rule_match match = rule->body.count > 0 ? test_body(rule, subject) : RULE_MATCHED;

@@ -10,7 +10,7 @@ ONCE = {"max_retries": 0}
 CREDENTIALS = {
     name: "private"
     for name in "Authorization Cookie X-Api-Key api-key X-Amz-Security-Token X-Client-Secret"
-    " X-Hub-Signature X-Credential".split()
+    " X-Hub-Signature X-Credential X-Password".split()
 }
 
 
@@ -165,7 +165,7 @@ def test_a_cycle_or_an_unknown_name_is_a_config_error(last, words):
 @pytest.mark.parametrize("passed", [False, True])
 def test_the_clients_credentials_pass_on_only_when_told(passed):
     second = Upstream(OK)
-    others = {"Idempotency-Key": "k", "X-Keyboard": "uk"}
+    others = {"Idempotency-Key": "k", "Sec-WebSocket-Key": "nonce", "X-Keyboard": "uk"}
     proxy = chain(Upstream(BUSY), second, fallback_credentials=passed)
     proxy.fetch(headers={**CREDENTIALS, **others})
     got = {name: second.requests[0][name] for name in {**CREDENTIALS, **others}}
@@ -192,6 +192,7 @@ def test_credentials_that_one_link_drops_stay_dropped():
     [
         ("key=1", False, 503),
         ("a=1&X-Amz-Signature=2", False, 503),
+        ("sv=1&sig=2", False, 503),
         ("access_token", False, 503),
         ("keys=1&q=token", False, 200),
         ("key=1", True, 200),

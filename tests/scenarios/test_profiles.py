@@ -10,7 +10,7 @@ from sdks.services import NO_QUOTA, api_error, json_reply, s3_error, stream
 QUICK = {"throttled_base": "1ms"}
 KEYED = {"Idempotency-Key": "k"}
 ROLE = b'data: {"choices":[{"delta":{"role":"assistant","content":"","refusal":null}}]}\n\n'
-WORD = b'data: {"choices":[{"delta":{"content":"Hi"}}]}\n\n'
+WORD = b'data: {"choices":[{"delta":{"content":"server_error"}}]}\n\n'
 FAILURE = b'data: {"error":{"type":"server_error"}}\n\n'
 TOO_LARGE = api_error(429, "tokens", "Request too large for m on tokens per min")
 COMPLETE = "POST /bucket/key?uploadId=1"
@@ -80,6 +80,7 @@ NOT_RETRIED = {
     "anthropic": [
         ("POST /v1/messages", reply(500, {"X-Should-Retry": "false"})),
         ("POST /v1/messages", services.ANTHROPIC_STREAM),
+        ("POST /v1/messages", stream(services.event("content_block_delta", text="api_error"))),
         ("POST /v1/messages/batches", reply(500)),
         ("POST /v1/threads/t/messages", reset),
     ],
@@ -145,6 +146,20 @@ def test_a_key_that_the_user_wrote_beats_the_profiles_at_any_level():
     proxy = Retryd(upstream, app=app, retry={"conditions": [503]})
     assert proxy.fetch().verdict == (500, 1, None)
     assert proxy.fetch("POST", "/v1/embeddings", body=b"{}").verdict == (503, 1, "not-idempotent")
+
+
+@pytest.mark.parametrize(
+    "profile, retry, line, answer",
+    [
+        ("openai", {"methods": ["GET"]}, "POST /v1/chat/completions", reset),
+        ("openai", {"conditions": [503]}, "POST /v1/batches", reply(429)),
+        ("openai", {"conditions": [503]}, "POST /v1/responses", reply(500)),
+        ("aws", {"conditions": [503]}, COMPLETE, reset),
+    ],
+)
+def test_a_profile_does_not_undo_a_written_key_through_another(profile, retry, line, answer):
+    proxy = speaking(profile, Upstream(answer, OK), retry=retry)
+    assert proxy.fetch(*line.split(), body=b"{}").verdict[1] == 1
 
 
 def test_a_key_that_stays_locked_is_waited_for_past_max_retries():

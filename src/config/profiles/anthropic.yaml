@@ -17,5 +17,7 @@ retry:
     - status: 200
       header: {Content-Type: text/event-stream}
       after: ["event: message_start", "event: content_block_start", "event: ping"]
-      body: ['"overloaded_error"', '"api_error"']
+      # With the member's name, since a model may write the bare word.
+      body: ['"type":"overloaded_error"', '"type": "overloaded_error"',
+             '"type":"api_error"', '"type": "api_error"']
       then: retry

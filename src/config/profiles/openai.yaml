@@ -19,17 +19,20 @@ retry:
     # Only a Response that completes is added to its conversation, and these say that it did not.
     - {status: [500, 503], methods: [POST], path_suffix: /responses, then: unprocessed}
     # A stream has its 200 before the model has started, so an overload comes as an event.
-    # The events under `after` hold no output.
+    # The events under `after` hold no output. Each text has its member's name, since a model may
+    # write the bare word.
     - status: 200
       path_suffix: /responses
       header: {Content-Type: text/event-stream}
       after: [response.created, response.queued, response.in_progress,
               response.output_item.added, response.content_part.added]
-      body: ['"server_error"', '"server_is_overloaded"']
+      body: ['"type":"server_error"', '"code":"server_error"', '"code":"server_is_overloaded"',
+             '"type": "server_error"', '"code": "server_error"', '"code": "server_is_overloaded"']
       then: unprocessed
     # The same for any other stream. A chat opens with a chunk that only names the role.
     - status: 200
       header: {Content-Type: text/event-stream}
       after: '"content":"","refusal":null}'
-      body: ['"server_error"', '"server_is_overloaded"']
+      body: ['"type":"server_error"', '"code":"server_error"', '"code":"server_is_overloaded"',
+             '"type": "server_error"', '"code": "server_error"', '"code": "server_is_overloaded"']
       then: retry
