@@ -6,7 +6,9 @@ import re
 import subprocess
 from typing import Any
 
-from harness import ROOT, Retryd, Upstream, reserve_port, temporary_directory
+from harness import ROOT, Retryd, reserve_port, temporary_directory
+from harness.tls import Authority, TlsUpstream
+from harness.upstream import Step
 
 from .services import AWS_SECRET
 
@@ -57,22 +59,38 @@ def listener(proxy: Retryd) -> str:
     return f"http://127.0.0.1:{proxy.port}"
 
 
+def snippets(heading: str) -> dict[str, str]:
+    """The code in one section of docs/clients.md, by language."""
+    page = (ROOT / "docs/clients.md").read_text()
+    section = re.split(r"^#+ ", page.split(f"# {heading}\n")[1], flags=re.M)[0]
+    return dict(re.findall(r"^```(\w+)\n(.*?)^```", section, re.M | re.S))
+
+
 class Recipe:
-    """One section of docs/clients.md, with its YAML running in front of a stand-in.
+    """One section of docs/clients.md, with its YAML running in front of a stand-in that has TLS.
 
     Every host that it names becomes the stand-in, and every port one of the proxy's. A loopback
     address picks no profile, so the test names the one that `auto` would.
     """
 
-    def __init__(self, heading: str, service: Upstream, profile: str) -> None:
-        page = (ROOT / "docs/clients.md").read_text()
-        section = re.split(r"^#+ ", page.split(f"# {heading}\n")[1], flags=re.M)[0]
-        section = re.sub(r"https?://[a-z][\w.:-]+", service.url, section)
-        section = re.sub(r"\b8081\b", "{port}", re.sub(r"\b3128\b", "{forward_port}", section))
-        self._blocks = dict(re.findall(r"^```(\w+)\n(.*?)^```", section, re.M | re.S))
-        rest = f"defaults: {{profile: {profile}}}\nadmin: {{address: '127.0.0.1:{{admin_port}}'}}\n"
-        self.proxy = Retryd(text=self._blocks["yaml"] + rest)
+    def __init__(self, heading: str, profile: str, *script: Step) -> None:
+        authority = Authority()
+        self.service = TlsUpstream(*script, certificate=authority.issue("127.0.0.1"))
+        self._snippets = snippets(heading)
+        self._proxy = Retryd(env=authority.environment, running=False)
+        defaults = f"defaults: {{profile: {profile}, backoff: {{base: 1ms}}}}\n"
+        admin = "admin: {address: '127.0.0.1:{admin_port}'}\n"
+        self._proxy.configure(text=self["yaml"] + defaults + admin)
+        self._proxy.start()
 
     def __getitem__(self, language: str) -> str:
-        code = self._blocks[language].replace("{port}", str(self.proxy.port))
-        return code.replace("{forward_port}", str(self.proxy.forward_port))
+        ports = {"8081": self._proxy.port, "3128": self._proxy.forward_port}
+        code = re.sub(
+            r"\b(8081|3128)\b", lambda port: str(ports[port[0]]), self._snippets[language]
+        )
+        return re.sub(r"://[a-z][\w.-]+", f"://{self.service.authority}", code)
+
+    @property
+    def retries(self) -> list[str]:
+        """The methods of the requests that retryd, and not the client, sent again."""
+        return [each.method for each in self.service.requests if each["Retryd-Retry"]]

@@ -6,9 +6,10 @@ import statistics
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from harness import Connection, Message, Retryd, Upstream, in_parallel, reset, scope, then
+from harness import Connection, Message, Retryd, Upstream, reset, scope, then
 from harness.upstream import Step
 
 from .clients import listener, node
@@ -89,7 +90,9 @@ def compare(profile: str) -> bool:
         for trouble in TROUBLES:
             direct, proxied = (Upstream(Troubled(profile, trouble)) for _ in range(2))
             runs += [(direct, direct.url), (proxied, listener(start_retryd(profile, proxied)))]
-        scores = in_parallel(len(runs), lambda index: measure(profile, *runs[index]))
+        # Git starts three processes for each call, and six such runs would swamp a small machine.
+        with ThreadPoolExecutor(3 if profile == "git" else len(runs)) as pool:
+            scores = list(pool.map(lambda run: measure(profile, *run), runs))
     all_met = True
     for trouble, alone, behind in zip(TROUBLES, scores[::2], scores[1::2]):
         met = behind.success >= alone.success and behind.load <= alone.load * 1.05

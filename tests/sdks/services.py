@@ -76,7 +76,9 @@ def has_valid_signature(request: Message) -> bool:
     pairs = sorted(each.partition("=")[::2] for each in query.split("&") if each)
     lines = [request.method, path, "&".join(map("=".join, pairs))]
     lines += [f"{name}:{request[name]}" for name in parts["SignedHeaders"].split(";")]
-    lines += ["", parts["SignedHeaders"], hashlib.sha256(request.body).hexdigest()]
+    unsigned = request["X-Amz-Content-Sha256"] == "UNSIGNED-PAYLOAD"
+    payload = "UNSIGNED-PAYLOAD" if unsigned else hashlib.sha256(request.body).hexdigest()
+    lines += ["", parts["SignedHeaders"], payload]
     digest = hashlib.sha256("\n".join(lines).encode()).hexdigest()
     key = f"AWS4{AWS_SECRET}".encode()
     for text in *scope.split("/"), f"AWS4-HMAC-SHA256\n{request['X-Amz-Date']}\n{scope}\n{digest}":
