@@ -227,7 +227,7 @@ static void sort_by_health(struct scrape *scrape)
     }
 }
 
-struct scrape *report_start(const struct history *history, bool ready, struct evbuffer *out)
+struct scrape *status_start(const struct history *history, bool ready, struct evbuffer *out)
 {
     int64_t step_us = (history->now_us - history->start_us) % (STEP_SECONDS * SECOND_US);
     // clang-format off

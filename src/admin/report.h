@@ -4,4 +4,4 @@
 #include "admin/scrape.h"
 
 /* Adds the start of it to `out`, and returns the rest. NULL when memory is short. */
-struct scrape *report_start(const struct history *history, bool ready, struct evbuffer *out);
+struct scrape *status_start(const struct history *history, bool ready, struct evbuffer *out);

@@ -101,7 +101,7 @@ static void acquire(struct attempt *attempt, bool fresh, uint64_t avoid)
     }
     struct connection_spec spec = {
         .dial = {attempt->call->destination.route, endpoint, &replica_of(attempt)->address,
-                 .bare = request->connect},
+                 replica_of(attempt)->url->resolved_us, .bare = request->connect},
         .protocol = context->protocol,
         .max_head = (size_t)context->process.max_head,
     };

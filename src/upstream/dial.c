@@ -17,6 +17,7 @@ struct dial {
     bool forwarded;
     struct parent_tunnel tunnel;
     struct address first;
+    int64_t first_known_us;
     struct task *owner;
     int64_t deadline_us;
     int64_t next_start_us;
@@ -49,6 +50,7 @@ struct dial *dial_new(const struct dial_spec *spec, struct resolver *resolver, s
     dial->parent = spec->endpoint.parent;
     dial->forwarded = spec->endpoint.forwarded;
     dial->first = *spec->first;
+    dial->first_known_us = spec->first_known_us;
     dial->owner = owner;
     dial->deadline_us = time_min(loop_now_us() + spec->route->policy.timeouts.connect_us, NEVER_US);
     start(dial, resolver);
@@ -173,11 +175,17 @@ static bool any_open(const struct dial *dial)
 static void move_first_to_front(struct dial *dial)
 {
     struct address *addresses = dial->lookup.addresses;
-    for (size_t i = 1; i < dial->lookup.count; i++) {
-        if (address_equal(&addresses[i], &dial->first)) {
-            addresses[i] = addresses[0];
-            addresses[0] = dial->first;
-        }
+    size_t count = dial->lookup.count;
+    size_t at = 0;
+    while (at < count && !address_equal(&addresses[at], &dial->first)) {
+        at++;
+    }
+    /* Workers share replicas but not answers, so another's newer one may have given the address. */
+    bool newer = dial->first.length > 0 && dial->first_known_us > dial->lookup.answered_us;
+    if (at < count || (newer && at < LOOKUP_MAX_ADDRESSES)) {
+        dial->lookup.count += at == count;
+        addresses[at] = addresses[0];
+        addresses[0] = dial->first;
     }
 }
 

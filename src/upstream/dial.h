@@ -12,6 +12,7 @@ struct dial_spec {
     struct route *route; /* owns the endpoint's `tls`, `deny` and `parent`; the dial holds it */
     struct endpoint endpoint;
     const struct address *first; /* of the name's addresses, the one to try first; may be empty */
+    int64_t first_known_us;      /* when the answer that gave it arrived */
     bool bare;                   /* leaves TLS out, for a tunnel */
 };
 

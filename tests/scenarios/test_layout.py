@@ -94,3 +94,10 @@ def test_links_to_headings_lead_somewhere():
         if anchor not in anchors(page.parent / target if target else page)
     ]
     assert broken == []
+
+
+def test_no_two_files_of_the_daemon_define_one_function():
+    """The linker takes whichever library comes first, and says nothing."""
+    definition = re.compile(r"^(?!static)\w[\w *]*?\b(\w+)\([^;{]*\)\n\{", re.MULTILINE)
+    names = [name for path in sources(*LAYERS) for name in definition.findall(path.read_text())]
+    assert [name for name, count in collections.Counter(names).items() if count > 1] == ["main"]

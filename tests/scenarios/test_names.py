@@ -525,3 +525,14 @@ def test_a_client_that_is_not_on_loopback_is_named_in_x_forwarded_for():
     assert curl(mapped) == source
     assert curl(mapped, "-H", "X-Forwarded-For: first") == f"first, {source}"
     assert curl("--proxy", f"127.0.0.1:{proxy.forward_port}", "http://app.test/") is None
+
+
+def test_workers_that_get_different_answers_still_reuse_connections():
+    addresses = [f"127.0.0.{n}" for n in range(2, 8)]
+    upstreams, names = twins(*addresses), NameServer(ttl=300)
+    proxy = start(names, url_of(upstreams[0]), timeouts=POOLED, process={"workers": 4})
+    clients = [proxy.connect() for _ in range(12)]
+    for turn in range(120):
+        names.zone["app.test"] = [addresses[turn % len(addresses)]]
+        assert clients[turn % len(clients)].fetch().status == 200
+    assert sum(each.connections for each in upstreams) <= 4 * 4
