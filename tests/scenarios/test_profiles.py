@@ -201,7 +201,7 @@ def test_a_limit_that_names_no_wait_holds_the_requests_that_follow(profile, limi
 
 @pytest.mark.parametrize("listed", [True, False])
 def test_a_profiles_breaker_is_the_upstreams(listed):
-    """With the default pauses, which double up to 5 s, fifteen probes would outlast the patience."""
+    """With the default pauses, which double up to 5 s, fifteen probes would take too long."""
     upstream = Upstream(reply(500))
     proxy = Retryd(upstream if listed else None, defaults={"profile": "aws"})
 
