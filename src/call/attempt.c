@@ -61,11 +61,32 @@ static struct replica *replica_of(const struct attempt *attempt)
     return attempt->call->retry.slots[attempt->slot].replica;
 }
 
+static enum dial_version version_for(const struct call_state *call, const struct endpoint *endpoint)
+{
+    const struct request *request = call->request;
+    enum protocol_choice choice = call->destination.route->protocol;
+    if (choice == PROTOCOL_HTTP2 && !request->connect) {
+        return DIAL_HTTP2;
+    }
+    /* A login that belongs to a connection, as NTLM's does, works only in HTTP/1. */
+    if (choice == PROTOCOL_HTTP1 || request->head->version != 20 || request->connect ||
+        request->client_id != 0) {
+        return DIAL_HTTP1;
+    }
+    if (endpoint->tls) {
+        return DIAL_EITHER;
+    }
+    /* Inside a CONNECT, the client's prior knowledge is of the server itself. */
+    return call->retry.facts.grpc || request->pinned ? DIAL_HTTP2 : DIAL_HTTP1;
+}
+
 static struct endpoint endpoint_of(const struct attempt *attempt)
 {
     const struct call_state *call = attempt->call;
     struct endpoint endpoint = destination_endpoint(&call->destination, attempt->url);
-    endpoint_choose_parent(&endpoint, call->destination.route, call->request->pinned);
+    /* A parent forwards only HTTP/1. */
+    bool tunneled = call->request->pinned || version_for(call, &endpoint) == DIAL_HTTP2;
+    endpoint_choose_parent(&endpoint, call->destination.route, tunneled);
     return endpoint;
 }
 
@@ -101,8 +122,8 @@ static void acquire(struct attempt *attempt, bool fresh, uint64_t avoid)
     }
     struct connection_spec spec = {
         .dial = {attempt->call->destination.route, endpoint, &replica_of(attempt)->address,
-                 replica_of(attempt)->url->resolved_us, .bare = request->connect},
-        .protocol = context->protocol,
+                 replica_of(attempt)->url->resolved_us, .bare = request->connect,
+                 .version = version_for(attempt->call, &endpoint)},
         .max_head = (size_t)context->process.max_head,
     };
     struct pool_choice choice = {request->client_id, avoid, fresh || request->connect};
@@ -130,6 +151,9 @@ static void begin_asking(struct attempt *attempt, const struct endpoint *endpoin
 static void run_connecting(struct attempt *attempt)
 {
     const struct lease *lease = &attempt->lease;
+    if (lease->crowded_out) {
+        acquire(attempt, false, 0);
+    }
     if (lease->failure != FAILURE_NONE) {
         fail(attempt, lease->failure, lease->cause);
     }
@@ -238,8 +262,9 @@ static void on_response(struct attempt *attempt, struct head *response)
         fail(attempt, FAILURE_PARENT, parent_refusal(response->status));
         return;
     }
-    if (response->codings.len > 0 && request->version == 10) {
-        fail(attempt, FAILURE_MALFORMED, "the response has a transfer coding that HTTP/1.0 lacks");
+    if (response->codings.len > 0 && request->version != 11) {
+        fail(attempt, FAILURE_MALFORMED,
+             "the response has a transfer coding that only HTTP/1.1 has");
         return;
     }
     attempt->pool_idle_us =
@@ -308,10 +333,18 @@ struct attempt *attempt_start(struct call_state *call, const struct retry_action
     return attempt;
 }
 
+/* Where streams share a connection, the fate of one says nothing against it. */
+static int64_t pool_idle_us(const struct attempt *attempt)
+{
+    const struct lease *lease = &attempt->lease;
+    bool shared = lease->stream && lease->connection->codec->protocol->streams > 1;
+    return shared ? policy_of(attempt)->timeouts.pool_idle_us : attempt->pool_idle_us;
+}
+
 void attempt_free(struct attempt *attempt)
 {
     if (attempt) {
-        pool_release(&attempt->lease, attempt->pool_idle_us);
+        pool_release(&attempt->lease, pool_idle_us(attempt));
         relay_fini(&attempt->sending);
         screening_fini(&attempt->screening);
         free(attempt);

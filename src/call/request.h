@@ -12,7 +12,6 @@ struct call_context {
     struct resolver *resolver;
     struct pool pool;
     struct pipe_pool pipes;
-    const struct protocol *protocol;
     struct process_settings process; /* a copy, which a reload overwrites */
 };
 

@@ -19,6 +19,12 @@ static void on_client(struct acceptor *acceptor, int fd, const struct address *p
     }
 }
 
+static void on_http2(struct h1_server *server, struct socket *socket, struct client *client,
+                     struct str input)
+{
+    h2_server_adopt(&CONTAINER_OF(server, struct listener, server)->http2, socket, client, input);
+}
+
 struct listener *listener_new(const struct port *port, struct proxy *proxy,
                               struct fd_budget *budget)
 {
@@ -28,6 +34,8 @@ struct listener *listener_new(const struct port *port, struct proxy *proxy,
         listener->port = port;
         intake_init(&listener->intake, proxy, port->mark);
         h1_server_init(&listener->server, &listener->intake.service, budget);
+        listener->server.on_http2 = on_http2;
+        h2_server_init(&listener->http2, &listener->server);
     }
     return listener;
 }
@@ -44,6 +52,7 @@ void listener_free(struct listener *listener)
 {
     stop_accepting(listener);
     h1_server_fini(&listener->server);
+    h2_server_fini(&listener->http2);
     intake_fini(&listener->intake);
     list_remove(&listener->link);
     free(listener);
@@ -60,6 +69,7 @@ void listener_open(struct listener *listener, struct snapshot *snapshot, enum ac
         .idle_us = config->defaults.timeouts.idle_us,
     };
     listener->server.tls = snapshot->keys.listeners[listener->port->config - config->listeners];
+    listener->http2.forward = !listener->port->config->upstream;
     if (!listener->accepting) {
         acceptor_init(&listener->acceptor, listener->port->fd, mode, listener->server.budget,
                       on_client);
@@ -67,18 +77,26 @@ void listener_open(struct listener *listener, struct snapshot *snapshot, enum ac
     }
 }
 
+void listener_shed_idle(struct listener *listener)
+{
+    h1_server_shed_idle(&listener->server);
+    h2_server_wake(&listener->http2);
+}
+
 void listener_drain(struct listener *listener, struct task *task)
 {
     stop_accepting(listener);
     listener->port = NULL;
     h1_server_drain(&listener->server, task);
+    h2_server_wake(&listener->http2);
 }
 
 void listener_sweep(struct listener *listener)
 {
-    if (h1_server_is_empty(&listener->server)) {
+    if (h1_server_is_empty(&listener->server) && h2_server_is_empty(&listener->http2)) {
         listener_free(listener);
-    } else if (listener->intake.snapshot && !h1_server_expects_requests(&listener->server)) {
+    } else if (listener->intake.snapshot && !h1_server_expects_requests(&listener->server) &&
+               !h2_server_expects_requests(&listener->http2)) {
         /* Otherwise one long stream would keep a whole config in memory. */
         intake_configure(&listener->intake, NULL, NULL);
     }

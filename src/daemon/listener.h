@@ -1,8 +1,8 @@
-/* One worker's side of one port: it accepts, speaks HTTP/1, and hands requests to the proxy. */
+/* One worker's side of one port: it accepts, speaks HTTP, and hands requests to the proxy. */
 #pragma once
 
 #include "daemon/ports.h"
-#include "h1/server.h"
+#include "h2/server.h"
 #include "io/acceptor.h"
 #include "proxy/intake.h"
 
@@ -13,6 +13,7 @@ struct listener {
     bool accepting;
     struct acceptor acceptor;
     struct h1_server server;
+    struct h2_server http2; /* takes connections over from `server` */
     struct intake intake;
 };
 
@@ -25,6 +26,9 @@ void listener_free(struct listener *listener);
 
 /* Accepts, and serves by the port's settings, which belong to `snapshot`. */
 void listener_open(struct listener *listener, struct snapshot *snapshot, enum acceptor_mode mode);
+
+/* While the budget is crowded, closes the connections that have been idle for a while. */
+void listener_shed_idle(struct listener *listener);
 
 /* Lets go of the port. `task` is woken as its connections come to their end. */
 void listener_drain(struct listener *listener, struct task *task);

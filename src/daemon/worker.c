@@ -69,7 +69,7 @@ static void relieve(struct task *task)
     struct worker *worker = CONTAINER_OF(task, struct worker, relief);
     pool_close_idle(&worker->proxy.calls.pool);
     LIST_EACH (node, &worker->listeners) {
-        h1_server_shed_idle(&listener_at(node)->server);
+        listener_shed_idle(listener_at(node));
     }
     if (!list_is_empty(&worker->budget.waiters)) {
         fd_budget_note_crowd(&worker->budget);

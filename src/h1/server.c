@@ -36,24 +36,49 @@ void h1_session_report_to_drain(const struct session *session)
     report_to_drain(session->server);
 }
 
-void h1_session_free(struct session *session)
+static void let_go(struct h1_server *server, struct client *client)
 {
-    struct h1_server *server = session->server;
-    if (session->refused) {
-        atomic_fetch_sub(&refused_count, 1);
-    } else {
-        quota_give_back(&admitted_connections, 1);
-        metric_add(METRIC_CLIENT_CONNECTIONS, -1);
-    }
-    fd_budget_stop_waiting(server->budget, &session->waiter);
     fd_budget_remove_connection(server->budget);
-    free(session->request);
-    server->service->on_close(server->service, &session->client);
-    h1_connection_fini(&session->connection);
+    server->service->on_close(server->service, client);
+    report_to_drain(server);
+}
+
+void h1_server_dismiss(struct h1_server *server, struct client *client)
+{
+    quota_give_back(&admitted_connections, 1);
+    metric_add(METRIC_CLIENT_CONNECTIONS, -1);
+    let_go(server, client);
+}
+
+static void discard(struct session *session)
+{
     task_fini(&session->task);
     list_remove(&session->link);
     free(session);
-    report_to_drain(server);
+}
+
+void h1_session_free(struct session *session)
+{
+    struct h1_server *server = session->server;
+    fd_budget_stop_waiting(server->budget, &session->waiter);
+    if (session->refused) {
+        atomic_fetch_sub(&refused_count, 1);
+        let_go(server, &session->client);
+    } else {
+        h1_server_dismiss(server, &session->client);
+    }
+    free(session->request);
+    h1_connection_fini(&session->connection);
+    discard(session);
+}
+
+void h1_session_hand_over(struct session *session)
+{
+    struct h1_connection *connection = &session->connection;
+    session->server->on_http2(session->server, &connection->socket, &session->client,
+                              buffer_bytes(connection->input));
+    buffer_release(&connection->input);
+    discard(session);
 }
 
 static struct session *session_new(struct h1_server *server, int fd)

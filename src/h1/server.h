@@ -2,6 +2,7 @@
 #pragma once
 
 #include "io/fd_budget.h"
+#include "io/socket.h"
 #include "stream/service.h"
 #include "tls/tls.h"
 
@@ -19,6 +20,10 @@ struct h1_server {
     struct fd_budget *budget;
     struct list sessions;
     struct task *draining; /* set by h1_server_drain */
+
+    /* Takes over a connection that opens as HTTP/2. It stays admitted until it is dismissed. */
+    void (*on_http2)(struct h1_server *server, struct socket *socket, struct client *client,
+                     struct str input);
 };
 
 void h1_server_init(struct h1_server *server, struct service *service, struct fd_budget *budget);
@@ -29,6 +34,9 @@ void h1_server_fini(struct h1_server *server);
 /* Each takes over `fd`. */
 void h1_server_accept(struct h1_server *server, int fd, bool loopback);
 void h1_server_refuse(struct h1_server *server, int fd, enum refusal refusal);
+
+/* An admitted connection has ended: its place is free, and the service is told. */
+void h1_server_dismiss(struct h1_server *server, struct client *client);
 
 /* Whether this is an HTTP/1 connection's stream, and not yet inside TLS. */
 bool h1_server_can_reopen(const struct stream *stream);

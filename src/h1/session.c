@@ -92,6 +92,7 @@ static bool has_begun(const struct h1_connection *connection)
 enum fate {
     STAY_OPEN,
     CLOSE,
+    HAND_OVER, /* it speaks HTTP/2 */
 };
 
 static enum fate close_after(struct session *session, int64_t limit_us)
@@ -162,6 +163,17 @@ static void note_early_close(struct session *session)
     }
 }
 
+/* HTTP/2's preface is made to be refused as a request, so only a refusal needs a second look. */
+static bool opens_as_http2(const struct session *session)
+{
+    const struct h1_connection *connection = &session->connection;
+    if (connection->socket.tls) {
+        return session->version == 0 && str_equal(tls_protocol(connection->socket.tls), STR("h2"));
+    }
+    return session->version == 0 &&
+           str_starts_with(buffer_bytes(connection->input), STR("PRI * HTTP/2.0\r\n"));
+}
+
 static enum fate run_reading(struct session *session)
 {
     struct h1_connection *connection = &session->connection;
@@ -176,6 +188,9 @@ static enum fate run_reading(struct session *session)
         enter(session, SESSION_WAITING);
         return run_waiting(session);
     }
+    if (status == STREAM_OK && opens_as_http2(session)) {
+        return HAND_OVER;
+    }
     if (status == STREAM_OK) {
         h1_session_refuse(session, refusal_for(parsed.verdict), parsed.cause);
     } else if (status == STREAM_END && has_begun(connection)) {
@@ -189,13 +204,6 @@ static enum fate run_reading(struct session *session)
 }
 
 /* ---- The TLS handshake ---- */
-
-/* The one place that decides, by tls_protocol(), what is spoken on a secured socket. */
-static enum fate on_secured(struct session *session)
-{
-    enter(session, SESSION_NEW);
-    return run_reading(session);
-}
 
 static enum fate on_handshake_failed(struct session *session)
 {
@@ -238,7 +246,8 @@ static enum fate run_securing(struct session *session)
         h1_session_refuse(session, REFUSAL_CONNECTION_LIMIT, NULL);
         return STAY_OPEN;
     }
-    return on_secured(session);
+    enter(session, SESSION_NEW);
+    return run_reading(session);
 }
 
 /* ---- After a response ---- */
@@ -312,6 +321,8 @@ static void run(struct task *task)
     }
     if (fate == CLOSE) {
         h1_session_free(session);
+    } else if (fate == HAND_OVER) {
+        h1_session_hand_over(session);
     }
 }
 
@@ -385,6 +396,7 @@ void h1_session_begin(struct session *session, struct tls *tls)
 {
     session->connection.socket.tls = tls;
     session->client.secure = tls != NULL;
+    session->version = 0;
     enter(session, tls ? SESSION_SECURING : SESSION_NEW);
     task_wake(&session->task);
 }

@@ -26,7 +26,7 @@ struct session {
     struct head *request; /* while it waits */
     int64_t since_us;
     uint8_t state;   /* enum session_state */
-    uint8_t version; /* of the request */
+    uint8_t version; /* of the request; 0 before the first */
     bool refused;    /* for its address or for a limit, and so outside max_connections */
 };
 
@@ -41,4 +41,5 @@ void h1_session_refuse(struct session *session, enum refusal refusal, const char
 
 /* In server.c. */
 void h1_session_free(struct session *session);
+void h1_session_hand_over(struct session *session); /* to `on_http2`, and frees it */
 void h1_session_report_to_drain(const struct session *session);

@@ -148,7 +148,8 @@ static void close_client(struct codec *codec)
 
 static struct codec *start_client(struct socket *socket, struct task *owner, size_t max_head)
 {
-    static const struct h2_role role = {.run = run, .on_head = on_response};
+    static const struct h2_role role = {
+        .run = run, .on_head = on_response, .on_failure = h2_fail_streams};
     struct h2_client *client = malloc(sizeof *client);
     if (!client) {
         socket_close(socket);

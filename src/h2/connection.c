@@ -1,8 +1,6 @@
 /* Moves bytes between the socket and the session, and notices when the connection is over. */
 #include "h2/connection.h"
 
-#include "h2/stream.h"
-
 #include <netinet/tcp.h>
 
 enum {
@@ -68,9 +66,7 @@ void h2_connection_fail(struct h2_connection *connection, enum failure failure, 
     }
     connection->failure = failure;
     connection->cause = cause;
-    LIST_EACH (node, &connection->streams) {
-        h2_stream_on_closed(CONTAINER_OF(node, struct h2_stream, link), failure, cause);
-    }
+    connection->role->on_failure(connection);
     task_wake(&connection->task);
 }
 

@@ -20,7 +20,8 @@ enum {
 struct h2_connection;
 struct h2_stream;
 
-/* What the two ends do differently. The callbacks run inside libnghttp2, so they only take note. */
+/* What each end does with a connection. The callbacks may run inside libnghttp2, so they only take
+ * note. */
 struct h2_role {
     void (*run)(struct task *task);
 
@@ -32,6 +33,9 @@ struct h2_role {
 
     /* A server's only: the request has ended. */
     void (*on_end)(struct h2_stream *stream);
+
+    /* The connection is over, and its streams must be told. */
+    void (*on_failure)(struct h2_connection *connection);
 };
 
 struct h2_connection {

@@ -81,6 +81,14 @@ void h2_stream_on_closed(struct h2_stream *stream, enum failure failure, const c
     free_if_unused(stream);
 }
 
+void h2_fail_streams(struct h2_connection *connection)
+{
+    LIST_EACH (node, &connection->streams) {
+        h2_stream_on_closed(CONTAINER_OF(node, struct h2_stream, link), connection->failure,
+                            connection->cause);
+    }
+}
+
 static void submit_reset(const struct h2_stream *stream, uint32_t code)
 {
     struct h2_connection *connection = stream->connection;

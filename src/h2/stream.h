@@ -71,6 +71,9 @@ void h2_stream_on_closed(struct h2_stream *stream, enum failure failure, const c
 void h2_stream_reset(struct h2_stream *stream, uint32_t code);
 void h2_stream_abort(struct h2_stream *stream, enum failure failure, const char *cause);
 
+/* Passes the connection's failure on to each of its streams. */
+void h2_fail_streams(struct h2_connection *connection);
+
 /* Appends to a buffer that may not exist yet. False when memory is short. */
 bool h2_append(struct evbuffer **buffer, struct str data);
 

@@ -122,7 +122,11 @@ static enum greeting read_request_line(struct str bytes)
 enum greeting greeting_read(struct str bytes, char server_name[ORIGIN_HOST_SIZE])
 {
     const struct str handshake_record = STR("\x16\x03");
+    const struct str http2_preface = STR("PRI * HTTP/2.0\r\n");
     server_name[0] = '\0';
+    if (str_starts_with(bytes, http2_preface) || str_starts_with(http2_preface, bytes)) {
+        return bytes.len < http2_preface.len ? GREETING_UNCLEAR : GREETING_HTTP;
+    }
     if (str_starts_with(bytes, handshake_record)) {
         return read_record(bytes, server_name);
     }

@@ -72,6 +72,14 @@ static bool pass_on(struct intake *intake, const struct downstream *downstream,
                          &origin);
 }
 
+/* HTTP/2 has no transfer codings, and undoing one is not a proxy's business. */
+static bool can_carry(const struct destination *destination, const struct head *request)
+{
+    return request->codings.len == 0 || !destination ||
+           (destination->route->protocol != PROTOCOL_HTTP2 &&
+            can_carry(destination->fallback, request));
+}
+
 static struct problem start(struct intake *intake, struct stream *stream, struct client *client,
                             struct request *request)
 {
@@ -84,6 +92,10 @@ static struct problem start(struct intake *intake, struct stream *stream, struct
     struct problem problem = aim(intake, client, request, &destination);
     if (problem.status != 0) {
         return problem;
+    }
+    if (!can_carry(&destination, request->head)) {
+        destination_fini(&destination);
+        return problem_bad_request("the request has a transfer coding that HTTP/2 lacks");
     }
     client->pinned |= authenticates_connection(request->head);
     request->client_id = client->pinned ? client->id : 0;

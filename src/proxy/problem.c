@@ -9,7 +9,7 @@ static const struct problem refusals[] = {
                               "the request's head took too long",
                               "See process.client_head_timeout."},
     [REFUSAL_VERSION] = {505, STOP_NONE, "http_request_error",
-                         "only HTTP/1.0 and HTTP/1.1 are spoken here", NULL},
+                         "a request line must name HTTP/1.0 or HTTP/1.1", NULL},
     [REFUSAL_CLIENT_DENIED] = {403, STOP_NONE, "http_request_denied",
                                "this client's address is not allowed",
                                "See the listener's allow_clients."},

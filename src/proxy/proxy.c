@@ -1,7 +1,6 @@
 /* The life of one worker's resolver, pool and pipes. */
 #include "proxy/proxy.h"
 
-#include "h1/client.h"
 #include "observe/log.h"
 
 bool proxy_init(struct proxy *proxy, const struct config *config, struct fleet *fleet,
@@ -9,7 +8,6 @@ bool proxy_init(struct proxy *proxy, const struct config *config, struct fleet *
 {
     struct call_context *calls = &proxy->calls;
     calls->fleet = fleet;
-    calls->protocol = &h1_protocol;
     calls->resolver = resolver_new(&config->dns_servers, error);
     pool_init(&calls->pool, calls->resolver);
     pipe_pool_init(&calls->pipes);

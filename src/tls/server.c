@@ -10,7 +10,7 @@
 #include <openssl/err.h>
 
 /* For ALPN, the most preferred first. */
-static const unsigned char protocols[] = "\x08http/1.1\x08http/1.0";
+static const unsigned char protocols[] = "\x02h2\x08http/1.1\x08http/1.0";
 
 bool tls_serves_protocol(struct str name)
 {

@@ -21,8 +21,5 @@ struct tls *tls_accept(struct tls_context *context, int fd, struct str early);
 /* Before the handshake. False when memory is short. */
 bool tls_present(struct tls *tls, X509 *leaf, EVP_PKEY *key, STACK_OF(X509) * chain);
 
-/* After the handshake: what ALPN agreed on, which is empty if the client did not ask. */
-struct str tls_protocol(const struct tls *tls);
-
 /* After a failed handshake: whether the client sent a plain HTTP request in place of its hello. */
 bool tls_met_plain_http(const struct tls *tls);

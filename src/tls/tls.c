@@ -341,6 +341,15 @@ bool tls_is_demand_for_certificate(const char *cause)
     return cause == demands_certificate;
 }
 
+bool tls_offer(struct tls *tls, struct str protocols)
+{
+    if (SSL_set_alpn_protos(tls->ssl, (const uint8_t *)protocols.ptr, (unsigned)protocols.len)) {
+        ERR_clear_error();
+        return false;
+    }
+    return true;
+}
+
 struct str tls_protocol(const struct tls *tls)
 {
     const unsigned char *name = NULL;

@@ -36,6 +36,12 @@ void tls_forget_system_trust(void);
 /* NULL when memory is short. */
 struct tls *tls_new(struct tls_context *context, int fd, const struct origin *origin);
 
+/* Before the handshake: an ALPN list in place of HTTP/1.1 alone. False when memory is short. */
+bool tls_offer(struct tls *tls, struct str protocols);
+
+/* After the handshake: what ALPN agreed on, which may be empty. */
+struct str tls_protocol(const struct tls *tls);
+
 /* `orderly` first tries to send close_notify. */
 void tls_free(struct tls *tls, bool orderly);
 

@@ -10,7 +10,6 @@
 /* What an attempt asks of a connection. */
 struct connection_spec {
     struct dial_spec dial;
-    const struct protocol *protocol;
     size_t max_head;
 };
 
@@ -22,6 +21,7 @@ struct lease {
     struct stream *stream; /* NULL until the connection is made, and if it could not be */
     bool reused;           /* the connection was open already */
     bool shared;           /* it waited on a lookup or a dial that another request had begun */
+    bool crowded_out;      /* the connection turned out to have no room for it: ask again */
     enum failure failure;
     const char *cause;
 };
@@ -29,10 +29,12 @@ struct lease {
 struct connection {
     struct task task;
     uint64_t id; /* unique on its worker */
-    const struct protocol *protocol;
     size_t max_head;
     struct dial *dial;      /* while dialing */
-    struct codec *codec;    /* once open */
+    struct codec *codec;    /* once dialed */
+    bool open;              /* its codec has started, and lends streams */
+    int streams;            /* how many leases may wait for it; once open, for one like it */
+    int64_t deadline_us;    /* for being open */
     struct address address; /* of its peer, if a name led there */
     struct list leases;
     int lease_count;
@@ -52,8 +54,11 @@ struct connection *connection_new(const struct connection_spec *spec, struct res
 /* It has no leases. */
 void connection_free(struct connection *connection);
 
-/* Ends the dial, and wakes each lease with its stream or its failure. */
+/* Ends the dial. A failure goes to each lease, which is woken. */
 void connection_settle(struct connection *connection, struct dial_result result);
+
+/* After the dial. Once the codec has started or failed to, wakes each lease with the outcome. */
+void connection_open(struct connection *connection);
 
 /* Whether it can take one more lease. */
 enum codec_state connection_poll(struct connection *connection);

@@ -18,6 +18,7 @@ struct dial {
     struct parent_tunnel tunnel;
     struct address first;
     int64_t first_known_us;
+    enum dial_version version;
     struct task *owner;
     int64_t deadline_us;
     int64_t next_start_us;
@@ -51,6 +52,7 @@ struct dial *dial_new(const struct dial_spec *spec, struct resolver *resolver, s
     dial->forwarded = spec->endpoint.forwarded;
     dial->first = *spec->first;
     dial->first_known_us = spec->first_known_us;
+    dial->version = spec->version;
     dial->owner = owner;
     dial->deadline_us = time_min(loop_now_us() + spec->route->policy.timeouts.connect_us, NEVER_US);
     start(dial, resolver);
@@ -212,6 +214,23 @@ static enum stream_status race(struct dial *dial)
     return any_open(dial) ? STREAM_AGAIN : STREAM_FAILED;
 }
 
+/* A server with no HTTP/2 may end a handshake that offers only that, and would not say why. */
+static bool offer_versions(const struct dial *dial, struct tls *tls)
+{
+    return dial->version == DIAL_HTTP1 || tls_offer(tls, STR("\x02h2\x08http/1.1"));
+}
+
+static enum stream_status agree_on_version(struct dial *dial)
+{
+    const struct tls *tls = dial->result.socket->tls;
+    dial->result.http2 =
+        tls ? str_equal(tls_protocol(tls), STR("h2")) : dial->version == DIAL_HTTP2;
+    if (dial->version == DIAL_HTTP2 && !dial->result.http2) {
+        return fail(dial, FAILURE_HANDSHAKE, "the server does not offer HTTP/2; see protocol");
+    }
+    return STREAM_OK;
+}
+
 static enum stream_status begin_tls(struct dial *dial, struct socket *socket)
 {
     int readiness = tls_context_prepare(dial->tls);
@@ -222,7 +241,9 @@ static enum stream_status begin_tls(struct dial *dial, struct socket *socket)
     if (readiness != IO_FAILED) {
         socket->tls = tls_new(dial->tls, socket->fd, &dial->origin);
     }
-    return socket->tls ? STREAM_OK : fail(dial, FAILURE_SHORTAGE, "out of threads or memory");
+    return socket->tls && offer_versions(dial, socket->tls)
+               ? STREAM_OK
+               : fail(dial, FAILURE_SHORTAGE, "out of threads or memory");
 }
 
 static enum stream_status shake_hands(struct dial *dial)
@@ -281,6 +302,9 @@ static enum stream_status step(struct dial *dial)
 enum stream_status dial_advance(struct dial *dial, struct dial_result *result)
 {
     enum stream_status status = step(dial);
+    if (status == STREAM_OK) {
+        status = agree_on_version(dial);
+    }
     if (status == STREAM_AGAIN && loop_now_us() >= dial->deadline_us) {
         status = fail(dial, FAILURE_CONNECT_TIMEOUT,
                       dial->lookup.done ? "no connection was made within timeouts.connect"

@@ -8,17 +8,26 @@
 
 struct dial;
 
+/* What a connection is to speak. In the clear there is no asking, and DIAL_EITHER is not used. */
+enum dial_version {
+    DIAL_HTTP1,
+    DIAL_HTTP2,
+    DIAL_EITHER, /* HTTP/2 if the server agrees by ALPN */
+};
+
 struct dial_spec {
     struct route *route; /* owns the endpoint's `tls`, `deny` and `parent`; the dial holds it */
     struct endpoint endpoint;
     const struct address *first; /* of the name's addresses, the one to try first; may be empty */
     int64_t first_known_us;      /* when the answer that gave it arrived */
     bool bare;                   /* leaves TLS out, for a tunnel */
+    enum dial_version version;
 };
 
 struct dial_result {
     struct socket *socket;          /* with STREAM_OK; the caller may move it out */
     const struct address *resolved; /* with STREAM_OK: the socket's peer, if a name led to it */
+    bool http2;                     /* with STREAM_OK */
     enum failure failure;           /* with STREAM_FAILED */
     const char *cause;
     bool shared; /* it failed in a lookup that another request had begun */

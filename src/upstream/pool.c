@@ -10,7 +10,7 @@ enum {
 };
 
 struct group_key {
-    const struct protocol *protocol;
+    uint64_t version; /* an enum dial_version, as wide as leaves no padding */
     uint64_t variant;
     uint64_t client_id;
     struct in6_addr ip; /* of the replica, when the name has several */
@@ -22,6 +22,7 @@ struct pool_group {
     struct pool *pool;
     struct list ready; /* the most recently used last, and taken first: it is least often stale */
     size_t connection_count;
+    int streams; /* how many leases its newest open connection had room for; 0 before the first */
     struct group_key key;
 };
 
@@ -40,7 +41,7 @@ static size_t make_key(struct group_key *key, const struct connection_spec *spec
                        uint64_t client_id)
 {
     const struct endpoint *endpoint = &spec->dial.endpoint;
-    key->protocol = spec->protocol;
+    key->version = spec->dial.version;
     key->variant = endpoint->variant;
     key->client_id = client_id;
     set_ip(key, spec->dial.first);
@@ -154,6 +155,10 @@ static void run(struct task *task)
     if (connection->dial) {
         advance_dial(connection);
     }
+    if (connection->codec && !connection->open) {
+        connection_open(connection);
+        connection->group->streams = connection->streams;
+    }
     tend(connection);
 }
 
@@ -169,12 +174,12 @@ void pool_fini(struct pool *pool)
     table_fini(&pool->groups);
 }
 
-static struct connection *find_ready(struct pool_group *group, uint64_t avoid)
+static struct connection *find_ready(struct pool_group *group, struct pool_choice choice)
 {
     for (struct list *node = group->ready.prev, *next; node != &group->ready; node = next) {
         struct connection *connection = CONTAINER_OF(node, struct connection, in_group);
         next = node->prev;
-        if (connection->id == avoid) {
+        if (connection->id == choice.avoid || (choice.fresh && connection->open)) {
             continue;
         }
         if (connection_poll(connection) == CODEC_READY) {
@@ -195,6 +200,9 @@ static struct connection *add_connection(struct pool *pool, const struct connect
         connection_free(connection);
         return NULL;
     }
+    if (connection && connection->group->streams > 0) {
+        connection->streams = connection->group->streams;
+    }
     return connection;
 }
 
@@ -203,8 +211,9 @@ void pool_acquire(struct pool *pool, const struct connection_spec *spec, struct 
 {
     struct group_key key;
     size_t size = make_key(&key, spec, choice.client_id);
-    struct pool_group *group = choice.fresh ? NULL : find_group(pool, &key, size);
-    struct connection *connection = group ? find_ready(group, choice.avoid) : NULL;
+    bool alone = choice.fresh && spec->dial.version == DIAL_HTTP1;
+    struct pool_group *group = alone ? NULL : find_group(pool, &key, size);
+    struct connection *connection = group ? find_ready(group, choice) : NULL;
     if (!connection && !(connection = add_connection(pool, spec, &key, size))) {
         *lease = (struct lease){.failure = FAILURE_SHORTAGE, .cause = "out of memory"};
         return;

@@ -15,7 +15,7 @@ struct pool {
 struct pool_choice {
     uint64_t client_id; /* 0, or the one client that the connection may serve */
     uint64_t avoid;     /* the id of one that will not, or 0 */
-    bool fresh;         /* only a new one will */
+    bool fresh;         /* only one that is not open yet will */
 };
 
 void pool_init(struct pool *pool, struct resolver *resolver);
