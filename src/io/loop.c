@@ -1,6 +1,7 @@
 /*
- * The thread's event loop: libevent for readiness, and a queue of tasks to run. The tasks share one
- * of libevent's timers, since one each would add a hundred bytes to every connection and request.
+ * The thread's event loop: libevent for readiness, a heap of timers, and a queue of tasks to run.
+ * libevent's own timers would add a hundred bytes to every connection and request, and several
+ * readings of the clock to every turn.
  */
 #include "io/loop.h"
 
@@ -8,6 +9,7 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/random.h>
+#include <sys/timerfd.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -19,7 +21,8 @@ struct loop {
     struct rng rng;
 
     struct heap timers;
-    struct event alarm;
+    int alarm_fd;
+    struct event alarm_event;
     int64_t alarm_us; /* no later than the first of `timers` during a wait; may be NEVER_US */
 
     pthread_mutex_t bell_lock;
@@ -53,10 +56,12 @@ static void on_bell(evutil_socket_t fd, short events, void *context)
 
 static void on_alarm(evutil_socket_t fd, short events, void *context)
 {
-    (void)fd;
     (void)events;
     struct loop *loop = context;
-    loop->alarm_us = NEVER_US;
+    uint64_t count;
+    if (read(fd, &count, sizeof count) > 0) {
+        loop->alarm_us = NEVER_US;
+    }
     for (struct heap_node *timer; (timer = loop->timers.least) && timer->key <= loop_now_us();) {
         heap_remove(timer);
         timer->key = NEVER_US;
@@ -64,27 +69,37 @@ static void on_alarm(evutil_socket_t fd, short events, void *context)
     }
 }
 
-/* An alarm that is too early stays, since most timers are cancelled long before they are due. */
+/*
+ * An alarm that is too early stays, since most timers are cancelled long before they are due. It
+ * rings on a whole millisecond, so that timers close together share a turn.
+ */
 static void set_alarm(struct loop *loop)
 {
     const struct heap_node *first = loop->timers.least;
     if (first && first->key < loop->alarm_us) {
-        int64_t wait_us = time_max(0, first->key - read_clock_us(CLOCK_MONOTONIC));
-        struct timeval wait = {wait_us / SECOND_US, wait_us % SECOND_US};
-        if (evtimer_add(&loop->alarm, &wait) == 0) {
-            loop->alarm_us = first->key;
-        } else {
-            /* libevent could not grow its heap. Looking on each turn beats missing a deadline. */
-            event_active(&loop->alarm, EV_TIMEOUT, 0);
-        }
+        int64_t ms = time_max(first->key, 0) / MILLISECOND_US + 1;
+        struct itimerspec when = {.it_value = {ms / 1000, ms % 1000 * 1000000}};
+        timerfd_settime(loop->alarm_fd, TFD_TIMER_ABSTIME, &when, NULL);
+        loop->alarm_us = first->key;
     }
 }
 
-static bool open_bell(struct loop *loop)
+static bool watch(struct loop *loop, struct event *event, int fd, event_callback_fn on_ready)
 {
-    loop->bell_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-    event_assign(&loop->bell_event, loop->base, loop->bell_fd, EV_READ | EV_PERSIST, on_bell, loop);
-    return loop->bell_fd >= 0 && event_add(&loop->bell_event, NULL) == 0;
+    event_assign(event, loop->base, fd, EV_READ | EV_PERSIST, on_ready, loop);
+    return fd >= 0 && event_add(event, NULL) == 0;
+}
+
+static struct event_base *open_base(void)
+{
+    struct event_config *config = event_config_new();
+    if (!config) {
+        return NULL;
+    }
+    event_config_set_flag(config, EVENT_BASE_FLAG_NO_CACHE_TIME);
+    struct event_base *base = event_base_new_with_config(config);
+    event_config_free(config);
+    return base;
 }
 
 struct loop *loop_new(void)
@@ -93,7 +108,7 @@ struct loop *loop_new(void)
     if (!loop) {
         return NULL;
     }
-    loop->base = event_base_new();
+    loop->base = open_base();
     if (!loop->base) {
         free(loop);
         return NULL;
@@ -102,9 +117,12 @@ struct loop *loop_new(void)
     list_init(&loop->yielded);
     list_init(&loop->rung);
     loop->alarm_us = NEVER_US;
-    evtimer_assign(&loop->alarm, loop->base, on_alarm, loop);
     pthread_mutex_init(&loop->bell_lock, NULL);
-    if (!open_bell(loop) || getrandom(&loop->rng, sizeof loop->rng, 0) < 0) {
+    loop->alarm_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+    loop->bell_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    bool has_alarm = watch(loop, &loop->alarm_event, loop->alarm_fd, on_alarm);
+    bool has_bell = watch(loop, &loop->bell_event, loop->bell_fd, on_bell);
+    if (!has_alarm || !has_bell || getrandom(&loop->rng, sizeof loop->rng, 0) < 0) {
         loop_free(loop);
         return NULL;
     }
@@ -116,7 +134,8 @@ void loop_free(struct loop *loop)
     if (!loop) {
         return;
     }
-    event_del(&loop->alarm);
+    event_del(&loop->alarm_event);
+    close(loop->alarm_fd);
     event_del(&loop->bell_event);
     close(loop->bell_fd);
     event_base_free(loop->base);
