@@ -98,7 +98,7 @@ static bool tend_upload(struct call *call)
 {
     struct retry *retry = &call->state.retry;
     struct upload *upload = call->state.request->upload;
-    const struct attempt *uploader = find_uploader(call);
+    const struct attempt *uploader = upload->ended ? NULL : find_uploader(call);
     if (!upload->ended && !upload->lost && !uploader) {
         gather_upload(call);
     }

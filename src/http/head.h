@@ -141,5 +141,29 @@ struct elements {
     struct str rest;
 };
 
-struct elements head_elements(const struct head *head, enum field_id id);
-bool elements_next(struct elements *elements, struct str *element);
+static inline struct elements head_elements(const struct head *head, enum field_id id)
+{
+    const struct field *end = head->fields + head->field_count;
+    return (struct elements){.next = head_has(head, id) ? head->fields : end, .end = end, .id = id};
+}
+
+static inline bool elements_next(struct elements *elements, struct str *element)
+{
+    for (;;) {
+        while (elements->rest.len > 0) {
+            *element = str_trim(str_cut(&elements->rest, ','));
+            if (element->len > 0) {
+                return true;
+            }
+        }
+        const struct field *field = elements->next;
+        while (field < elements->end && field->id != elements->id) {
+            field++;
+        }
+        if (field == elements->end) {
+            return false;
+        }
+        elements->next = field + 1;
+        elements->rest = field->value;
+    }
+}

@@ -166,9 +166,8 @@ static struct ruling ask_limiter(struct retry *retry, struct turn *turn)
     return allowed ? PASS : refuse(STOP_OVERLOADED);
 }
 
-static struct ruling ask_bulkhead(struct retry *retry, struct turn *turn)
+static struct ruling ask_bulkhead(struct retry *retry)
 {
-    (void)turn;
     struct bulkhead *bulkhead = &retry->protection->bulkhead;
     if (!retry->admission.queued) {
         if (!bulkhead_has_place(bulkhead) && !enter_queue(retry)) {
@@ -185,18 +184,30 @@ static void leave_bulkhead(struct retry *retry)
     bulkhead_withdraw(&retry->protection->bulkhead, &retry->waiter);
 }
 
-static const struct {
-    struct ruling (*ask)(struct retry *retry, struct turn *turn);
-    void (*leave)(struct retry *retry);
-} gates[GATE_COUNT] = {
-    [GATE_BACKOFF] = {ask_backoff, NULL},
-    [GATE_BREAKERS] = {ask_breakers, NULL},
-    [GATE_THROTTLE] = {ask_throttle, NULL},
-    [GATE_HOLD] = {ask_hold, leave_hold},
-    [GATE_GRACE] = {ask_grace, leave_grace},
-    [GATE_LIMITER] = {ask_limiter, NULL},
-    [GATE_BULKHEAD] = {ask_bulkhead, leave_bulkhead},
-    [GATE_BREAKERS_AGAIN] = {ask_breakers, NULL},
+static struct ruling ask_gate(struct retry *retry, struct turn *turn)
+{
+    switch (retry->admission.gate) {
+    case GATE_BACKOFF:
+        return ask_backoff(retry, turn);
+    case GATE_THROTTLE:
+        return ask_throttle(retry, turn);
+    case GATE_HOLD:
+        return ask_hold(retry, turn);
+    case GATE_GRACE:
+        return ask_grace(retry, turn);
+    case GATE_LIMITER:
+        return ask_limiter(retry, turn);
+    case GATE_BULKHEAD:
+        return ask_bulkhead(retry);
+    default:
+        return ask_breakers(retry, turn);
+    }
+}
+
+static void (*const leave_gate[GATE_COUNT])(struct retry *retry) = {
+    [GATE_HOLD] = leave_hold,
+    [GATE_GRACE] = leave_grace,
+    [GATE_BULKHEAD] = leave_bulkhead,
 };
 
 /* A 429 that came during the wait for a place sends the call back to the hold, without the place.
@@ -225,7 +236,7 @@ struct ruling admission_ask(struct retry *retry, struct turn *turn)
 {
     struct admission *admission = &retry->admission;
     while (admission->gate < GATE_COUNT) {
-        struct ruling ruling = gates[admission->gate].ask(retry, turn);
+        struct ruling ruling = ask_gate(retry, turn);
         if (ruling.answer != ANSWER_GRANTED) {
             return ruling;
         }
@@ -240,7 +251,7 @@ void admission_leave(struct retry *retry)
 {
     struct admission *admission = &retry->admission;
     if (admission->queued) {
-        gates[admission->gate].leave(retry);
+        leave_gate[admission->gate](retry);
     }
     retry->protection->bulkhead.waiting -= admission->waiting;
     admission->queued = admission->waiting = false;
