@@ -54,6 +54,13 @@ bool decision_is_safe(const struct retry *retry, const struct result *result)
     return retry->facts.listed_method && result->failure == FAILURE_NONE;
 }
 
+bool decision_may_have_run(const struct retry *retry, const struct result *result)
+{
+    bool turned_away = result_is_rate_limit(result) || result->status == 503 ||
+                       result->status == 529 || is_unprocessed(retry, result);
+    return result->sent && result->failure == FAILURE_NONE && !turned_away;
+}
+
 void decision_share_wait(struct retry *retry, struct slot *slot, int64_t now_us)
 {
     struct protection *protection = retry->protection;
@@ -187,6 +194,12 @@ bool retry_may_fall_back(const struct retry *retry)
     if (!stop_invites_fallback(retry) || retry_client_left(retry) || retry->resumed) {
         return false;
     }
-    return retry->in_doubt ? retry->facts.safe && !retry->facts.single_use
-                           : decision_is_safe(retry, last);
+    /* A key makes a repeat safe only where it has been seen, which the fallback has not. */
+    const struct request_facts *facts = &retry->facts;
+    bool only_by_key =
+        facts->keyed && facts->write && (!facts->listed_method || facts->conditional);
+    if (retry->in_doubt || (retry->may_have_run && only_by_key)) {
+        return facts->safe && !facts->single_use;
+    }
+    return decision_is_safe(retry, last);
 }

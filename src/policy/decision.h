@@ -23,3 +23,6 @@ enum stop decision_confirm_retry(struct retry *retry, int64_t now_us);
 
 /* Counts the planned retry as granted. */
 void decision_grant_retry(struct retry *retry);
+
+/* Whether it is an answer that the upstream may have given after doing the work. */
+bool decision_may_have_run(const struct retry *retry, const struct result *result);

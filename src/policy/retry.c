@@ -42,6 +42,7 @@ void retry_inherit(struct retry *retry, const struct retry *before)
     retry->waiter.arrived_us = before->waiter.arrived_us;
     retry->call_ends_us = before->call_ends_us;
     retry->in_doubt = before->in_doubt;
+    retry->may_have_run = before->may_have_run;
 }
 
 void retry_fini(struct retry *retry, int64_t now_us, struct rng *rng)

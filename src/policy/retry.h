@@ -134,6 +134,7 @@ struct retry {
     bool hedged : 1;
     bool resent : 1;         /* after a stale connection */
     bool sent_elsewhere : 1; /* after one replica asked for a wait */
+    bool may_have_run : 1;   /* an answer left it open whether the work was done */
     bool body_lost : 1;
     bool resumed : 1;
     enum retry_state state : 4;

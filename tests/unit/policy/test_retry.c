@@ -264,6 +264,22 @@ START_TEST(a_cut_response_is_resumed_with_no_deadline)
 }
 END_TEST
 
+START_TEST(a_keyed_write_falls_back_only_if_no_answer_may_have_run_it)
+{
+    static const struct {
+        int first, second;
+        bool falls_back;
+    } cases[] = {{500, 500, false}, {500, 429, false}, {503, 429, true}};
+    world.policy.retry.max_retries = 1;
+    outcome_set_add(&world.policy.retry.conditions, 500);
+    struct call *call = call_with(KEYED_POST, status(cases[_i].first));
+    pass(call->backoff_us);
+    call_finish(call, 0, status(cases[_i].second));
+    ASSERT_END(call, RETRY_COMMIT, 2, STOP_MAX_RETRIES);
+    ck_assert_int_eq(retry_may_fall_back(&call->retry), cases[_i].falls_back);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, world_init, NULL);
@@ -286,4 +302,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_request_that_waited_past_a_fin_has_its_second_once_sent);
     tcase_add_test(tests, a_probe_that_waits_for_its_client_makes_way_and_still_counts);
     tcase_add_test(tests, a_cut_response_is_resumed_with_no_deadline);
+    tcase_add_loop_test(tests, a_keyed_write_falls_back_only_if_no_answer_may_have_run_it, 0, 3);
 }
