@@ -169,7 +169,8 @@ void result_add_grpc(struct result *result, const struct head *fields, bool time
 void result_apply_rule(struct result *result, const struct rule *rule)
 {
     result->ruled = true;
-    if (rule->then == RULE_STOP) {
+    result->ruled_final = rule->then == RULE_STOP;
+    if (result->ruled_final) {
         result->advice = ADVICE_STOP;
     } else if (rule->then == RULE_UNPROCESSED && result->advice != ADVICE_STOP) {
         result->advice = ADVICE_RETRY;
@@ -231,7 +232,7 @@ bool result_is_success(const struct result *result, const struct retry_settings 
 {
     return result->failure == FAILURE_NONE && result->status / 100 != 5 &&
            !is_grpc_failure(result) && !result_is_in(result, &settings->conditions) &&
-           (!result->ruled || result->advice == ADVICE_STOP);
+           (!result->ruled || result->ruled_final);
 }
 
 const char *outcome_name(int outcome, char space[RESULT_NAME_SIZE])

@@ -68,7 +68,7 @@ void decision_share_wait(struct retry *retry, struct slot *slot, int64_t now_us)
     int64_t longest_us = retry->policy->retry.max_retry_after_us;
     int64_t wait_us = time_min(result->retry_after_us, longest_us);
     retry->admission.free = false;
-    if (wait_us <= 0 || (result->ruled && result->advice == ADVICE_STOP)) {
+    if (wait_us <= 0 || result->ruled_final) {
         return;
     }
     /* A second replica that tells one call to wait speaks of the request, and not of itself. */
@@ -184,7 +184,7 @@ static bool stop_invites_fallback(const struct retry *retry)
     case STOP_OVERLOADED:
         return true;
     default:
-        return retry->stop == STOP_TOLD_NOT_TO && retry->last.ruled;
+        return retry->stop == STOP_TOLD_NOT_TO && retry->last.ruled_final;
     }
 }
 

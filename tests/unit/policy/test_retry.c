@@ -280,6 +280,17 @@ START_TEST(a_keyed_write_falls_back_only_if_no_answer_may_have_run_it)
 }
 END_TEST
 
+START_TEST(only_a_rules_stop_leads_to_the_fallback)
+{
+    struct result result = status(503);
+    result.advice = ADVICE_STOP;
+    result_apply_rule(&result, &(struct rule){.then = _i == 0 ? RULE_STOP : RULE_RETRY});
+    struct call *call = call_with(PUT, result);
+    ASSERT_END(call, RETRY_COMMIT, 1, STOP_TOLD_NOT_TO);
+    ck_assert_int_eq(retry_may_fall_back(&call->retry), _i == 0);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, world_init, NULL);
@@ -303,4 +314,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_probe_that_waits_for_its_client_makes_way_and_still_counts);
     tcase_add_test(tests, a_cut_response_is_resumed_with_no_deadline);
     tcase_add_loop_test(tests, a_keyed_write_falls_back_only_if_no_answer_may_have_run_it, 0, 3);
+    tcase_add_loop_test(tests, only_a_rules_stop_leads_to_the_fallback, 0, 2);
 }
