@@ -6,6 +6,8 @@
 
 /* How long an earlier attempt of the same call may keep its Idempotency-Key locked. */
 #define CONFLICT_WAIT_US (30 * SECOND_US)
+/* The longest backoff meanwhile, since the answer is ready as soon as the key is free. */
+#define CONFLICT_POLL_US (2 * SECOND_US)
 
 static bool is_unprocessed(const struct retry *retry, const struct result *result)
 {
@@ -127,7 +129,9 @@ static int64_t draw_delay_us(struct retry *retry, struct turn *turn)
     retry->previous_backoff_us =
         backoff_delay_us(&retry->policy->backoff, retry->retries, retry->previous_backoff_us,
                          result_is_throttling(&retry->last), turn->rng);
-    int64_t most_us = is_conflict(retry) ? retry->conflict_until_us - turn->now_us : NEVER_US;
+    int64_t most_us = is_conflict(retry)
+                          ? time_min(retry->conflict_until_us - turn->now_us, CONFLICT_POLL_US)
+                          : NEVER_US;
     return time_min(retry->previous_backoff_us, most_us);
 }
 

@@ -214,6 +214,7 @@ START_TEST(the_409_to_a_request_in_doubt_is_waited_out_for_30_seconds)
     pass(call->backoff_us);
     int64_t began_us = world.now_us;
     for (call_finish(call, 0, status(409)); !call->ended; call_finish(call, 0, status(409))) {
+        ck_assert_int_le(call->backoff_us, 2 * SECOND_US);
         pass(call->backoff_us);
     }
     ck_assert_int_eq(world.now_us - began_us, 30 * SECOND_US);
