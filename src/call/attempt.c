@@ -22,6 +22,18 @@ static void report_failure(struct call_state *call, int slot, struct result resu
     retry_on_result(&call->retry, slot, result);
 }
 
+static bool is_multiplexed(const struct lease *lease)
+{
+    return lease->stream && lease->connection->codec->protocol->streams > 1;
+}
+
+/* A reset of one stream among several is the server's answer, and no sign of an old connection. */
+static bool met_stale_connection(const struct lease *lease, enum failure failure)
+{
+    return lease->reused && !lease->stream->received && failure == FAILURE_RESET &&
+           (!is_multiplexed(lease) || connection_poll(lease->connection) == CODEC_BROKEN);
+}
+
 static void fail(struct attempt *attempt, enum failure failure, const char *cause)
 {
     const struct lease *lease = &attempt->lease;
@@ -30,8 +42,7 @@ static void fail(struct attempt *attempt, enum failure failure, const char *caus
     if (lease->stream) {
         result.sent = lease->stream->sent;
         result.disowned = lease->stream->disowned;
-        result.stale = result.disowned ||
-                       (lease->reused && !lease->stream->received && failure == FAILURE_RESET);
+        result.stale = result.disowned || met_stale_connection(lease, failure);
     }
     attempt->pool_idle_us = 0;
     attempt->state = ATTEMPT_ENDED;
@@ -336,9 +347,8 @@ struct attempt *attempt_start(struct call_state *call, const struct retry_action
 /* Where streams share a connection, the fate of one says nothing against it. */
 static int64_t pool_idle_us(const struct attempt *attempt)
 {
-    const struct lease *lease = &attempt->lease;
-    bool shared = lease->stream && lease->connection->codec->protocol->streams > 1;
-    return shared ? policy_of(attempt)->timeouts.pool_idle_us : attempt->pool_idle_us;
+    return is_multiplexed(&attempt->lease) ? policy_of(attempt)->timeouts.pool_idle_us
+                                           : attempt->pool_idle_us;
 }
 
 void attempt_free(struct attempt *attempt)

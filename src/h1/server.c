@@ -125,6 +125,7 @@ void h1_server_refuse(struct h1_server *server, int fd, enum refusal refusal)
     session->refused = true;
     bool has_room = atomic_fetch_add(&refused_count, 1) < MAX_REFUSED;
     if (server->tls && has_room && refusal == REFUSAL_CONNECTION_LIMIT) {
+        tls_decline_http2(session->connection.socket.tls);
         return;
     }
     h1_session_refuse(session, refusal, NULL);

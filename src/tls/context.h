@@ -26,3 +26,6 @@ struct tls_context *tls_context_hold(struct tls_context *context);
 
 /* In tls.c: sets the callbacks through which OpenSSL reports on a connection. */
 void tls_watch_connections(SSL_CTX *library);
+
+/* In tls.c too: whether tls_decline_http2 was called for this accepted connection. */
+bool tls_declines_http2(const SSL *ssl);

@@ -25,10 +25,10 @@ bool tls_serves_protocol(struct str name)
 static int on_protocols(SSL *ssl, const unsigned char **chosen, unsigned char *length,
                         const unsigned char *offered, unsigned offered_length, void *unused)
 {
-    (void)ssl;
     (void)unused;
-    int result = SSL_select_next_proto((unsigned char **)chosen, length, protocols,
-                                       sizeof protocols - 1, offered, offered_length);
+    unsigned skipped = tls_declines_http2(ssl) ? 1U + protocols[0] : 0;
+    int result = SSL_select_next_proto((unsigned char **)chosen, length, protocols + skipped,
+                                       sizeof protocols - 1 - skipped, offered, offered_length);
     return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 

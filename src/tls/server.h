@@ -18,6 +18,9 @@ bool tls_serves_protocol(struct str name);
 /* `early` is what has been read from `fd` already. NULL when memory is short. */
 struct tls *tls_accept(struct tls_context *context, int fd, struct str early);
 
+/* Before the handshake: ALPN will agree only on HTTP/1. */
+void tls_decline_http2(struct tls *tls);
+
 /* Before the handshake. False when memory is short. */
 bool tls_present(struct tls *tls, X509 *leaf, EVP_PKEY *key, STACK_OF(X509) * chain);
 

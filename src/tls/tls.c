@@ -23,6 +23,7 @@ struct tls {
     bool established;
     bool asked_for_certificate;
     bool closed_write;
+    bool declines_http2;
     int read_end; /* IO_AGAIN until the input has ended; an end met behind data waits here */
     enum failure failure;
     const char *cause;
@@ -121,13 +122,24 @@ struct tls *tls_accept(struct tls_context *context, int fd, struct str early)
         return NULL;
     }
     SSL_set_accept_state(tls->ssl);
-    if (early.len > 0 && !(tls->wire.early = malloc(early.len))) {
+    if (!SSL_set_app_data(tls->ssl, tls) ||
+        (early.len > 0 && !(tls->wire.early = malloc(early.len)))) {
         tls_free(tls, false);
         return NULL;
     }
     str_put(tls->wire.early, early);
     tls->wire.early_length = early.len;
     return tls;
+}
+
+void tls_decline_http2(struct tls *tls)
+{
+    tls->declines_http2 = true;
+}
+
+bool tls_declines_http2(const SSL *ssl)
+{
+    return ((const struct tls *)SSL_get_app_data(ssl))->declines_http2;
 }
 
 bool tls_present(struct tls *tls, X509 *leaf, EVP_PKEY *key, STACK_OF(X509) * chain)

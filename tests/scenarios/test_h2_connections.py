@@ -8,10 +8,10 @@ import struct
 
 import pytest
 from h2.errors import ErrorCodes
-from harness import OK, Gate, Retryd, Upstream, reply, reserve_port, then
+from harness import OK, Gate, Retryd, Upstream, connect, reply, reserve_port, then
 from harness import h2_peer
 from harness.h2_peer import MAX_STREAM_ID, H2Client, H2Upstream, frame, pump_until
-from harness.https import Interceptor, relay, trusting, tunnel
+from harness.https import Interceptor, relay, secure, trusting, tunnel
 from harness.tls import Authority, TlsUpstream
 
 HTTP2 = {"protocol": "http2"}
@@ -135,6 +135,15 @@ def test_a_lost_connection_leaves_a_write_in_doubt_and_retries_a_read():
     assert (write.wait().status, write["retryd-in-doubt"], read.wait().status) == (502, "true", 200)
 
 
+def test_a_reset_stream_is_a_counted_retry_on_the_same_connection():
+    client, upstream = both_http2()
+    exchange(client, upstream)
+    response = client.request()
+    upstream.next_request().reset(ErrorCodes.INTERNAL_ERROR)
+    upstream.next_request().respond()
+    assert (response.wait().verdict, len(upstream.peers)) == ((200, 2, None), 1)
+
+
 def test_a_cancel_leaves_the_connection_in_the_pool():
     client, upstream = both_http2()
     cancelled = client.request()
@@ -234,6 +243,18 @@ def test_a_connection_counts_towards_max_connections():
     proxy = Retryd(Upstream(OK), process={"max_connections": 1})
     assert H2Client(proxy.port).fetch().status == 200
     assert proxy.fetch().status == 503
+
+
+def test_over_tls_a_client_past_the_limit_is_steered_to_http1_to_read_why():
+    authority, port = Authority(), reserve_port()
+    tls = authority.issue("127.0.0.1").settings
+    listener = {"address": f"127.0.0.1:{port}", "upstream": "app", "tls": tls}
+    Retryd(Upstream(OK), listeners=[listener], process={"max_connections": 1})
+    context = trusting(authority, alpn=["h2", "http/1.1"])
+    first, second = (secure(connect(port), context, "127.0.0.1") for _ in range(2))
+    assert H2Client(first.socket).fetch().status == 200
+    assert second.socket.selected_alpn_protocol() == "http/1.1"
+    assert second.fetch().status == 503
 
 
 def test_streams_wait_for_descriptors():
