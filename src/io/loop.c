@@ -33,7 +33,8 @@ struct loop {
 
 static _Thread_local struct loop *current;
 
-static int64_t read_clock_us(clockid_t clock)
+/* Kept apart, so that loop_now_us is small enough to be inlined everywhere. */
+__attribute__((noinline)) static int64_t read_clock_us(clockid_t clock)
 {
     struct timespec now;
     clock_gettime(clock, &now);
