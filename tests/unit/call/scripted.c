@@ -2,6 +2,7 @@
 #include "scripted.h"
 
 #include "../suite.h"
+#include "h1/client.h"
 #include "h1/parse.h"
 
 #include <stdio.h>
@@ -127,14 +128,14 @@ static struct codec *start(struct socket *socket, struct task *owner, size_t max
     socket_close(socket);
     struct scripted_codec *codec = malloc(sizeof *codec);
     ck_assert_ptr_nonnull(codec);
-    *codec = (struct scripted_codec){.codec.protocol = &scripted_protocol};
+    *codec = (struct scripted_codec){.codec.protocol = &h1_protocol};
     script.connections++;
     return &codec->codec;
 }
 
 static enum codec_state poll_codec(struct codec *codec)
 {
-    return own_codec(codec)->open < scripted_protocol.streams ? CODEC_READY : CODEC_BUSY;
+    return own_codec(codec)->open < h1_protocol.streams ? CODEC_READY : CODEC_BUSY;
 }
 
 static struct stream *open_stream(struct codec *codec, struct task *owner)
@@ -163,7 +164,8 @@ static void close_codec(struct codec *codec)
     free(own_codec(codec));
 }
 
-const struct protocol scripted_protocol = {
+/* It takes the name of the real one, which the linker then leaves in its library. */
+const struct protocol h1_protocol = {
     .streams = 2,
     .start = start,
     .poll = poll_codec,

@@ -18,4 +18,3 @@ struct script {
 };
 
 extern struct script script;
-extern const struct protocol scripted_protocol;

@@ -169,7 +169,7 @@ static void set_up(void)
     loop_enter(loop);
     registry = registry_new();
     script = (struct script){0};
-    context = (struct call_context){.protocol = &scripted_protocol};
+    context = (struct call_context){0};
     pipe_pool_init(&context.pipes);
 }
 
