@@ -72,10 +72,10 @@ static void keep(struct issuer *issuer, const char *host, X509 *leaf)
     if (issuer->by_host.count == ISSUER_MAX_LEAVES) {
         drop(issuer, CONTAINER_OF(issuer->by_use.next, struct cached_leaf, link));
     }
-    size_t length = strlen(host);
-    struct cached_leaf *cached = malloc(sizeof *cached + length);
+    size_t size = strlen(host) + 1;
+    struct cached_leaf *cached = malloc(sizeof *cached + size);
     if (!cached || !table_insert(&issuer->by_host, &cached->entry,
-                                 (struct str){memcpy(cached->host, host, length), length})) {
+                                 str_from(memcpy(cached->host, host, size)))) {
         free(cached);
         return;
     }

@@ -68,7 +68,7 @@ class Interceptor(Retryd):
     ) -> None:
         self.ca, self.public = ca or Authority(), Authority()
         files = {"cert_file": str(self.ca.cert_file), "key_file": str(self.ca.key_file)}
-        intercept = {"hosts": ["*"], **files, **(rules or {})}
+        intercept: Config = {"hosts": ["*"], **files, **(rules or {})}
         forward = {"intercept": intercept, **options.pop("forward", {})}
         env = {**options.pop("env", {}), **self.public.environment}
         super().__init__(forward=forward, env=env, **options)
