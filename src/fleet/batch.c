@@ -37,7 +37,7 @@ enum reply_part {
 
 struct batch {
     struct command command;
-    struct session *session;
+    struct batch_sender *sender;
     struct upstream *upstream; /* pinned; NULL when nobody needs the reply */
     int wanted;
     char *key;
@@ -57,20 +57,20 @@ static bool is_valid(const redisReply *reply, int wanted)
     return reply->element[REPLY_GRANTED]->integer <= wanted;
 }
 
-static void warn_of_settings(struct session *session, const struct upstream *upstream)
+static void warn_of_settings(struct batch_sender *sender, const struct upstream *upstream)
 {
-    if (loop_now_us() >= session->quiet_until_us) {
-        session->quiet_until_us = loop_now_us() + WARN_EVERY_US;
+    if (loop_now_us() >= sender->quiet_until_us) {
+        sender->quiet_until_us = loop_now_us() + WARN_EVERY_US;
         LOG(LEVEL_WARN, "fleet budget settings differ", LOG_TEXT("upstream", upstream->name),
             LOG_TEXT("detail", "another sidecar has other settings, and each applies its own"));
     }
 }
 
 /* The first release's default is 0.1, so every rollout from it meets this, and nothing is wrong. */
-static void note_ratio(struct session *session, const struct upstream *upstream)
+static void note_ratio(struct batch_sender *sender, const struct upstream *upstream)
 {
-    if (!session->ratio_noted) {
-        session->ratio_noted = true;
+    if (!sender->ratio_noted) {
+        sender->ratio_noted = true;
         LOG(LEVEL_INFO, "fleet budget ratios differ", LOG_TEXT("upstream", upstream->name),
             LOG_TEXT("detail",
                      "ratio is auto here but not on another sidecar; each earns at its own"));
@@ -89,9 +89,9 @@ static void apply_reply(const struct batch *batch, const redisReply *reply)
     upstream_unlock(upstream);
     long long difference = reply->element[REPLY_DIFFERENCE]->integer;
     if (difference == DIFFERENCE_RATIO_ALONE && automatic) {
-        note_ratio(batch->session, upstream);
+        note_ratio(batch->sender, upstream);
     } else if (difference != DIFFERENCE_NONE) {
-        warn_of_settings(batch->session, upstream);
+        warn_of_settings(batch->sender, upstream);
     }
 }
 
@@ -116,18 +116,18 @@ static double age_seconds(int64_t time_us)
     return (double)time_max(loop_now_us() - time_us, 0) / SECOND_US;
 }
 
-static struct batch *batch_new(struct session *session, const char *upstream,
+static struct batch *batch_new(struct batch_sender *sender, const char *upstream,
                                const struct budget_settings *settings, struct fleet_order order)
 {
     struct batch *batch = malloc(sizeof *batch);
-    char *key = script_budget_key(session->settings->name, upstream);
+    char *key = script_budget_key(sender->link->settings->name, upstream);
     if (batch == NULL || key == NULL) {
         free(batch);
         free(key);
         return NULL;
     }
-    *batch = (struct batch){.command = {on_reply, key, {session->id}},
-                            .session = session,
+    *batch = (struct batch){.command = {on_reply, key, {sender->sidecar_id}},
+                            .sender = sender,
                             .wanted = order.wanted,
                             .key = key};
     const double numbers[ARGUMENT_COUNT] = {
@@ -154,11 +154,8 @@ static void refuse(struct upstream *upstream, int wanted)
     upstream_unlock(upstream);
 }
 
-void batch_send(struct session *session, struct upstream *upstream)
+void batch_send(struct batch_sender *sender, struct upstream *upstream)
 {
-    if (session->state != SESSION_JOINED) {
-        return;
-    }
     upstream_lock(upstream);
     struct fleet_order order = protection_take_order(&upstream->protection);
     struct budget_settings settings = upstream->protection.settings.budget;
@@ -166,24 +163,24 @@ void batch_send(struct session *session, struct upstream *upstream)
     if (order.wanted == 0 && order.earned == 0) {
         return;
     }
-    struct batch *batch = batch_new(session, upstream->name, &settings, order);
+    struct batch *batch = batch_new(sender, upstream->name, &settings, order);
     if (batch == NULL) {
         refuse(upstream, order.wanted);
         return;
     }
-    if (order.wanted > 0 || session->link.pending < MAX_PINNED_BATCHES) {
+    if (order.wanted > 0 || sender->link->pending < MAX_PINNED_BATCHES) {
         upstream_pin(upstream);
         batch->upstream = upstream;
     }
-    link_send(&session->link, &batch->command);
+    link_send(sender->link, &batch->command);
 }
 
-static void on_visit(struct upstream *upstream, void *session)
+static void on_visit(struct upstream *upstream, void *sender)
 {
-    batch_send(session, upstream);
+    batch_send(sender, upstream);
 }
 
-void batch_send_all(struct session *session)
+void batch_send_all(struct batch_sender *sender, struct registry *registry)
 {
-    registry_visit(session->registry, on_visit, session);
+    registry_visit(registry, on_visit, sender);
 }

@@ -1,7 +1,7 @@
 /* The fleet's thread, and the inbox through which the workers reach it. */
 #include "fleet/fleet.h"
 
-#include "fleet/batch.h"
+#include "fleet/session.h"
 #include "observe/log.h"
 
 #include <semaphore.h>
@@ -60,11 +60,11 @@ static void read_inbox(struct task *task)
     pthread_mutex_unlock(&fleet->lock);
 
     for (size_t i = 0; i < inbox.count; i++) {
-        batch_send(&fleet->session, inbox.upstreams[i]);
+        session_send_batch(&fleet->session, inbox.upstreams[i]);
         upstream_unpin(inbox.upstreams[i]);
     }
     if (inbox.overflowed) {
-        batch_send_all(&fleet->session);
+        session_send_batches(&fleet->session);
     }
     struct error error;
     if (inbox.name_servers.items != NULL &&

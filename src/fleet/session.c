@@ -1,7 +1,6 @@
 /* The session with Redis. A heartbeat counts the sidecars, and proves that Redis takes writes. */
 #include "fleet/session.h"
 
-#include "fleet/batch.h"
 #include "fleet/script.h"
 #include "observe/log.h"
 #include "policy/backoff.h"
@@ -30,6 +29,20 @@ static void publish(const struct session *session)
     metric_set(METRIC_FLEET_CONNECTED, session->state == SESSION_JOINED);
 }
 
+void session_send_batch(struct session *session, struct upstream *upstream)
+{
+    if (session->state == SESSION_JOINED) {
+        batch_send(&session->batches, upstream);
+    }
+}
+
+void session_send_batches(struct session *session)
+{
+    if (session->state == SESSION_JOINED) {
+        batch_send_all(&session->batches, session->registry);
+    }
+}
+
 static void join(struct session *session, int size)
 {
     session->state = SESSION_JOINED;
@@ -39,7 +52,7 @@ static void join(struct session *session, int size)
     LOG(LEVEL_INFO, "fleet joined", LOG_TEXT("name", session->settings->name),
         LOG_NUMBER("size", session->size));
     /* Retries may have been waiting for tokens since the process started. */
-    batch_send_all(session);
+    session_send_batches(session);
 }
 
 static void note_size(struct session *session, int size)
@@ -80,7 +93,7 @@ static void send_heartbeat(struct session *session)
     if (!session->heartbeat_pending) {
         session->heartbeat_pending = true;
         link_send(&session->link, &session->heartbeat);
-        batch_send_all(session);
+        session_send_batches(session);
     }
 }
 
@@ -141,6 +154,7 @@ bool session_init(struct session *session, const struct fleet_settings *settings
         .settings = settings,
         .registry = registry,
         .link = {.settings = settings, .script = fleet_script, .owner = &session->task},
+        .batches = {.link = &session->link, .sidecar_id = session->id},
         .size = 1,
         .sidecars_key = script_sidecars_key(settings->name),
     };

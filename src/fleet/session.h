@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "fleet/batch.h"
 #include "fleet/link.h"
 #include "upstream/registry.h"
 
@@ -26,9 +27,8 @@ struct session {
     int failures;
     char logged_cause[LINK_CAUSE_SIZE];
     int64_t joined_us;
-    int64_t next_us;        /* of the next heartbeat or, while the link is closed, the next dial */
-    int64_t quiet_until_us; /* no warning of differing settings before then */
-    bool ratio_noted;
+    int64_t next_us; /* of the next heartbeat or, while the link is closed, the next dial */
+    struct batch_sender batches;
     struct command heartbeat;
     char *sidecars_key;
     bool heartbeat_pending;
@@ -39,3 +39,7 @@ bool session_init(struct session *session, const struct fleet_settings *settings
                   const struct address_list *dns_servers, struct registry *registry,
                   struct error *error);
 void session_fini(struct session *session);
+
+/* Each sends nothing unless the session has joined. The upstream must be pinned and not locked. */
+void session_send_batch(struct session *session, struct upstream *upstream);
+void session_send_batches(struct session *session);
