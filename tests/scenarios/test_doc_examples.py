@@ -2,11 +2,14 @@
 
 import ipaddress
 import re
+import shutil
 import textwrap
+from pathlib import Path
 
 import pytest
 import yaml
 from harness import ROOT, run, temporary_directory
+from harness.tls import Authority
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 REFERENCE = (ROOT / "docs/configuration.md").read_text()
@@ -24,10 +27,27 @@ def examples(pattern: str) -> list[object]:
     return found
 
 
+def make_certificates(directory: Path) -> None:
+    """The files that the examples name, which a reader has made beforehand."""
+    authority = Authority()
+    server = authority.issue("app.test")
+    (directory / "ca").mkdir()
+    for name, source in {
+        "ca/ca.pem": authority.cert_file,
+        "ca/ca-key.pem": authority.key_file,
+        "clients.pem": authority.cert_file,
+        "server.pem": server.cert_file,
+        "server-key.pem": server.key_file,
+    }.items():
+        shutil.copy(source, directory / name)
+
+
 def check(text: str) -> str:
     """What `retryd check` has against the text, or nothing."""
-    path = temporary_directory() / "retryd.yaml"
-    path.write_text(text)
+    directory = temporary_directory()
+    make_certificates(directory)
+    path = directory / "retryd.yaml"
+    path.write_text(text.replace("/etc/retryd/", f"{directory}/"))
     result = run("check", "-c", path)
     return f"exit {result.returncode}: {result.stderr}" if result.returncode != 0 else ""
 
@@ -51,6 +71,8 @@ def test_the_defaults_in_the_reference_can_be_pasted(path):
     text = "".join(f"{key}: {value}\n" for key, value in rows)
     if path.endswith(".rules[]"):
         text += "status: 500\nthen: retry\n"
+    if path == "listeners[].tls":
+        text += "cert_file: server.pem\nkey_file: server-key.pem\n"
     for key in reversed(path.split(".")):
         text = textwrap.indent(text, "  ")
         if key == "NAME":
