@@ -8,8 +8,8 @@ listeners:
 admin:
   address: 127.0.0.1:9902
 
-# retryd cannot see inside a client's own TLS. To get retries for an HTTPS service, list it here
-# and have the client ask for http://api.example.com/.
+# To get retries for an HTTPS service, list it here and have the client ask for
+# http://api.example.com/. To keep https:// URLs, set forward.intercept; see https.md in the manual.
 #
 # upstreams:
 #   api:
