@@ -157,6 +157,12 @@ void result_add_grpc(struct result *result, const struct head *fields, bool time
     code = code == GRPC_NO_CODE ? GRPC_UNKNOWN : code;
     result->grpc = (uint8_t)(1 + code);
     result->moot = code == GRPC_CANCELLED || (code == GRPC_DEADLINE_EXCEEDED && timed);
+    /*
+     * A server that shuts down cancels the calls that it has accepted. This is a built-in rule, and
+     * not another name for UNAVAILABLE, so that nothing which makes that status safe applies to it.
+     */
+    result->ruled = code == GRPC_CANCELLED &&
+                    outcome_set_has(&settings->conditions, OUTCOME_GRPC + GRPC_UNAVAILABLE);
     int64_t pushback_us = grpc_pushback_us(fields);
     if (pushback_us < 0) {
         result->advice = ADVICE_STOP;
