@@ -134,6 +134,9 @@ struct config_source {
     const char *admin;
     const char *upstream;
 
+    /* Changes the defaults before the file is read, so that what it writes wins. */
+    void (*set_defaults)(struct config *config);
+
     /* Changes the loaded config before it is used, as `retryd exec` does. */
     bool (*amend)(struct config *config, const struct config_source *source, struct error *error);
 };

@@ -31,8 +31,13 @@ static bool fill(struct config *config, const struct document *document,
     struct reader reader = {document, &config->arena, error};
     struct place top = {.node = document->root};
     struct place defaults = place_child(&top, "defaults");
-    return reader_set_defaults(&reader, config_options, config) &&
-           reader_read(&reader, &top, config_options, config) &&
+    if (!reader_set_defaults(&reader, config_options, config)) {
+        return false;
+    }
+    if (source->set_defaults) {
+        source->set_defaults(config);
+    }
+    return reader_read(&reader, &top, config_options, config) &&
            reader_apply_preset(&reader, &(struct level){.place = &defaults}, &config->defaults) &&
            load_upstreams(&reader, &top, source->upstream, config) &&
            load_listeners(&reader, &top, source, config) &&

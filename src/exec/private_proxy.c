@@ -38,9 +38,6 @@ static bool amend(struct config *config, const struct config_source *source, str
     const struct private_proxy *proxy = CONTAINER_OF(source, struct private_proxy, source);
     struct intercept_settings *intercept = &config->forward.intercept;
     replace_listeners(config);
-    if (!source->file) {
-        set_defaults(config);
-    }
     config->log = (struct log_settings){.level = LEVEL_INFO};
     intercept->authority = &proxy->authority;
     intercept->tunnel_unverified = true;
@@ -68,6 +65,7 @@ int private_proxy_start(struct private_proxy *proxy, const struct config_source 
                         struct doorbell *idle, struct error *error)
 {
     *proxy = (struct private_proxy){.source = *source};
+    proxy->source.set_defaults = set_defaults;
     proxy->source.amend = amend;
     variables_init(&proxy->variables);
     /* Sockets that systemd passed are the command's. */

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import BUSY, OK, Upstream, close, reply, spawn, temporary_directory
+from harness import BUSY, OK, Upstream, close, reply, spawn, temporary_directory, then
 from harness.command import clean_environment, complete, output, under_exec
 from harness.tls import Authority
 
@@ -189,6 +189,14 @@ def test_a_file_sets_the_policy_and_its_listeners_are_ignored():
     )
     assert output(complete(under_exec(*CURL, upstream.url, flags=flags))) == "busy"
     assert len(upstream.requests) == 2
+
+
+@pytest.mark.parametrize("retry, attempts", [({"max_retries": 1}, 2), ({"hold_unsized": 0}, 1)])
+def test_a_file_keeps_the_defaults_of_exec_that_it_does_not_write(retry, attempts):
+    unfinished = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\npack\r\n"
+    upstream = Upstream(then(unfinished, close), OK)
+    result = complete(under_exec(*CURL, upstream.url, flags=config(defaults={"retry": retry})))
+    assert (result.returncode == 0, len(upstream.requests)) == (attempts == 2, attempts)
 
 
 def test_admin_serves_while_the_command_runs():
