@@ -167,7 +167,7 @@ static bool read_fields(const struct reader *reader, const struct place *place,
     for (const struct member *member = node->members; member && list->items;
          member = member->next) {
         /* In {Authorization:secret}, the whole of it is the key, which must not be shown. */
-        if (strpbrk(member->key->text, ": ")) {
+        if (strpbrk(member->key->text, ": =")) {
             return reader_fail(reader, place, "put a colon and a space after each field's name");
         }
         struct place at = {.parent = place, .key = member->key->text, .node = member->value};

@@ -1,16 +1,40 @@
 /* Reads `retry.rules`, and notes which of a policy's keys a level has written. */
 #include "config/reader.h"
 
+/* An empty test would pass every response, and so widen the rule without a word. */
+static bool check_not_empty(const struct reader *reader, const struct place *rule)
+{
+    for (const struct member *member = rule->node->members; member; member = member->next) {
+        if (member->value->kind != NODE_SCALAR && !member->value->members) {
+            struct place place = place_child(rule, member->key->text);
+            return reader_fail(reader, &place, "it is empty; give a value or remove the key");
+        }
+    }
+    return true;
+}
+
+static bool names_a_failure(const struct outcome_set *status)
+{
+    return outcome_set_has(status, OUTCOME_CONNECT_FAILURE) ||
+           outcome_set_has(status, OUTCOME_RESET) || outcome_set_has(status, OUTCOME_TIMEOUT);
+}
+
 static bool read_rule(const struct reader *reader, const struct place *place, struct rule *rule)
 {
-    if (!reader_read(reader, place, rule_options, rule)) {
+    if (!reader_read(reader, place, rule_options, rule) || !check_not_empty(reader, place)) {
         return false;
     }
     rule->any_status = !node_get(place->node, "status");
     if (!node_get(place->node, "then")) {
         return reader_fail(reader, place, "a rule needs then: stop, retry or unprocessed");
     }
-    if (rule->any_status && rule->header.count == 0 && rule->body.count == 0) {
+    bool reads_response = rule->header.count > 0 || rule->body.count > 0;
+    if (reads_response && names_a_failure(&rule->status)) {
+        return reader_fail(reader, place,
+                           "connect-failure, reset and timeout have no header or body to match; "
+                           "give them a rule of their own");
+    }
+    if (rule->any_status && !reads_response) {
         return reader_fail(reader, place,
                            "a rule needs a status, a header or a body, or it would match every "
                            "success; to repeat some writes, see retry.safe");

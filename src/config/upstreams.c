@@ -118,6 +118,16 @@ static bool lacks_names(const struct node *upstreams)
            (url && url->kind != NODE_MAP);
 }
 
+/* Shows the name as it was written, so nothing that came from the environment. */
+static bool reject_fallback(const struct reader *reader, const struct place *place)
+{
+    char quoted[QUOTE_SIZE];
+    const char *text = place->node->text;
+    return strstr(text, "://") ? reader_fail(reader, place, "name another upstream, not a url")
+                               : reader_fail(reader, place, "no upstream is named %s",
+                                             document_quote(text, quoted));
+}
+
 static bool link_fallback(const struct reader *reader, const struct place *place,
                           const struct config *config, struct upstream_config *upstream)
 {
@@ -125,8 +135,7 @@ static bool link_fallback(const struct reader *reader, const struct place *place
     for (int length = 0; last->fallback_name; length++) {
         const struct upstream_config *next = route_name(config, last->fallback_name);
         if (!next) {
-            return length > 0 ||
-                   reader_fail(reader, place, "no upstream is named \"%s\"", last->fallback_name);
+            return length > 0 || reject_fallback(reader, place);
         }
         if (next == upstream) {
             return reader_fail(reader, place, "it leads back to \"%s\", which makes a cycle",
