@@ -74,3 +74,16 @@ const char *environment_expand(const char *text, struct arena *arena, struct err
     }
     return copy;
 }
+
+struct str environment_find_empty(const char *text)
+{
+    struct error ignored;
+    struct str piece = STR("");
+    for (const char *start = text; *text != '\0' && take_piece(&text, &piece, &ignored);
+         start = text) {
+        if (piece.len == 0) {
+            return (struct str){start, (size_t)(text - start)};
+        }
+    }
+    return STR("");
+}

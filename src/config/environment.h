@@ -9,3 +9,6 @@
  * What a variable holds is not expanded again. NULL on failure.
  */
 const char *environment_expand(const char *text, struct arena *arena, struct error *error);
+
+/* The first ${NAME} in `text` whose variable is set but empty, or no text. */
+struct str environment_find_empty(const char *text);

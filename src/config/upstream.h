@@ -39,7 +39,8 @@ struct upstream_config {
     enum protocol_choice protocol;
     bool preserve_host;
     bool rewrite_location;
-    struct field_list headers; /* may hold secrets: never to be shown */
+    struct field_list headers;  /* may hold secrets: never to be shown */
+    const char *empty_variable; /* the first ${NAME} in headers that holds nothing, or NULL */
     const char *fallback_name;
     const struct upstream_config *fallback;
     bool fallback_credentials;

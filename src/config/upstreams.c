@@ -1,6 +1,7 @@
 /* Loads the upstreams and their routes, each on top of the policy that it inherits. */
 #include "config/load.h"
 
+#include "config/environment.h"
 #include "config/profile.h"
 #include "config/route.h"
 
@@ -77,6 +78,22 @@ static bool claim_hosts(const struct reader *reader, const struct place *place,
     return true;
 }
 
+/* The document is gone by the time that config_warn runs. */
+static bool note_empty_variable(const struct reader *reader, const struct place *place,
+                                struct upstream_config *upstream)
+{
+    const struct node *headers = node_get(place->node, "headers");
+    for (const struct member *field = headers ? headers->members : NULL; field;
+         field = field->next) {
+        struct str variable = environment_find_empty(field->value->text);
+        if (variable.len > 0) {
+            upstream->empty_variable = arena_copy(reader->arena, variable);
+            return upstream->empty_variable || reader_fail(reader, place, "out of memory");
+        }
+    }
+    return true;
+}
+
 static bool read_name(const struct reader *reader, const struct place *map, const struct node *key,
                       struct upstream_config *upstream)
 {
@@ -107,7 +124,8 @@ static bool add_upstream(const struct reader *reader, const struct place *map,
         return false;
     }
     return check_urls(reader, &place, upstream) && check_tls(reader, &place, upstream) &&
-           read_routes(reader, &level, upstream) && claim_hosts(reader, &place, config, upstream) &&
+           note_empty_variable(reader, &place, upstream) && read_routes(reader, &level, upstream) &&
+           claim_hosts(reader, &place, config, upstream) &&
            (route_add_upstream(config, upstream) || reader_fail(reader, &place, "out of memory"));
 }
 

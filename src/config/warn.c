@@ -2,6 +2,7 @@
 #include "config/config.h"
 
 #include "base/units.h"
+#include "config/profile.h"
 #include "config/route.h"
 #include "policy/backoff.h"
 #include "policy/breaker.h"
@@ -157,6 +158,19 @@ static bool check_statuses(const struct policy *policy, struct error *cause)
                             "after the work was done, so a write may run twice");
 }
 
+/* A rule that tests a header or the body looks for an error that the status hides. */
+static bool rules_repeat(const struct rule_list *rules, int status)
+{
+    for (size_t i = 0; i < rules->count; i++) {
+        const struct rule *rule = &rules->items[i];
+        if (rule->then != RULE_STOP && rule->header.count == 0 && rule->body.count == 0 &&
+            outcome_set_has(&rule->status, status)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool check_successes(const struct policy *policy, struct error *cause)
 {
     for (int status = 200; status < 300; status++) {
@@ -164,6 +178,12 @@ static bool check_successes(const struct policy *policy, struct error *cause)
         if (unprocessed || outcome_set_has(&policy->retry.conditions, status)) {
             return error_set(cause, "retry.%s has %d, so a request that succeeds is sent again",
                              unprocessed ? "unprocessed_statuses" : "conditions", status);
+        }
+        if (rules_repeat(&policy->retry.rules, status)) {
+            return error_set(cause,
+                             "retry.rules has %d with no header or body to test, so a request "
+                             "that succeeds is sent again",
+                             status);
         }
     }
     return true;
@@ -204,6 +224,14 @@ static void review_body(const struct review *review, int64_t max_body)
     }
 }
 
+/* The policy that requests get. With no upstream, it is that of a host which no profile names. */
+static struct policy with_profile(const struct policy *policy,
+                                  const struct upstream_config *upstream)
+{
+    return profile_apply(policy,
+                         profile_for(policy, upstream ? upstream->urls[0].origin.host : ""));
+}
+
 /* A fault that is merely inherited has been reported where it was made. */
 static void review_policy(const struct review *review, const struct policy *policy,
                           const struct policy *inherited)
@@ -239,7 +267,7 @@ static bool is_reachable(const struct upstream_config *upstream, const struct ro
 }
 
 static void review_route(const struct review *review, const struct upstream_config *upstream,
-                         const struct route_config *route)
+                         const struct route_config *route, const struct policy *inherited)
 {
     if (!is_reachable(upstream, route)) {
         warn(review, "the route is unreachable: earlier ones match all that it does");
@@ -247,7 +275,8 @@ static void review_route(const struct review *review, const struct upstream_conf
     if (memchr(route->path_prefix.ptr, '*', route->path_prefix.len)) {
         warn(review, "a * in path_prefix is no wildcard: it matches only a *");
     }
-    review_policy(review, &route->policy, &upstream->policy);
+    struct policy policy = with_profile(&route->policy, upstream);
+    review_policy(review, &policy, inherited);
 }
 
 static void review_urls(const struct review *review, const struct upstream_config *upstream)
@@ -267,6 +296,54 @@ static void review_urls(const struct review *review, const struct upstream_confi
     }
     if (secure > 0 && secure < upstream->url_count) {
         warn(review, "only some replicas in url are https://, so some requests go unencrypted");
+    }
+}
+
+static bool has_forward_listener(const struct config *config)
+{
+    for (size_t i = 0; i < config->listener_count; i++) {
+        if (!config->listeners[i].upstream) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A forward request finds its upstream by host and port, whatever its path. */
+static void review_shared_origin(const struct review *review,
+                                 const struct upstream_config *upstream)
+{
+    for (size_t i = 0; i < upstream->url_count; i++) {
+        const struct origin *origin = &upstream->urls[i].origin;
+        const struct upstream_config *owner =
+            origin->scheme == SCHEME_UNIX ? NULL : route_host(review->config, origin).upstream;
+        if (owner && owner != upstream && owner->headers.count + upstream->headers.count > 0 &&
+            has_forward_listener(review->config)) {
+            char text[ORIGIN_TEXT_SIZE];
+            origin_format(origin, text);
+            warn(review,
+                 "forward requests for %s all go to the upstream \"%s\", whose headers are not "
+                 "this one's",
+                 text, owner->name);
+            return;
+        }
+    }
+}
+
+static void review_upstream(struct review *review, const struct upstream_config *upstream,
+                            const struct policy *defaults)
+{
+    struct policy policy = with_profile(&upstream->policy, upstream);
+    error_set(&review->scope, "upstreams.%s", upstream->name);
+    review_urls(review, upstream);
+    review_shared_origin(review, upstream);
+    if (upstream->empty_variable) {
+        warn(review, "headers uses %s, which is empty", upstream->empty_variable);
+    }
+    review_policy(review, &policy, defaults);
+    for (size_t i = 0; i < upstream->route_count; i++) {
+        error_set(&review->scope, "upstreams.%s.routes[%zu]", upstream->name, i);
+        review_route(review, upstream, &upstream->routes[i], &policy);
     }
 }
 
@@ -338,16 +415,10 @@ void config_warn(const struct config *config, void (*report)(const char *line, v
                  void *context)
 {
     struct review review = {config, report, context, {"defaults"}};
-    review_policy(&review, &config->defaults, NULL);
+    struct policy defaults = with_profile(&config->defaults, NULL);
+    review_policy(&review, &defaults, NULL);
     for (size_t i = 0; i < config->upstream_count; i++) {
-        const struct upstream_config *upstream = &config->upstreams[i];
-        error_set(&review.scope, "upstreams.%s", upstream->name);
-        review_urls(&review, upstream);
-        review_policy(&review, &upstream->policy, &config->defaults);
-        for (size_t j = 0; j < upstream->route_count; j++) {
-            error_set(&review.scope, "upstreams.%s.routes[%zu]", upstream->name, j);
-            review_route(&review, upstream, &upstream->routes[j]);
-        }
+        review_upstream(&review, &config->upstreams[i], &defaults);
     }
     for (size_t i = 0; i < config->listener_count; i++) {
         error_set(&review.scope, "listeners[%zu]", i);

@@ -1,7 +1,10 @@
 /* Warnings about settings that defeat each other. */
 #include "fixture.h"
 
+#include <stdlib.h>
+
 #define UPSTREAM(body) "upstreams: {a: {url: 'http://a', " body "}}"
+#define TENANTS(a, b) "upstreams: {a: {url: 'http://gw/a', " a "}, b: {url: 'http://gw/b', " b "}}"
 
 /* clang-format off */
 static const struct {
@@ -32,6 +35,17 @@ static const struct {
     {"defaults: {retry: {unprocessed_statuses: 5xx}}", "may run twice"},
     {"defaults: {retry: {unprocessed_statuses: 200}}", "retry.unprocessed_statuses has 200"},
     {"defaults: {retry: {conditions: [reset, 204]}}", "retry.conditions has 204"},
+    {UPSTREAM("retry: {rules: {status: 200, then: unprocessed}}, routes: [{}]"), "a: retry.rules has 200"},
+    {UPSTREAM("retry: {rules: [{status: 200, body: busy, then: retry}, {status: 2xx, then: stop}]}"), NULL},
+    {UPSTREAM("profile: stripe, breaker: {max_open: 50ms}, routes: [{}]"), "a: breaker.open (100ms)"},
+    {"defaults: {profile: stripe, breaker: {max_open: 500ms}}\n" UPSTREAM(""), NULL},
+    {"upstreams: {a: {url: 'https://api.github.com', timeouts: {total: 1s, connect: 1s}}}", "about 0 of the 5"},
+    {UPSTREAM("headers: {A: , Authorization: 'Bearer ${EMPTY}'}"), "a: headers uses ${EMPTY}, which is empty"},
+    {UPSTREAM("headers: {A: '', B: '$${EMPTY} ${FULL}'}"), NULL},
+    {TENANTS("headers: {K: v}", ""), "upstreams.b: forward requests for http://gw:80 all go to the upstream \"a\""},
+    {TENANTS("", "headers: {K: v}"), "upstreams.b: forward requests"},
+    {TENANTS("", ""), NULL},
+    {"listeners: {upstream: b}\n" TENANTS("headers: {K: v}", ""), NULL},
     {"defaults: {retry: {max_body: 2GiB}}\n" UPSTREAM(""), "retry.max_body (2GiB)"},
     {UPSTREAM("routes: [{retry: {methods: post}}]"), "upstreams.a.routes[0]: retry.methods has POST"},
     {UPSTREAM("routes: [{path_prefix: /a}, {path_prefix: /ab, methods: GET}]"), "routes[1]: the route is unreachable"},
@@ -59,6 +73,8 @@ static void on_warning(const char *line, void *context)
 START_TEST(each_fault_is_reported_once)
 {
     struct error only = {""};
+    setenv("EMPTY", "", 1);
+    setenv("FULL", "key", 1);
     config_warn(load(cases[_i].text), on_warning, &only);
     if (cases[_i].warning) {
         ck_assert_msg(strstr(only.text, cases[_i].warning), "%s\n%s", cases[_i].text, only.text);
