@@ -218,20 +218,24 @@ static void print_worst_case(const struct policy *policy, int64_t backoff_us)
            longest_us == policy->timeouts.total_us ? " (timeouts.total)" : "");
 }
 
-/* Where each `auto` starts. */
-static void print_auto(const struct option_spec *option, const char *text)
+/* Says where each `auto` starts, and why a host that has nothing to do with git has its profile. */
+static void print_note(const struct option_spec *option, const char *text)
 {
-    static const char *const starts[][2] = {
-        {"attempt", "no attempt is cut before the deadline"},
-        {"after", "while attempt is auto, a read is hedged after 60s, or 10s on a quick route"},
-        {"ratio", "starts at 0.5, and is 0.1 for a while once the bucket has emptied"},
-        {"open", "starts at 1s, with one more probe in each hundred refusals"},
-        {"max_open", "5s while open is auto, and otherwise 30s"},
-        {"max_concurrent", "starts with no limit"},
+    static const struct {
+        const char *key, *value, *note;
+    } notes[] = {
+        {"profile", "git", "the default for most hosts; it only makes a git fetch safe to repeat"},
+        {"attempt", "auto", "no attempt is cut before the deadline"},
+        {"after", "auto",
+         "while attempt is auto, a read is hedged after 60s, or 10s on a quick route"},
+        {"ratio", "auto", "starts at 0.5, and is 0.1 for a while once the bucket has emptied"},
+        {"open", "auto", "starts at 1s, with one more probe in each hundred refusals"},
+        {"max_open", "auto", "5s while open is auto, and otherwise 30s"},
+        {"max_concurrent", "auto", "starts with no limit"},
     };
-    for (size_t i = 0; strcmp(text, "auto") == 0 && i < COUNT_OF(starts); i++) {
-        if (strcmp(option->name, starts[i][0]) == 0) {
-            printf("  # %s", starts[i][1]);
+    for (size_t i = 0; i < COUNT_OF(notes); i++) {
+        if (strcmp(option->name, notes[i].key) == 0 && strcmp(text, notes[i].value) == 0) {
+            printf("  # %s", notes[i].note);
         }
     }
 }
@@ -247,7 +251,7 @@ static void print_value(const struct option_spec *option, const void *value, int
     }
     if (size > 0) {
         printf("%*s%s: %s", indent, "", option->name, text);
-        print_auto(option, text);
+        print_note(option, text);
         putchar('\n');
     }
     free(text);
