@@ -9,6 +9,8 @@
 #include <netinet/in.h>
 #include <sys/param.h>
 
+#define FREE_RESET_AGE_US (100 * MILLISECOND_US)
+
 enum {
     CREDIT_PER_FRAME = 2,
     BYTES_PER_CREDIT = 512,
@@ -117,6 +119,15 @@ size_t h2_guard_inspect(struct h2_guard *guard, nghttp2_session *session, struct
     size_t payload = MIN(input.len - taken, guard->payload_left);
     guard->payload_left -= (uint32_t)payload;
     return taken + payload;
+}
+
+/*
+ * When an upstream hangs, a busy client gives up on every call, and must not lose its connection
+ * for that. The limit on streams already bounds the rate of resets that come this late.
+ */
+void h2_guard_on_reset(struct h2_guard *guard, int64_t age_us)
+{
+    guard->credit += age_us >= FREE_RESET_AGE_US;
 }
 
 /* The other codes answer a fault of the client's, which must cost as much as its own reset. */

@@ -34,4 +34,7 @@ void h2_guard_init(struct h2_guard *guard, int64_t now_us);
 size_t h2_guard_inspect(struct h2_guard *guard, nghttp2_session *session, struct str input,
                         int64_t now_us);
 
+/* The client has reset a stream that was open for this long. */
+void h2_guard_on_reset(struct h2_guard *guard, int64_t age_us);
+
 void h2_guard_on_sent(struct h2_guard *guard, const nghttp2_frame *frame);

@@ -66,7 +66,6 @@ static void on_message_frame(struct h2_connection *connection, const nghttp2_fra
 
 static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *context)
 {
-    (void)session;
     struct h2_connection *connection = context;
     bool ack = (frame->hd.flags & NGHTTP2_FLAG_ACK) != 0;
     if (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) {
@@ -78,6 +77,9 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
         connection->greeted = true;
     } else if (frame->hd.type == NGHTTP2_PING) {
         connection->ping_acked |= ack;
+    } else if (frame->hd.type == NGHTTP2_RST_STREAM && connection->guard) {
+        const struct h2_stream *stream = find(session, frame->hd.stream_id);
+        h2_guard_on_reset(connection->guard, stream ? loop_now_us() - stream->since_us : 0);
     }
     return 0;
 }

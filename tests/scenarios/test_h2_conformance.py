@@ -1,12 +1,13 @@
 """RFC 9113's rules for frames and stream states, each met with bytes written by hand."""
 
 import struct
+import time
 
 import pytest
 from h2.errors import ErrorCodes as Code
 from harness import Retryd, Upstream, connect, reply, stall
 from harness.h2_peer import DATA, END_HEADERS, END_STREAM, HEADERS, PING, PREFACE, PRIORITY
-from harness.h2_peer import GOAWAY, RST_STREAM, SETTINGS, WINDOW_UPDATE, frame
+from harness.h2_peer import GOAWAY, RST_STREAM, SETTINGS, WINDOW_UPDATE, H2Upstream, frame
 
 PUSH_PROMISE, CONTINUATION, PADDED, INITIAL_WINDOW = 5, 9, 8, 4
 GET = b"\x82\x86\x84\x01\x01a"  # from HPACK's static table, and an :authority
@@ -124,3 +125,16 @@ def test_a_window_follows_the_settings_even_below_zero():
     assert read_until(client, DATA)[1] == b"abc"
     client.send(setting(INITIAL_WINDOW, 2) + frame(WINDOW_UPDATE, 1, word(2)))
     assert read_until(client, DATA)[1] == b"d"
+
+
+def test_giving_up_on_every_request_to_a_hung_upstream_is_no_flood():
+    upstream = H2Upstream()
+    upstream.awake = False
+    proxy = Retryd(upstream.url, app={"protocol": "http2"}, timeouts={"connect": "1m"})
+    client = connect(proxy.port).send(PREFACE + frame(SETTINGS))
+    for first in range(1, 12_000, 2000):
+        ids = range(first, first + 2000, 2)
+        client.send(b"".join(map(get, ids)) + frame(PING, 0, bytes(8)))
+        assert read_until(client, PING, GOAWAY)[0] == PING
+        time.sleep(0.12)  # only their age tells these resets from a flood
+        client.send(b"".join(frame(RST_STREAM, n, word(Code.CANCEL)) for n in ids))
