@@ -5,7 +5,7 @@
 #include "exec/report.h"
 
 #include "observe/escape.h"
-#include "observe/log_format.h"
+#include "observe/log.h"
 
 #include <stdatomic.h>
 #include <stdio.h>

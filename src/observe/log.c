@@ -6,7 +6,6 @@
  */
 #include "observe/log.h"
 
-#include "observe/log_format.h"
 #include "observe/metrics.h"
 
 #include <errno.h>

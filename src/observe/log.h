@@ -1,17 +1,7 @@
 /* Log lines on stderr, as text or JSON. Any thread may log, and none ever waits for the reader. */
 #pragma once
 
-#include "config/config.h"
-
-struct log_field {
-    const char *name;
-    struct str text; /* any bytes; with a NULL pointer, the field is `number` */
-    int64_t number;
-};
-
-#define LOG_STR(key, value) ((struct log_field){.name = (key), .text = (value)})
-#define LOG_TEXT(key, value) LOG_STR(key, str_from(value))
-#define LOG_NUMBER(key, value) ((struct log_field){.name = (key), .number = (value)})
+#include "observe/log_format.h"
 
 /* LOG(LEVEL_INFO, "retry", LOG_TEXT("upstream", name), LOG_NUMBER("attempt", 2)) */
 #define LOG(level, event, ...)                                 \
@@ -20,6 +10,12 @@ struct log_field {
 
 bool log_start(const struct log_settings *settings, struct error *error);
 void log_configure(const struct log_settings *settings);
+
+/* Returns the line's length, or 0 for none. It sees every record, on the thread that logs it. */
+typedef size_t log_formatter(const struct log_record *record, char line[LOG_LINE_SIZE]);
+
+/* Has the log use `format` in place of the configured one. It comes before log_start. */
+void log_replace_format(log_formatter *format);
 
 /* Writes what is queued, unless the reader has stalled. */
 void log_stop(void);

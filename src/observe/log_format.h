@@ -1,7 +1,7 @@
 /* Formats one log line, as logfmt text or as JSON. */
 #pragma once
 
-#include "observe/log.h"
+#include "config/config.h"
 
 #include <time.h>
 
@@ -9,6 +9,16 @@ enum {
     LOG_VALUE_SIZE = 1024, /* a longer value is cut */
     LOG_LINE_SIZE = 16384,
 };
+
+struct log_field {
+    const char *name;
+    struct str text; /* any bytes; with a NULL pointer, the field is `number` */
+    int64_t number;
+};
+
+#define LOG_STR(key, value) ((struct log_field){.name = (key), .text = (value)})
+#define LOG_TEXT(key, value) LOG_STR(key, str_from(value))
+#define LOG_NUMBER(key, value) ((struct log_field){.name = (key), .number = (value)})
 
 struct log_record {
     struct timespec time;
@@ -21,10 +31,3 @@ struct log_record {
 /* The length of the line, with its newline; 0 when it does not fit or memory is short. */
 size_t log_format(enum log_format format, const struct log_record *record,
                   char line[LOG_LINE_SIZE]);
-
-/* Returns the length of the line, or 0 for none. It sees every record, on the thread that logs it.
- */
-typedef size_t log_formatter(const struct log_record *record, char line[LOG_LINE_SIZE]);
-
-/* Has the log use `format` in place of the configured one. It comes before log_start. */
-void log_replace_format(log_formatter *format);

@@ -1,7 +1,7 @@
 /* The spelling of log lines, and the queue, with stderr replaced by a pipe. */
 #include "../suite.h"
 #include "base/rng.h"
-#include "observe/log_format.h"
+#include "observe/log.h"
 #include "observe/metrics.h"
 
 #include <fcntl.h>
