@@ -1,8 +1,6 @@
 /* Reads and matches host rules. The lists are short, so a match walks them in order. */
 #include "config/host_rules.h"
 
-#include "config/route.h"
-
 #include <stdio.h>
 
 #define NO_PROXY_SEPARATORS ", \t"
@@ -12,6 +10,36 @@ static struct str without_final_dot(const char *host)
     struct str name = str_from(host);
     name.len -= name.len > 0 && name.ptr[name.len - 1] == '.';
     return name;
+}
+
+const char *host_pattern_parse(struct host_pattern *pattern, struct str text)
+{
+    /* A letter stands in for the star, so that the usual parser can check the rest. */
+    char plain[ORIGIN_TEXT_SIZE];
+    if (text.len >= sizeof plain) {
+        return "the host is too long";
+    }
+    memcpy(plain, text.ptr, text.len);
+    plain[text.len] = '\0';
+    pattern->wildcard = plain[0] == '*' && strchr(".:", plain[1]);
+    if (pattern->wildcard) {
+        plain[0] = 'x';
+    }
+    if (strchr(plain, '*') || plain[0] == '.') {
+        return "a wildcard is a * in place of the first label";
+    }
+    if (strpbrk(plain, "/, ")) {
+        return "a host has no scheme, path, comma or space";
+    }
+    struct origin *origin = &pattern->origin;
+    const char *problem = origin_parse(origin, SCHEME_HTTP, (struct str){plain, text.len});
+    if (!problem && !origin->has_port) {
+        origin->port = 0;
+    }
+    if (!problem && pattern->wildcard) {
+        memmove(origin->host, origin->host + 1, strlen(origin->host));
+    }
+    return problem;
 }
 
 const char *host_rule_parse(struct host_rule *rule, const char *text)

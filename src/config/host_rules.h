@@ -5,6 +5,15 @@
 #include "base/arena.h"
 #include "http/url.h"
 
+/* An entry of `hosts`. */
+struct host_pattern {
+    struct origin origin; /* port 0 for any; for a wildcard, the host is what follows the star */
+    bool wildcard;
+};
+
+/* NULL, or a constant phrase that says what is wrong. */
+const char *host_pattern_parse(struct host_pattern *pattern, struct str text);
+
 struct host_rule {
     char name[ORIGIN_HOST_SIZE]; /* with no final dot */
     bool matches_name;

@@ -168,36 +168,6 @@ const struct listener_config *route_listener(const struct config *config,
     return NULL;
 }
 
-const char *host_pattern_parse(struct host_pattern *pattern, struct str text)
-{
-    /* A letter stands in for the star, so that the usual parser can check the rest. */
-    char plain[ORIGIN_TEXT_SIZE];
-    if (text.len >= sizeof plain) {
-        return "the host is too long";
-    }
-    memcpy(plain, text.ptr, text.len);
-    plain[text.len] = '\0';
-    pattern->wildcard = plain[0] == '*' && strchr(".:", plain[1]);
-    if (pattern->wildcard) {
-        plain[0] = 'x';
-    }
-    if (strchr(plain, '*') || plain[0] == '.') {
-        return "a wildcard is a * in place of the first label";
-    }
-    if (strpbrk(plain, "/, ")) {
-        return "a host has no scheme, path, comma or space";
-    }
-    struct origin *origin = &pattern->origin;
-    const char *problem = origin_parse(origin, SCHEME_HTTP, (struct str){plain, text.len});
-    if (!problem && !origin->has_port) {
-        origin->port = ANY_PORT;
-    }
-    if (!problem && pattern->wildcard) {
-        memmove(origin->host, origin->host + 1, strlen(origin->host));
-    }
-    return problem;
-}
-
 static struct host_entry *enter_host(struct arena *arena, struct table *table, struct str host,
                                      uint16_t port)
 {

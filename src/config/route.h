@@ -27,15 +27,6 @@ const struct listener_config *route_listener(const struct config *config,
 
 /* The rest serves the loader. */
 
-/* An entry of `hosts`. */
-struct host_pattern {
-    struct origin origin; /* port 0 for any; for a wildcard, the host is what follows the star */
-    bool wildcard;
-};
-
-/* NULL, or a constant phrase that says what is wrong. */
-const char *host_pattern_parse(struct host_pattern *pattern, struct str text);
-
 /* Returns the entry's owner, who may be an earlier claimant; NULL when memory is short. */
 const struct upstream_config *
 route_claim_host(struct config *config, const struct upstream_config *upstream, struct str entry);

@@ -2,7 +2,6 @@
 #include "config/value.h"
 
 #include "base/units.h"
-#include "config/options.h"
 #include "config/suggest.h"
 #include "policy/settings.h"
 

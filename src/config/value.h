@@ -3,10 +3,9 @@
 
 #include "base/arena.h"
 #include "base/error.h"
+#include "config/option_spec.h"
 
 #include <stdio.h>
-
-struct option_spec;
 
 struct value_input {
     const struct option_spec *option;

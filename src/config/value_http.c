@@ -2,8 +2,8 @@
 #include "config/value.h"
 
 #include "config/config.h"
+#include "config/host_rules.h"
 #include "config/options.h"
-#include "config/route.h"
 #include "config/suggest.h"
 #include "policy/classify.h"
 
