@@ -3,7 +3,7 @@
 
 #include "tls/fingerprint.h"
 #include "tls/identity.h"
-#include "tls/wire.h"
+#include "tls/internal.h"
 
 #include <openssl/err.h>
 #include <stdlib.h>
@@ -98,12 +98,28 @@ static SSL_CTX *new_library(const SSL_METHOD *method)
     return library;
 }
 
+static int on_session(SSL *ssl, SSL_SESSION *session)
+{
+    struct tls *tls = SSL_get_app_data(ssl);
+    tls_sessions_keep(&tls->context->sessions, str_from(tls->origin), session);
+    return 0;
+}
+
+static int on_certificate_request(SSL *ssl, void *unused)
+{
+    (void)unused;
+    struct tls *tls = SSL_get_app_data(ssl);
+    tls->asked_for_certificate = true;
+    return 1;
+}
+
 static bool set_protocol(SSL_CTX *library)
 {
     static const unsigned char protocols[] = "\x08http/1.1";
     SSL_CTX_set_verify(library, SSL_VERIFY_PEER, NULL);
     SSL_CTX_set_session_cache_mode(library, SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL);
-    tls_watch_connections(library);
+    SSL_CTX_sess_set_new_cb(library, on_session);
+    SSL_CTX_set_cert_cb(library, on_certificate_request, NULL);
     return SSL_CTX_set_alpn_protos(library, protocols, sizeof protocols - 1) == 0;
 }
 

@@ -1,13 +1,14 @@
 /*
- * The contexts under which clients are accepted. Sessions resume only by ticket, so clients cannot
- * grow a cache, and a reload's new ticket key makes every client prove itself afresh.
+ * Accepts clients, and makes the contexts for that. Sessions resume only by ticket, so clients
+ * cannot grow a cache, and a reload's new ticket key makes every client prove itself afresh.
  */
 #include "tls/server.h"
 
-#include "tls/context.h"
 #include "tls/identity.h"
+#include "tls/internal.h"
 
 #include <openssl/err.h>
+#include <stdlib.h>
 
 /* For ALPN, the most preferred first. */
 static const unsigned char protocols[] = "\x02h2\x08http/1.1\x08http/1.0";
@@ -26,7 +27,8 @@ static int on_protocols(SSL *ssl, const unsigned char **chosen, unsigned char *l
                         const unsigned char *offered, unsigned offered_length, void *unused)
 {
     (void)unused;
-    unsigned skipped = tls_declines_http2(ssl) ? 1U + protocols[0] : 0;
+    const struct tls *tls = SSL_get_app_data(ssl);
+    unsigned skipped = tls->declines_http2 ? 1U + protocols[0] : 0;
     int result = SSL_select_next_proto((unsigned char **)chosen, length, protocols + skipped,
                                        sizeof protocols - 1 - skipped, offered, offered_length);
     return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
@@ -83,4 +85,33 @@ struct tls_context *tls_context_new_listener(const struct listener_tls_settings 
         return NULL;
     }
     return context;
+}
+
+struct tls *tls_accept(struct tls_context *context, int fd, struct str early)
+{
+    struct tls *tls = tls_new_bare(context, fd, STR(""));
+    if (!tls) {
+        return NULL;
+    }
+    SSL_set_accept_state(tls->ssl);
+    if (!SSL_set_app_data(tls->ssl, tls) ||
+        (early.len > 0 && !(tls->wire.early = malloc(early.len)))) {
+        tls_free(tls, false);
+        return NULL;
+    }
+    str_put(tls->wire.early, early);
+    tls->wire.early_length = early.len;
+    return tls;
+}
+
+void tls_decline_http2(struct tls *tls)
+{
+    tls->declines_http2 = true;
+}
+
+bool tls_present(struct tls *tls, X509 *leaf, EVP_PKEY *key, STACK_OF(X509) * chain)
+{
+    bool taken = SSL_use_cert_and_key(tls->ssl, leaf, key, chain, 1) == 1;
+    ERR_clear_error();
+    return taken;
 }

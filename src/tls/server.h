@@ -23,6 +23,3 @@ void tls_decline_http2(struct tls *tls);
 
 /* Before the handshake. False when memory is short. */
 bool tls_present(struct tls *tls, X509 *leaf, EVP_PKEY *key, STACK_OF(X509) * chain);
-
-/* After a failed handshake: whether the client sent a plain HTTP request in place of its hello. */
-bool tls_met_plain_http(const struct tls *tls);

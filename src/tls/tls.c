@@ -2,9 +2,9 @@
  * One TLS connection, at either end. OpenSSL's error queue is emptied after a failure rather than
  * before every call, which keeps it off the path of a request that goes well.
  */
-#include "tls/context.h"
-#include "tls/server.h"
-#include "tls/wire.h"
+#include "tls/tls.h"
+
+#include "tls/internal.h"
 
 #include <errno.h>
 #include <openssl/err.h>
@@ -14,42 +14,6 @@
 
 static const char demands_certificate[] = "the server requires a client certificate";
 static const char plain_http[] = "the client spoke plain HTTP";
-
-struct tls {
-    SSL *ssl;
-    struct tls_context *context;
-    struct tls_wire wire;
-    size_t uncounted; /* bytes of the caller's whose record is still in the wire's backlog */
-    bool established;
-    bool asked_for_certificate;
-    bool closed_write;
-    bool declines_http2;
-    int read_end; /* IO_AGAIN until the input has ended; an end met behind data waits here */
-    enum failure failure;
-    const char *cause;
-    char origin[]; /* a client's key to its session in the context's cache */
-};
-
-static int on_session(SSL *ssl, SSL_SESSION *session)
-{
-    struct tls *tls = SSL_get_app_data(ssl);
-    tls_sessions_keep(&tls->context->sessions, str_from(tls->origin), session);
-    return 0;
-}
-
-static int on_certificate_request(SSL *ssl, void *unused)
-{
-    (void)unused;
-    struct tls *tls = SSL_get_app_data(ssl);
-    tls->asked_for_certificate = true;
-    return 1;
-}
-
-void tls_watch_connections(SSL_CTX *library)
-{
-    SSL_CTX_sess_set_new_cb(library, on_session);
-    SSL_CTX_set_cert_cb(library, on_certificate_request, NULL);
-}
 
 static bool expect_address(SSL *ssl, const struct address *address)
 {
@@ -69,7 +33,7 @@ static bool expect_name(SSL *ssl, struct str host)
     return SSL_set_tlsext_host_name(ssl, name) && SSL_set1_host(ssl, name);
 }
 
-static struct tls *allocate(struct tls_context *context, int fd, struct str origin)
+struct tls *tls_new_bare(struct tls_context *context, int fd, struct str origin)
 {
     struct tls *tls = calloc(1, sizeof *tls + origin.len + 1);
     if (!tls) {
@@ -106,47 +70,13 @@ static bool prepare(struct tls *tls, const struct origin *origin)
 struct tls *tls_new(struct tls_context *context, int fd, const struct origin *origin)
 {
     char text[ORIGIN_TEXT_SIZE];
-    struct tls *tls = allocate(context, fd, origin_format(origin, text));
+    struct tls *tls = tls_new_bare(context, fd, origin_format(origin, text));
     if (tls && !prepare(tls, origin)) {
         ERR_clear_error();
         tls_free(tls, false);
         return NULL;
     }
     return tls;
-}
-
-struct tls *tls_accept(struct tls_context *context, int fd, struct str early)
-{
-    struct tls *tls = allocate(context, fd, STR(""));
-    if (!tls) {
-        return NULL;
-    }
-    SSL_set_accept_state(tls->ssl);
-    if (!SSL_set_app_data(tls->ssl, tls) ||
-        (early.len > 0 && !(tls->wire.early = malloc(early.len)))) {
-        tls_free(tls, false);
-        return NULL;
-    }
-    str_put(tls->wire.early, early);
-    tls->wire.early_length = early.len;
-    return tls;
-}
-
-void tls_decline_http2(struct tls *tls)
-{
-    tls->declines_http2 = true;
-}
-
-bool tls_declines_http2(const SSL *ssl)
-{
-    return ((const struct tls *)SSL_get_app_data(ssl))->declines_http2;
-}
-
-bool tls_present(struct tls *tls, X509 *leaf, EVP_PKEY *key, STACK_OF(X509) * chain)
-{
-    bool taken = SSL_use_cert_and_key(tls->ssl, leaf, key, chain, 1) == 1;
-    ERR_clear_error();
-    return taken;
 }
 
 void tls_free(struct tls *tls, bool orderly)

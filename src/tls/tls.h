@@ -2,36 +2,12 @@
 #pragma once
 
 #include "base/io_result.h"
-#include "config/config.h"
 #include "http/failure.h"
+#include "tls/context.h"
 
 #include <sys/types.h>
 
-/* Trust, identity and cached sessions. Threads share it, and each connection keeps it alive. */
-struct tls_context;
 struct tls;
-
-/* Reads the files. Contexts without a ca_file share one copy of the system's trust store. */
-struct tls_context *tls_context_new(const struct tls_settings *settings, struct error *error);
-
-/* Default settings, for a process that may never speak TLS: it costs nothing until prepared. */
-struct tls_context *tls_context_new_deferred(void);
-void tls_context_free(struct tls_context *context);
-
-/*
- * Equal for two contexts when a connection made under one is as good as one made under the other:
- * they expect the same name, trust the same certificates and present the same. Never 0.
- */
-uint64_t tls_context_fingerprint(const struct tls_context *context);
-
-/*
- * 1 when it is ready for tls_new, or IO_FAILED when threads or memory are short. A deferred one
- * says IO_AGAIN while a thread reads the system's trust store, which is too slow for an event loop.
- */
-int tls_context_prepare(struct tls_context *context);
-
-/* The next context reads the system's trust store again. Also frees it at exit. */
-void tls_forget_system_trust(void);
 
 /* NULL when memory is short. */
 struct tls *tls_new(struct tls_context *context, int fd, const struct origin *origin);
@@ -74,3 +50,6 @@ bool tls_lacks_certificate(const struct tls *tls);
 
 /* Whether this `cause` from tls_failure says that the server would not go on without one. */
 bool tls_is_demand_for_certificate(const char *cause);
+
+/* After a failed handshake: whether the client sent a plain HTTP request in place of its hello. */
+bool tls_met_plain_http(const struct tls *tls);

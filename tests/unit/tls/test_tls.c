@@ -1,7 +1,8 @@
 /* What a scenario cannot time or reach: a write that fails half way, sessions, fingerprints. */
 #include "../suite.h"
 
-#include "tls/context.h"
+#include "tls/internal.h"
+#include "tls/tls.h"
 
 #include <errno.h>
 #include <stdio.h>
