@@ -1,7 +1,6 @@
 /* Admits one listener's connections within the process's limit, and drains them. */
 #include "h1/server.h"
 
-#include "base/quota.h"
 #include "h1/session.h"
 #include "observe/metrics.h"
 #include "tls/server.h"
@@ -10,75 +9,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum {
-    /* Refused connections that may linger on top of max_connections. */
-    MAX_REFUSED = 256
-};
-
 static atomic_uint_fast64_t last_client_id;
-static struct quota admitted_connections;
-static atomic_int refused_count;
 
 static struct session *session_at(struct list *node)
 {
     return CONTAINER_OF(node, struct session, link);
-}
-
-static void report_to_drain(const struct h1_server *server)
-{
-    if (server->draining) {
-        task_wake(server->draining);
-    }
-}
-
-void h1_session_report_to_drain(const struct session *session)
-{
-    report_to_drain(session->server);
-}
-
-static void let_go(struct h1_server *server, struct client *client)
-{
-    fd_budget_remove_connection(server->budget);
-    server->service->on_close(server->service, client);
-    report_to_drain(server);
-}
-
-void h1_server_dismiss(struct h1_server *server, struct client *client)
-{
-    quota_give_back(&admitted_connections, 1);
-    metric_add(METRIC_CLIENT_CONNECTIONS, -1);
-    let_go(server, client);
-}
-
-static void discard(struct session *session)
-{
-    task_fini(&session->task);
-    list_remove(&session->link);
-    free(session);
-}
-
-void h1_session_free(struct session *session)
-{
-    struct h1_server *server = session->server;
-    fd_budget_stop_waiting(server->budget, &session->waiter);
-    if (session->refused) {
-        atomic_fetch_sub(&refused_count, 1);
-        let_go(server, &session->client);
-    } else {
-        h1_server_dismiss(server, &session->client);
-    }
-    free(session->request);
-    h1_connection_fini(&session->connection);
-    discard(session);
-}
-
-void h1_session_hand_over(struct session *session)
-{
-    struct h1_connection *connection = &session->connection;
-    session->server->on_http2(session->server, &connection->socket, &session->client,
-                              buffer_bytes(connection->input));
-    buffer_release(&connection->input);
-    discard(session);
 }
 
 static struct session *session_new(struct h1_server *server, int fd)
@@ -101,13 +36,13 @@ static struct session *session_new(struct h1_server *server, int fd)
 
 void h1_server_accept(struct h1_server *server, int fd, bool loopback)
 {
-    if (!quota_take(&admitted_connections, 1, server->limits.max_connections)) {
+    if (!h1_server_admit(server)) {
         h1_server_refuse(server, fd, REFUSAL_CONNECTION_LIMIT);
         return;
     }
     struct session *session = session_new(server, fd);
     if (!session) {
-        quota_give_back(&admitted_connections, 1);
+        h1_server_undo_admission();
         return;
     }
     metric_add(METRIC_CLIENT_CONNECTIONS, 1);
@@ -123,7 +58,7 @@ void h1_server_refuse(struct h1_server *server, int fd, enum refusal refusal)
         return;
     }
     session->refused = true;
-    bool has_room = atomic_fetch_add(&refused_count, 1) < MAX_REFUSED;
+    bool has_room = h1_server_count_refused();
     if (server->tls && has_room && refusal == REFUSAL_CONNECTION_LIMIT) {
         tls_decline_http2(session->connection.socket.tls);
         return;
@@ -137,6 +72,27 @@ void h1_server_refuse(struct h1_server *server, int fd, enum refusal refusal)
         h1_flush(&session->connection.stream);
         h1_session_free(session);
     }
+}
+
+bool h1_server_can_reopen(const struct stream *stream)
+{
+    const struct session *session = h1_session_of(stream);
+    return session && !session->connection.socket.tls;
+}
+
+void h1_server_reopen(struct stream *stream, struct tls *tls)
+{
+    struct session *session = h1_session_of(stream);
+    struct h1_connection *connection = &session->connection;
+    fd_budget_end_request(session->server->budget);
+    if (tls) {
+        buffer_release(&connection->input);
+    }
+    h1_connection_reset(connection);
+    connection->tunnel = false;
+    connection->write_framing = H1_FRAMING_LENGTH;
+    connection->socket.owner = &session->task;
+    h1_session_begin(session, tls);
 }
 
 void h1_server_init(struct h1_server *server, struct service *service, struct fd_budget *budget)

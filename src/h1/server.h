@@ -1,30 +1,7 @@
 /* Our end of the HTTP/1 connections that one worker has accepted on one listener. */
 #pragma once
 
-#include "io/fd_budget.h"
-#include "io/socket.h"
-#include "stream/service.h"
-#include "tls/tls.h"
-
-struct h1_server_limits {
-    int max_connections; /* of the whole process */
-    size_t max_head;
-    int64_t head_timeout_us;
-    int64_t idle_us;
-};
-
-struct h1_server {
-    struct service *service;
-    struct h1_server_limits limits; /* the owner may change them at any time */
-    struct tls_context *tls;        /* for new connections, or NULL; the same goes for it */
-    struct fd_budget *budget;
-    struct list sessions;
-    struct task *draining; /* set by h1_server_drain */
-
-    /* Takes over a connection that opens as HTTP/2. It stays admitted until it is dismissed. */
-    void (*on_http2)(struct h1_server *server, struct socket *socket, struct client *client,
-                     struct str input);
-};
+#include "h1/admission.h"
 
 void h1_server_init(struct h1_server *server, struct service *service, struct fd_budget *budget);
 
@@ -34,9 +11,6 @@ void h1_server_fini(struct h1_server *server);
 /* Each takes over `fd`. */
 void h1_server_accept(struct h1_server *server, int fd, bool loopback);
 void h1_server_refuse(struct h1_server *server, int fd, enum refusal refusal);
-
-/* An admitted connection has ended: its place is free, and the service is told. */
-void h1_server_dismiss(struct h1_server *server, struct client *client);
 
 /* Whether this is an HTTP/1 connection's stream, and not yet inside TLS. */
 bool h1_server_can_reopen(const struct stream *stream);

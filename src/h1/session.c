@@ -2,7 +2,8 @@
 #include "h1/session.h"
 
 #include "h1/encode.h"
-#include "tls/server.h"
+
+#include <stdlib.h>
 
 /* A client that has just connected is about to send its request, so a drain waits this long. */
 #define NEWCOMER_US (500 * MILLISECOND_US)
@@ -43,7 +44,7 @@ void h1_session_refuse(struct session *session, enum refusal refusal, const char
     buffer_release(&session->connection.input);
     struct service *service = session->server->service;
     service->on_refusal(service, &session->connection.stream, refusal, cause);
-    h1_session_report_to_drain(session);
+    h1_server_report_to_drain(session->server);
 }
 
 static void serve(struct session *session)
@@ -59,7 +60,7 @@ static void serve(struct session *session)
     connection->keep_alive = !str_equal(request->method, STR("CONNECT"));
     h1_begin_reading(connection, request);
     service->on_request(service, &connection->stream, &session->client, request);
-    h1_session_report_to_drain(session);
+    h1_server_report_to_drain(session->server);
 }
 
 static enum refusal refusal_for(enum h1_verdict verdict)
@@ -304,6 +305,36 @@ static enum fate run_flushing(struct session *session)
     return await_head(session);
 }
 
+static void discard(struct session *session)
+{
+    task_fini(&session->task);
+    list_remove(&session->link);
+    free(session);
+}
+
+void h1_session_free(struct session *session)
+{
+    struct h1_server *server = session->server;
+    fd_budget_stop_waiting(server->budget, &session->waiter);
+    if (session->refused) {
+        h1_server_dismiss_refused(server, &session->client);
+    } else {
+        h1_server_dismiss(server, &session->client);
+    }
+    free(session->request);
+    h1_connection_fini(&session->connection);
+    discard(session);
+}
+
+static void hand_over(struct session *session)
+{
+    struct h1_connection *connection = &session->connection;
+    session->server->on_http2(session->server, &connection->socket, &session->client,
+                              buffer_bytes(connection->input));
+    buffer_release(&connection->input);
+    discard(session);
+}
+
 static void run(struct task *task)
 {
     struct session *session = CONTAINER_OF(task, struct session, task);
@@ -322,7 +353,7 @@ static void run(struct task *task)
     if (fate == CLOSE) {
         h1_session_free(session);
     } else if (fate == HAND_OVER) {
-        h1_session_hand_over(session);
+        hand_over(session);
     }
 }
 
@@ -401,22 +432,7 @@ void h1_session_begin(struct session *session, struct tls *tls)
     task_wake(&session->task);
 }
 
-bool h1_server_can_reopen(const struct stream *stream)
+struct session *h1_session_of(const struct stream *stream)
 {
-    return stream->ops == &server_ops && !h1_connection_of(stream)->socket.tls;
-}
-
-void h1_server_reopen(struct stream *stream, struct tls *tls)
-{
-    struct session *session = session_of(stream);
-    struct h1_connection *connection = &session->connection;
-    fd_budget_end_request(session->server->budget);
-    if (tls) {
-        buffer_release(&connection->input);
-    }
-    h1_connection_reset(connection);
-    connection->tunnel = false;
-    connection->write_framing = H1_FRAMING_LENGTH;
-    connection->socket.owner = &session->task;
-    h1_session_begin(session, tls);
+    return stream->ops == &server_ops ? session_of((struct stream *)stream) : NULL;
 }

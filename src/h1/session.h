@@ -1,8 +1,8 @@
 /* One client's connection. server.c admits and keeps them, and session.c runs each. */
 #pragma once
 
+#include "h1/admission.h"
 #include "h1/connection.h"
-#include "h1/server.h"
 
 enum session_state {
     SESSION_SECURING, /* in its TLS handshake */
@@ -39,7 +39,7 @@ void h1_session_begin(struct session *session, struct tls *tls);
 /* Has the service write its answer, after which the connection closes. `cause` may be NULL. */
 void h1_session_refuse(struct session *session, enum refusal refusal, const char *cause);
 
-/* In server.c. */
 void h1_session_free(struct session *session);
-void h1_session_hand_over(struct session *session); /* to `on_http2`, and frees it */
-void h1_session_report_to_drain(const struct session *session);
+
+/* NULL for a stream that is not an HTTP/1 client's. */
+struct session *h1_session_of(const struct stream *stream);
