@@ -69,7 +69,7 @@ static void report_phase(struct attempt *attempt, enum attempt_phase phase)
 
 static struct replica *replica_of(const struct attempt *attempt)
 {
-    return attempt->call->retry.slots[attempt->slot].replica;
+    return retry_slot(&attempt->call->retry, attempt->slot)->replica;
 }
 
 static enum dial_version version_for(const struct call_state *call, const struct endpoint *endpoint)

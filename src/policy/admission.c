@@ -175,8 +175,8 @@ static struct ruling ask_bulkhead(struct retry *retry)
         }
         bulkhead_ask(bulkhead, &retry->waiter);
     }
-    retry->slots[0].placed = retry->waiter.answer == ANSWER_GRANTED;
-    return retry->slots[0].placed ? PASS : wait_until(NEVER_US);
+    retry->first.placed = retry->waiter.answer == ANSWER_GRANTED;
+    return retry->first.placed ? PASS : wait_until(NEVER_US);
 }
 
 static void leave_bulkhead(struct retry *retry)
@@ -219,7 +219,7 @@ static enum gate gate_after_queue(struct retry *retry, int64_t now_us)
     if (retry->admission.gate != GATE_BULKHEAD || hold == NULL || !hold->paused) {
         return retry->admission.gate + 1;
     }
-    retry->slots[0].placed = retry->admission.probing = false;
+    retry->first.placed = retry->admission.probing = false;
     bulkhead_release(&protection->bulkhead);
     return GATE_HOLD;
 }

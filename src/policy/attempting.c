@@ -35,7 +35,7 @@ static void on_refused_in_grace(struct retry *retry, struct slot *slot, struct t
 {
     retry->attempts--;
     slot_drop(retry, slot, turn);
-    if (slot_other(retry, slot)->state == SLOT_EMPTY) {
+    if (slot_other(retry, slot) == NULL) {
         retry->last = slot->result;
         retry->number = slot->number;
         admission_begin(retry, 0);
@@ -46,7 +46,7 @@ static void on_refused_in_grace(struct retry *retry, struct slot *slot, struct t
 static void on_won(struct retry *retry, struct slot *slot, struct turn *turn)
 {
     struct slot *loser = slot_other(retry, slot);
-    if (loser->state != SLOT_EMPTY) {
+    if (loser != NULL) {
         /* A DELETE's 404, for one, may mean only that the other attempt got there first. */
         retry->in_doubt |= retry->facts.write && loser->result.sent && slot->result.status >= 300;
         slot_measure(retry, loser, turn->now_us);
@@ -76,7 +76,7 @@ static void on_lost(struct retry *retry, struct slot *slot, struct turn *turn)
     if (failure == FAILURE_DENIED || (failure == FAILURE_SHORTAGE && !slot->result.sent)) {
         retry->attempts--;
     }
-    if (other->state != SLOT_EMPTY) {
+    if (other != NULL) {
         result_heed(&other->result, &slot->result);
         slot_drop(retry, slot, turn);
     } else if (failure == FAILURE_SHORTAGE) {
@@ -95,7 +95,7 @@ static void on_result(struct retry *retry, struct slot *slot, struct turn *turn)
     decision_share_wait(retry, slot, turn->now_us);
     slot->state = SLOT_JUDGED;
     retry->last = slot->result;
-    retry->current = slot != retry->slots;
+    retry->current = slot != &retry->first;
     if (won) {
         on_won(retry, slot, turn);
     } else {
@@ -146,9 +146,9 @@ static void judge(struct retry *retry, struct slot *slot, struct turn *turn)
 /* Of two results, the worse is judged first, so that both count and the better is what is left. */
 static struct slot *find_ended(struct retry *retry)
 {
-    struct slot *first = &retry->slots[0];
-    struct slot *second = &retry->slots[1];
-    if (second->state != SLOT_ENDED) {
+    struct slot *first = &retry->first;
+    struct slot *second = retry->hedge;
+    if (second == NULL || second->state != SLOT_ENDED) {
         return first->state == SLOT_ENDED ? first : NULL;
     }
     if (first->state != SLOT_ENDED || second->result.failure != FAILURE_NONE ||
@@ -176,10 +176,10 @@ static void catch_up(struct retry *retry, struct slot *slot, int64_t now_us)
 }
 
 /* A response whose head came in time is not cut off by the client's FIN. */
-static int64_t cutoff_us(const struct retry *retry)
+static int64_t cutoff_us(struct retry *retry)
 {
-    for (int i = 0; i < RETRY_SLOTS; i++) {
-        if (retry->slots[i].state == SLOT_LIVE && retry->slots[i].phase == PHASE_RECEIVING) {
+    EACH_SLOT (slot, retry) {
+        if (slot->state == SLOT_LIVE && slot->phase == PHASE_RECEIVING) {
             return NEVER_US;
         }
     }
@@ -207,8 +207,7 @@ static enum step await_results(struct retry *retry, struct turn *turn)
     }
     limiter_pause(&retry->protection->limiter, &retry->limiter_ticket,
                   retry->upload == UPLOAD_STARVED);
-    for (int i = 0; i < RETRY_SLOTS; i++) {
-        struct slot *slot = &retry->slots[i];
+    EACH_SLOT (slot, retry) {
         if (slot->state == SLOT_AGAIN) {
             slot_relaunch(retry, slot, turn);
             return STEP_ACT;
@@ -222,9 +221,9 @@ static enum step await_results(struct retry *retry, struct turn *turn)
 
 enum step state_attempting(struct retry *retry, struct turn *turn)
 {
-    for (int i = 0; i < RETRY_SLOTS; i++) {
-        if (retry->slots[i].state != SLOT_EMPTY) {
-            catch_up(retry, &retry->slots[i], turn->now_us);
+    EACH_SLOT (slot, retry) {
+        if (slot->state != SLOT_EMPTY) {
+            catch_up(retry, slot, turn->now_us);
         }
     }
     struct slot *ended = find_ended(retry);

@@ -121,7 +121,7 @@ void circuit_record(struct circuit *circuit, struct circuit_tickets *tickets,
         }
         struct breaker *breaker = &scope->breaker;
         enum breaker_state before = breaker->state;
-        int failures = breaker_failures(breaker);
+        int failures = blames ? breaker_failures(breaker) : 0;
         bool spared = explained || (result == CIRCUIT_UNREACHABLE && kind != SCOPE_UPSTREAM);
         tell(breaker, &tickets->of[kind], spared ? CIRCUIT_CANCELLED : result, now_us, rng);
         scope_note(circuit->table, scope, before);

@@ -19,14 +19,14 @@ static bool is_unprocessed(const struct retry *retry, const struct result *resul
 /* The 409 may only mean that another attempt with the same key is still running. */
 static bool met_own_attempt(const struct retry *retry, const struct slot *slot)
 {
-    bool both = retry->slots[0].state != SLOT_EMPTY && retry->slots[1].state != SLOT_EMPTY;
     return slot->result.status == 409 && retry->facts.keyed &&
-           (retry->in_doubt || slot->hedge || both);
+           (retry->in_doubt || slot->hedge ||
+            (retry->hedge != NULL && retry->hedge->state != SLOT_EMPTY));
 }
 
-static bool is_conflict(const struct retry *retry)
+static bool is_conflict(struct retry *retry)
 {
-    return met_own_attempt(retry, &retry->slots[retry->current]);
+    return met_own_attempt(retry, retry_slot(retry, retry->current));
 }
 
 /* It would have been resent at once, whatever the conditions, but the server asked for a wait. */

@@ -17,8 +17,8 @@ static enum step end(struct retry *retry, enum stop stop)
 enum step ending_fail(struct retry *retry, enum stop stop, struct turn *turn)
 {
     enum step step = end(retry, stop);
-    for (int i = 0; i < RETRY_SLOTS; i++) {
-        slot_drop(retry, &retry->slots[i], turn);
+    EACH_SLOT (slot, retry) {
+        slot_drop(retry, slot, turn);
     }
     return step;
 }
@@ -31,8 +31,8 @@ enum step ending_settle(struct retry *retry, enum stop stop, struct turn *turn)
 enum step ending_expire(struct retry *retry, enum stop stop, struct turn *turn)
 {
     retry->last = (struct result){.failure = FAILURE_TIMEOUT};
-    for (int i = 0; i < RETRY_SLOTS; i++) {
-        retry->last.sent |= retry->slots[i].state == SLOT_LIVE && retry->slots[i].result.sent;
+    EACH_SLOT (slot, retry) {
+        retry->last.sent |= slot->state == SLOT_LIVE && slot->result.sent;
     }
     slot_note_doubt(retry, &retry->last);
     slot_give_up(retry, turn->now_us);

@@ -5,6 +5,8 @@
 #include "policy/slot.h"
 #include "policy/token.h"
 
+#include <stdlib.h>
+
 enum {
     AUTO_FACTOR = 4 /* times the slowest of the route's recent answers */
 };
@@ -34,7 +36,15 @@ int64_t hedge_delay_us(const struct retry *retry)
 static bool is_worth_starting(struct retry *retry, int64_t now_us)
 {
     return !retry->body_lost && !retry_client_left(retry) &&
-           retry->slots[0].phase != PHASE_RECEIVING && admission_has_room_for_hedge(retry, now_us);
+           retry->first.phase != PHASE_RECEIVING && admission_has_room_for_hedge(retry, now_us);
+}
+
+static bool make_slot(struct retry *retry)
+{
+    if (retry->hedge == NULL) {
+        retry->hedge = calloc(1, sizeof *retry->hedge);
+    }
+    return retry->hedge != NULL;
 }
 
 static enum step launch(struct retry *retry, struct turn *turn)
@@ -42,21 +52,21 @@ static enum step launch(struct retry *retry, struct turn *turn)
     bulkhead_ask(&retry->protection->bulkhead, &retry->waiter);
     retry->hedged = true;
     retry->number = retry->retries + 1;
-    slot_launch(retry, &retry->slots[1], SEND_HEDGE, turn);
+    slot_launch(retry, retry->hedge, SEND_HEDGE, turn);
     return STEP_ACT;
 }
 
 enum step hedge_poll(struct retry *retry, struct turn *turn, int64_t until_us)
 {
-    int64_t due_us = retry->slots[0].started_us + retry->hedge_after_us;
+    int64_t due_us = retry->first.started_us + retry->hedge_after_us;
     if (retry->upload != UPLOAD_WHOLE) {
         return turn_wait(turn, until_us);
     }
     if (turn->now_us < due_us) {
         return turn_wait(turn, time_min(until_us, due_us));
     }
-    enum answer answer =
-        is_worth_starting(retry, turn->now_us) ? token_buy(retry, turn) : ANSWER_REFUSED;
+    bool ready = is_worth_starting(retry, turn->now_us) && make_slot(retry);
+    enum answer answer = ready ? token_buy(retry, turn) : ANSWER_REFUSED;
     if (answer == ANSWER_PENDING) {
         turn->action.until_us = time_min(turn->action.until_us, until_us);
         return STEP_ACT;

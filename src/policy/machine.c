@@ -7,6 +7,8 @@
 #include "policy/slot.h"
 #include "policy/token.h"
 
+#include <stdlib.h>
+
 static enum step launch(struct retry *retry, struct turn *turn)
 {
     enum send_kind kind = retry->number == 0 ? SEND_FIRST : SEND_RETRY;
@@ -14,7 +16,7 @@ static enum step launch(struct retry *retry, struct turn *turn)
     if (!retry->admission.probing) {
         admission_leave(retry);
     }
-    slot_launch(retry, &retry->slots[0], retry->admission.deferred ? SEND_REDIAL : kind, turn);
+    slot_launch(retry, &retry->first, retry->admission.deferred ? SEND_REDIAL : kind, turn);
     retry->hedge_after_us = hedge_delay_us(retry);
     retry->state = RETRY_STATE_ATTEMPTING;
     return STEP_ACT;
@@ -57,7 +59,7 @@ static enum step state_paying(struct retry *retry, struct turn *turn)
         return answer == ANSWER_PENDING ? STEP_ACT : ending_settle(retry, STOP_BUDGET, turn);
     }
     decision_grant_retry(retry);
-    slot_drop(retry, &retry->slots[retry->current], turn);
+    slot_drop(retry, retry_slot(retry, retry->current), turn);
     turn->action.verb = RETRY_BACKOFF;
     turn->action.free = retry->admission.free;
     turn->action.delay_us = time_max(retry->not_before_us - turn->now_us, 0);
@@ -67,7 +69,7 @@ static enum step state_paying(struct retry *retry, struct turn *turn)
 
 static enum step state_ending(struct retry *retry, struct turn *turn)
 {
-    bool answered = retry->slots[retry->current].state == SLOT_JUDGED;
+    bool answered = retry_slot(retry, retry->current)->state == SLOT_JUDGED;
     turn->action.verb = answered ? RETRY_COMMIT : RETRY_FAIL;
     turn->action.slot = retry->current;
     if (!answered && (retry->stop == STOP_BREAKER_OPEN || retry->stop == STOP_THROTTLED ||
@@ -97,10 +99,10 @@ static enum step run_state(struct retry *retry, struct turn *turn)
 /* The driver hears of a dropped attempt before anything else, so the slot is free for the next. */
 static enum step announce_drop(struct retry *retry, struct turn *turn)
 {
-    for (int i = 0; i < RETRY_SLOTS; i++) {
-        if (retry->slots[i].dropped) {
-            retry->slots[i].dropped = false;
-            turn->action = (struct retry_action){.verb = RETRY_DROP, .slot = i};
+    EACH_SLOT (slot, retry) {
+        if (slot->dropped) {
+            slot->dropped = false;
+            turn->action = (struct retry_action){.verb = RETRY_DROP, .slot = slot != &retry->first};
             return STEP_ACT;
         }
     }
@@ -126,5 +128,7 @@ void retry_fini(struct retry *retry, int64_t now_us, struct rng *rng)
     slot_give_up(retry, now_us);
     ending_fail(retry, retry->stop, &turn);
     circuit_fini(&retry->circuit, now_us);
+    free(retry->hedge);
+    retry->hedge = NULL;
     retry->state = RETRY_STATE_DONE;
 }

@@ -41,7 +41,7 @@ void retry_inherit(struct retry *retry, const struct retry *before)
 
 void retry_on_phase(struct retry *retry, int slot, enum attempt_phase phase, int64_t now_us)
 {
-    struct slot *attempt = &retry->slots[slot];
+    struct slot *attempt = retry_slot(retry, slot);
     if (attempt->state != SLOT_LIVE || attempt->phase == phase) {
         return;
     }
@@ -58,7 +58,7 @@ void retry_on_phase(struct retry *retry, int slot, enum attempt_phase phase, int
 
 void retry_on_result(struct retry *retry, int slot, struct result result)
 {
-    struct slot *attempt = &retry->slots[slot];
+    struct slot *attempt = retry_slot(retry, slot);
     if (attempt->state == SLOT_LIVE) {
         result.sent |= attempt->result.sent || result.failure == FAILURE_NONE;
         result.sent &= !result.disowned;
@@ -97,7 +97,7 @@ void retry_on_upload(struct retry *retry, enum upload_state state, int64_t now_u
         retry->deadline_us = time_min(now_us + left_us, NEVER_US);
     }
     /* The client's pace is no part of the upstream's latency, or of the wait before a hedge. */
-    retry->slots[0].started_us = now_us;
+    retry->first.started_us = now_us;
 }
 
 void retry_on_shortage(struct retry *retry)
@@ -119,14 +119,14 @@ void retry_on_client_fin(struct retry *retry, int64_t now_us)
 
 void retry_on_end(struct retry *retry, struct result result)
 {
-    retry->slots[retry->current].result = retry->last = result;
+    retry_slot(retry, retry->current)->result = retry->last = result;
     retry->succeeded &= result_is_success(&result, &retry->policy->retry);
 }
 
 void retry_on_cut(struct retry *retry, enum failure failure)
 {
     retry_on_end(retry, (struct result){.failure = failure, .sent = true});
-    retry->slots[retry->current].state = SLOT_ENDED;
+    retry_slot(retry, retry->current)->state = SLOT_ENDED;
     retry->resumed = true;
     retry->stop = STOP_NONE;
     retry->deadline_us = NEVER_US;

@@ -160,8 +160,14 @@ struct retry {
     int64_t token_by_us;    /* the end of the wait for the fleet's token; 0 when not waiting */
     int64_t conflict_until_us;
     int64_t previous_backoff_us;
-    struct slot slots[RETRY_SLOTS];
+    struct slot first;  /* slot 0 */
+    struct slot *hedge; /* slot 1, which few calls need: on the heap, or NULL */
 };
+
+static inline struct slot *retry_slot(struct retry *retry, int slot)
+{
+    return slot == 0 ? &retry->first : retry->hedge;
+}
 
 /* `policy`, `protection` and `replicas` outlive the call. */
 void retry_init(struct retry *retry, const struct policy *policy, struct protection *protection,

@@ -43,7 +43,7 @@ static void start(struct retry *retry, struct slot *slot, enum send_kind kind, s
     slot->phase = PHASE_DIALING;
     turn->action = (struct retry_action){
         .verb = RETRY_SEND,
-        .slot = (int)(slot - retry->slots),
+        .slot = slot != &retry->first,
         .kind = kind,
         .number = slot->number,
         .fresh = kind == SEND_STALE || retry->admission.probing,
@@ -91,7 +91,7 @@ void slot_relaunch(struct retry *retry, struct slot *slot, struct turn *turn)
 
 void retry_locate(struct retry *retry, int slot, const struct address *reached, int64_t now_us)
 {
-    struct slot *attempt = &retry->slots[slot];
+    struct slot *attempt = retry_slot(retry, slot);
     struct replica *meant = attempt->replica;
     bool retired = list_is_empty(&meant->link);
     struct replica *replica = NULL;
@@ -136,7 +136,7 @@ void slot_measure(struct retry *retry, const struct slot *slot, int64_t now_us)
 
 void slot_note_silence(struct retry *retry, int64_t now_us)
 {
-    const struct slot *slot = &retry->slots[0];
+    const struct slot *slot = &retry->first;
     if (slot->state != SLOT_LIVE || slot->phase == PHASE_RECEIVING ||
         !retry->limiter_ticket.issued) {
         return;
@@ -153,10 +153,10 @@ void slot_note_silence(struct retry *retry, int64_t now_us)
 /* The time that a client takes over its upload is no sign of a queue at the upstream. */
 void slot_give_up(struct retry *retry, int64_t now_us)
 {
-    if (retry->upload == UPLOAD_WHOLE && retry->slots[0].phase != PHASE_RECEIVING) {
+    if (retry->upload == UPLOAD_WHOLE && retry->first.phase != PHASE_RECEIVING) {
         slot_note_silence(retry, now_us);
         limiter_on_given_up(limiter_of(retry), route_of(retry), &retry->limiter_ticket,
-                            retry->slots[0].started_us, now_us);
+                            retry->first.started_us, now_us);
     }
 }
 

@@ -33,7 +33,9 @@ void slot_measure(struct retry *retry, const struct slot *slot, int64_t now_us);
 /* Settles the attempt's outcome and empties the slot. One with no result counts for nothing. */
 void slot_drop(struct retry *retry, struct slot *slot, struct turn *turn);
 
+/* NULL when it is empty. */
 static inline struct slot *slot_other(struct retry *retry, const struct slot *slot)
 {
-    return &retry->slots[slot == retry->slots ? 1 : 0];
+    struct slot *other = slot == &retry->first ? retry->hedge : &retry->first;
+    return other != NULL && other->state != SLOT_EMPTY ? other : NULL;
 }

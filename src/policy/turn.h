@@ -16,6 +16,12 @@ enum step {
     STEP_ACT,   /* the turn's action is set */
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `name` is being declared. */
+#define EACH_SLOT(name, retry)                      \
+    for (struct slot *name = &(retry)->first; name; \
+         name = name == &(retry)->first ? (retry)->hedge : NULL)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 static inline enum step turn_wait(struct turn *turn, int64_t until_us)
 {
     turn->action.verb = RETRY_WAIT;

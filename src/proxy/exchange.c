@@ -25,7 +25,6 @@ struct exchange {
     struct downstream downstream;
     struct request request;
     struct upload upload;
-    struct call call;
     struct relay download;
     struct relay *tunnel; /* its way up, which the call owns */
     int64_t answered_us;
@@ -36,6 +35,7 @@ struct exchange {
     enum request_outcome outcome : 4;
     bool claimed : 1;   /* its client goes back to whoever opened the tunnel */
     bool continued : 1; /* the client has had its 100 */
+    struct call call;   /* last, since call_init clears it */
 };
 
 static struct proxy *proxy_of(const struct exchange *exchange)
@@ -428,7 +428,9 @@ bool exchange_start(struct proxy *proxy, const struct downstream *downstream,
         destination_fini(&destination);
         return false;
     }
-    *exchange = (struct exchange){.downstream = *downstream, .request = *request};
+    memset(exchange, 0, offsetof(struct exchange, call));
+    exchange->downstream = *downstream;
+    exchange->request = *request;
     exchange->request.context = &proxy->calls;
     exchange->request.task = &exchange->task;
     exchange->request.hooks = &hooks;

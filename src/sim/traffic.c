@@ -101,8 +101,9 @@ static void send_attempt(struct run *run, struct request *request, struct retry_
 {
     int64_t now_us = run->agenda.now_us;
     int slot = action.slot;
-    int replica = run->contender->direct ? (int)(run->sent++ % run->world->replicas)
-                                         : (int)request->retry.slots[slot].replica->url->index;
+    int replica = run->contender->direct
+                      ? (int)(run->sent++ % run->world->replicas)
+                      : (int)retry_slot(&request->retry, slot)->replica->url->index;
     request->replies[slot] = server_receive(&run->server, &request->client, replica, now_us);
     request->reused[slot] =
         !action.fresh && sidecar_take_connection(request->sidecar, &run->server,

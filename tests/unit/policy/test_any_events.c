@@ -50,7 +50,8 @@ static void on_send(struct call *call)
     REQUIRE(!record->may_have_run || !call->retry.facts.single_use);
     REQUIRE(call->retry.attempts <= world.policy.retry.max_retries + 2 + record->conflicts);
     REQUIRE(call->retry.facts.url_choice != URL_ONLY ||
-            call->retry.slots[call->sent.slot].replica->url->index == call->retry.facts.url);
+            retry_slot(&call->retry, call->sent.slot)->replica->url->index ==
+                call->retry.facts.url);
     bool is_free = call->sent.kind != SEND_HEDGE && call->backoff_free;
     REQUIRE(!is_free || (record->was_limited && world.policy.protection.budget.ratio == AUTO));
     /* An attempt that the restart grace undid comes again under its own number. */
@@ -120,7 +121,7 @@ static void progress(struct record *record, int slot)
     if (result_is_success(&result, &world.policy.retry)) {
         const struct budget_settings *budget = &world.policy.protection.budget;
         books.income +=
-            budget_highest_ratio(budget) + (budget->refund && retry->slots[slot].number > 0);
+            budget_highest_ratio(budget) + (budget->refund && retry_slot(retry, slot)->number > 0);
     }
     record->live[slot] = false;
     retry_on_result(retry, slot, result);

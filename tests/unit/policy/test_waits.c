@@ -8,9 +8,9 @@ static struct request_facts of_caller(struct request_facts facts, uint64_t calle
     return facts;
 }
 
-static unsigned url_of(const struct call *call)
+static unsigned url_of(struct call *call)
 {
-    return call->retry.slots[call->sent.slot].replica->url->index;
+    return retry_slot(&call->retry, call->sent.slot)->replica->url->index;
 }
 
 static int count_serving(void)
