@@ -36,7 +36,8 @@ AC_DEFUN([RETRYD_TRY_LTO],
           rm -f conftest*])
 
 AS_IF([test "$choose_flags" = yes],
-      [RETRYD_TRY_FLAGS([CFLAGS], [-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2])
+      [RETRYD_TRY_FLAGS([CFLAGS], [-O3])
+       RETRYD_TRY_FLAGS([CFLAGS], [-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2])
        RETRYD_TRY_FLAGS([CFLAGS], [-fstack-protector-strong])
        RETRYD_TRY_FLAGS([CFLAGS], [-fstack-clash-protection])
        RETRYD_TRY_FLAGS([CFLAGS], [-fPIE -fno-plt])
