@@ -2,7 +2,6 @@
 #pragma once
 
 #include "config/config.h"
-#include "config/options.h"
 
 #define YEAR_US (8760.0 * 3600 * SECOND_US)
 #define KIB 1024.0

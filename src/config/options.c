@@ -1,6 +1,8 @@
 /* The options of the process as a whole. upstream_options.c has the rest. */
 #include "config/options.h"
 
+#include "config/options.h"
+
 #include "config/option_macros.h"
 
 /* clang-format off */

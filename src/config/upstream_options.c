@@ -1,5 +1,6 @@
 /* The options of an upstream, a route and `defaults`. */
 #include "config/option_macros.h"
+#include "config/options.h"
 #include "config/profile.h"
 
 /* clang-format off */

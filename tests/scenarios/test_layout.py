@@ -99,5 +99,5 @@ def test_links_to_headings_lead_somewhere():
 def test_no_two_files_of_the_daemon_define_one_function():
     """The linker takes whichever library comes first, and says nothing."""
     definition = re.compile(r"^(?!static)\w[\w *]*?\b(\w+)\([^;{]*\)\n\{", re.MULTILINE)
-    names = [name for path in sources(*LAYERS) for name in definition.findall(path.read_text())]
+    names = [name for path in sources(*LAYERS) for name in {*definition.findall(path.read_text())}]
     assert [name for name, count in collections.Counter(names).items() if count > 1] == ["main"]
