@@ -12,11 +12,12 @@ void via_init(struct via *via, uint32_t mark)
 {
     snprintf(via->text[0], VIA_SIZE, "1.0 retryd-%08" PRIx32, mark);
     snprintf(via->text[1], VIA_SIZE, "1.1 retryd-%08" PRIx32, mark);
+    snprintf(via->text[2], VIA_SIZE, "2.0 retryd-%08" PRIx32, mark);
 }
 
 static struct str via_for(const struct via *via, const struct head *received)
 {
-    return (struct str){via->text[received->version > 10], VIA_SIZE - 1};
+    return (struct str){via->text[(received->version > 10) + (received->version > 11)], VIA_SIZE - 1};
 }
 
 bool via_is_in(const struct via *via, const struct head *request)
@@ -121,7 +122,8 @@ static char *own_location(const struct call *call, const struct client *client)
     struct str location = head_value(call->response, FIELD_LOCATION);
     struct str host = head_value(call->state.request->head, FIELD_HOST);
     struct str rest;
-    for (size_t i = 0; route->rewrite_location && i < route->url_count; i++) {
+    /* The listener leads to the first upstream, which knows nothing of a fallback's resources. */
+    for (size_t i = 0; route->rewrite_location && !call->fell_back && i < route->url_count; i++) {
         /* A path alone is relative to the url that answered, so that one is tried first. */
         const struct url *url = &route->urls[(call->serving->url + i) % route->url_count].url;
         if (location_rewrite(location, url, &rest)) {

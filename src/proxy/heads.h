@@ -8,9 +8,9 @@ enum {
     VIA_SIZE = sizeof "1.1 retryd-01234567"
 };
 
-/* A listener's entry in Via, for a message that came as HTTP/1.0, and as HTTP/1.1. */
+/* A listener's entry in Via, for a message that came as HTTP/1.0, HTTP/1.1 or HTTP/2. */
 struct via {
-    char text[2][VIA_SIZE];
+    char text[3][VIA_SIZE];
 };
 
 struct downstream;

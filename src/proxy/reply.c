@@ -156,8 +156,9 @@ static bool echo(struct buffer **text, const struct head *request)
 {
     const uint64_t secret = FIELD_BIT(FIELD_AUTHORIZATION) | FIELD_BIT(FIELD_COOKIE) |
                             FIELD_BIT(FIELD_PROXY_AUTHORIZATION);
-    struct str version = request->version == 10 ? STR(" HTTP/1.0") : STR(" HTTP/1.1");
-    bool whole = put_line(text, STR("TRACE "), request->target, version);
+    char version[sizeof " HTTP/25.5"];
+    snprintf(version, sizeof version, " HTTP/%d.%d", request->version / 10, request->version % 10);
+    bool whole = put_line(text, STR("TRACE "), request->target, str_from(version));
     for (size_t i = 0; whole && i < request->field_count; i++) {
         const struct field *field = &request->fields[i];
         if (!(FIELD_BIT(field->id) & secret)) {
