@@ -246,6 +246,18 @@ void breaker_on_failure(struct breaker *breaker, struct breaker_ticket *ticket, 
     }
 }
 
+/* Streams that a balancer drops all at once are one event, until one that began since is cut too. */
+static bool shows_lasting_cuts(struct breaker *breaker, const struct breaker_ticket *ticket,
+                               int64_t now_us)
+{
+    if (now_us < breaker->cuts_until_us) {
+        return (int32_t)(ticket->serial - breaker->cut_serial) > 0;
+    }
+    breaker->cuts_until_us = now_us + breaker->settings->window_us;
+    breaker->cut_serial = breaker->serial;
+    return true;
+}
+
 void breaker_on_cut(struct breaker *breaker, struct breaker_ticket *ticket, int64_t now_us,
                     struct rng *rng)
 {
@@ -254,7 +266,9 @@ void breaker_on_cut(struct breaker *breaker, struct breaker_ticket *ticket, int6
         count(breaker, 0, -1, now_us);
         breaker->failure_run += breaker->broken_run + 1;
         breaker->broken_run = 0;
-        trip_if_failing(breaker, now_us, rng);
+        if (shows_lasting_cuts(breaker, ticket, now_us)) {
+            trip_if_failing(breaker, now_us, rng);
+        }
     } else if (pass == PASS_SAMPLE) {
         trip(breaker, 2 * breaker->open_us, now_us, rng);
     }

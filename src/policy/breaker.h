@@ -61,6 +61,8 @@ struct breaker {
     /* It counts first attempts and pauses. The rest are of attempts since all was last well. */
     uint32_t serial;
     uint32_t begun, unanswered;
+    uint32_t cut_serial; /* `serial` at the first of the cuts before `cuts_until_us` */
+    int64_t cuts_until_us;
     uint32_t younger; /* than the youngest that has failed */
 };
 

@@ -15,6 +15,8 @@ enum {
     /* A burst takes this part of the wait, so that a 429 can still stop the rest of it. */
     BURST_FRACTION = 10,
     MOST_BURSTS = 16,
+    SPARSE = 10, /* requests accepted for each 429 */
+    DENSE = 2,   /* 429s among that many requests */
     GROWING = 2, /* looks in a row at which the queue was longer */
 };
 
@@ -124,6 +126,11 @@ static void learn_from_round(struct hold *hold)
     int planned = hold->bursts * hold->burst;
     bool confirmed = accepted >= planned - hold->burst / 4 && accepted <= planned + hold->burst / 4;
     hold->bursts = confirmed ? MIN(2 * hold->bursts, MOST_BURSTS) : 1;
+    if (!confirmed && hold->rejected <= DENSE + accepted / SPARSE) {
+        /* They may have come thick by chance. */
+        hold->limit = HOLD_LIMIT_ASSUMED;
+        hold->density = 0;
+    }
     if (accepted >= hold->burst) {
         hold->ceiling = hold->rate;
     }
@@ -167,6 +174,7 @@ static bool take_turn(struct hold *hold, int64_t now_us)
     if (hold->paused || now_us < hold->next_us) {
         return false;
     }
+    hold->density -= hold->density / SPARSE;
     int64_t gap_us = (int64_t)(SECOND_US / hold->rate);
     int64_t earliest_us = 0;
     if (++hold->sent < hold->bursts * hold->burst) {
@@ -207,6 +215,30 @@ static void answer_next(struct hold_table *table, struct hold *hold, enum answer
     count_out(table, hold);
 }
 
+void hold_table_clear(struct hold_table *table)
+{
+    LIST_EACH (node, &table->holds) {
+        struct hold *hold = CONTAINER_OF(node, struct hold, link);
+        while (hold->count > 0) {
+            answer_next(table, hold, ANSWER_GRANTED);
+        }
+        forget(table, hold);
+    }
+}
+
+/* Whether this 429 leaves the requests flowing, to see if the others are refused too. */
+static bool is_stray(struct hold *hold)
+{
+    if (hold->limit == HOLD_LIMIT_ASSUMED && !hold->paused &&
+        hold->sent >= SPARSE * (hold->rejected + 1)) {
+        hold->limit = HOLD_LIMIT_DOUBTED;
+    }
+    if (hold->limit == HOLD_LIMIT_DOUBTED && ++hold->density >= DENSE) {
+        hold->limit = HOLD_LIMIT_PROVEN;
+    }
+    return hold->limit == HOLD_LIMIT_DOUBTED;
+}
+
 bool hold_on_limit(struct hold_table *table, uint64_t id, int64_t wait_us, int64_t patience_us,
                    int64_t now_us)
 {
@@ -216,6 +248,11 @@ bool hold_on_limit(struct hold_table *table, uint64_t id, int64_t wait_us, int64
     }
     list_remove(&hold->link);
     list_append(&table->holds, &hold->link);
+    if (is_stray(hold)) {
+        hold->rejected++;
+        hold->busy_us = now_us;
+        return false;
+    }
     if (!hold->paused) {
         hold->paused = true;
         hold->paused_us = now_us;

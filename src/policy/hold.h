@@ -7,6 +7,9 @@
  * wastes a round trip and part of a wait, so a burst that proves right is repeated a few times
  * first. If a burst is mostly refused, the limit wants even spacing, and the rate stays just under
  * the one at which it last objected.
+ *
+ * A 429 may also be about one object, or one in fifty at random, and pausing for each of those would
+ * starve the rest. So once 429s have proved sparse, they pause nothing until they come thick.
  */
 #pragma once
 
@@ -17,6 +20,12 @@
 enum {
     HOLDS_PER_UPSTREAM = 1024,
     HOLDS_PER_PROCESS = 65536,
+};
+
+enum hold_limit {
+    HOLD_LIMIT_ASSUMED,
+    HOLD_LIMIT_DOUBTED,
+    HOLD_LIMIT_PROVEN,
 };
 
 struct hold {
@@ -43,6 +52,9 @@ struct hold {
     double ceiling; /* the rate at the last 429 outside a burst */
     bool evenly;
 
+    enum hold_limit limit;
+    double density; /* while in doubt: the 429s among about the last ten requests */
+
     /* A queue that keeps growing serves its newest first, whose clients are still there. */
     int growth, earlier_count;
     int64_t measured_us;
@@ -60,12 +72,15 @@ void hold_table_init(struct hold_table *table, struct observer *observer);
 /* No request may be waiting. */
 void hold_table_fini(struct hold_table *table);
 
+/* Lets every waiting request go, and forgets every hold. */
+void hold_table_clear(struct hold_table *table);
+
 /* Forgets the holds that have had nothing to do for a while. */
 void hold_table_sweep(struct hold_table *table, int64_t now_us);
 
 /*
  * The upstream named a wait. Once it has accepted nothing for `patience_us`, those that wait are
- * refused. False when there is no room for one more hold.
+ * refused. False when this 429 holds nothing: it is a stray one, or there is no room.
  */
 bool hold_on_limit(struct hold_table *table, uint64_t id, int64_t wait_us, int64_t patience_us,
                    int64_t now_us);

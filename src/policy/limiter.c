@@ -6,6 +6,10 @@
 
 enum {
     FEWEST_LATE = 5,
+    /* With this many routes late, one that has not been heard from is taken to share their queue. */
+    MANY_ROUTES = 3,
+    /* So many times the clients' patience with no answer, and it is not a queue that delays them. */
+    FRUITLESS_WAITS = 3,
     /* One client that is served, or still waits, outweighs this many that gave up. */
     LATE_PER_PATIENT = 20,
 };
@@ -43,7 +47,7 @@ static void set_limit(struct limiter *limiter, double limit)
 static void end_run(struct limiter *limiter)
 {
     limiter->run++;
-    limiter->late_count = limiter->in_flight = 0;
+    limiter->late_count = limiter->late_routes = limiter->in_flight = 0;
     limiter->usual_concurrency = 0;
     limiter->hurried = false;
     set_limit(limiter, 0);
@@ -79,7 +83,10 @@ static bool is_subject(const struct limiter *limiter, const struct route_load *r
     if (baseline->usual_us > limiter->patience_us * 2 / 3) {
         return false;
     }
-    return route->late_run == limiter->run || !is_tested(limiter, route) ||
+    if (!is_tested(limiter, route)) {
+        return limiter->late_routes >= MANY_ROUTES;
+    }
+    return route->late_run == limiter->run ||
            baseline->recent_us > baseline->usual_us + aim_us(limiter, baseline) / 2;
 }
 
@@ -225,6 +232,7 @@ static void extend_run(struct limiter *limiter, struct route_load *route, int64_
     }
     if (route->late_run != limiter->run) {
         route->late_run = limiter->run;
+        limiter->late_routes++;
         limiter->usual_concurrency += route->usual_concurrency;
     }
     limiter->late_count += limiter->limit == 0;
@@ -240,11 +248,22 @@ static bool is_time_to_weigh(const struct limiter *limiter, int64_t now_us)
     return limiter->late_count >= FEWEST_LATE && now_us >= limiter->weighed_us + span_us;
 }
 
+/* A long poll that has gone quiet looks like a stall, but a stall would stop the other routes too. */
+static bool has_only_gone_quiet(const struct limiter *limiter, const struct route_load *route,
+                                int64_t waited_us, int64_t now_us)
+{
+    return route->baseline.sampled_us < limiter->weighed_us &&
+           now_us > limiter->weighed_us + FRUITLESS_WAITS * limiter->patience_us &&
+           limiter->overall.baseline.newest_start_us > now_us - waited_us;
+}
+
 static void on_late(struct limiter *limiter, struct route_load *route,
                     const struct limiter_ticket *ticket, int64_t waited_us, int64_t now_us)
 {
     extend_run(limiter, route, waited_us, now_us);
-    if (is_limited(limiter, ticket)) {
+    if (is_limited(limiter, ticket) && has_only_gone_quiet(limiter, route, waited_us, now_us)) {
+        baseline_reset(&route->baseline, waited_us, now_us);
+    } else if (is_limited(limiter, ticket)) {
         /* A limit that refuses nobody is doing no harm, and has nothing to learn from. */
         if (limiter->refused_us > now_us - waited_us) {
             shrink(limiter, 0.5);

@@ -48,7 +48,7 @@ struct limiter {
 
     /* A run of late attempts, which goes on for as long as the limit that it may lead to. */
     unsigned run;
-    int late_count;
+    int late_count, late_routes;
     int64_t late_us, longest_wait_us;
     int64_t weighed_us;       /* when it was last asked whether the run calls for a limit */
     double usual_concurrency; /* of the routes that have been late in it */

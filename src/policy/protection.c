@@ -39,6 +39,9 @@ void protection_configure(struct protection *protection, const struct protection
     scope_configure(&protection->scopes, protection->whole.scope, &old.breaker, now_us);
     scope_table_configure(&protection->scopes, &old.breaker, now_us);
     bulkhead_admit_waiters(&protection->bulkhead);
+    if (!settings->throttle.hold) {
+        hold_table_clear(&protection->holds);
+    }
 }
 
 void protection_sweep(struct protection *protection, int64_t now_us)

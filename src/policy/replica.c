@@ -177,10 +177,25 @@ static bool can_stand_in(const struct replica *other, const struct replica *repl
             other->address.any.sa_family == replica->address.any.sa_family);
 }
 
+/* A route that asks for a wait everywhere must not leave all other traffic to one replica. */
+static bool has_half_waiting(struct replica_set *set, const struct replica *replica, int64_t now_us)
+{
+    int balance = 0;
+    LIST_EACH (node, &set->replicas) {
+        const struct replica *other = replica_at(node);
+        bool waits = other->health == REPLICA_ASKED_TO_WAIT && now_us < other->ready_us;
+        balance += waits && other != replica ? 1 : -1;
+    }
+    return balance >= 0;
+}
+
 bool replica_on_wait(struct replica_set *set, struct replica *replica, int64_t wait_us,
                      int64_t now_us)
 {
     int64_t asked_until_us = replica->health == REPLICA_ASKED_TO_WAIT ? replica->ready_us : 0;
+    if (has_half_waiting(set, replica, now_us)) {
+        return false;
+    }
     LIST_EACH (node, &set->replicas) {
         if (can_stand_in(replica_at(node), replica)) {
             set_health(set, replica, REPLICA_ASKED_TO_WAIT, 0,

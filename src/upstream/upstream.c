@@ -48,7 +48,9 @@ void upstream_configure(struct upstream *upstream, const struct protection_setti
                         struct replica_set *replicas)
 {
     upstream_lock(upstream);
-    if (replicas) {
+    if (replicas && replicas != upstream->replicas) {
+        /* The waits were named by other servers. */
+        hold_table_clear(&upstream->protection.holds);
         replica_set_hold(replicas);
         replica_set_release(upstream->replicas);
         upstream->replicas = replicas;

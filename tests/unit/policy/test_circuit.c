@@ -213,6 +213,26 @@ START_TEST(the_table_is_bounded_and_forgets_the_unused)
 }
 END_TEST
 
+START_TEST(streams_that_are_dropped_at_once_are_one_event)
+{
+    struct breaker breaker;
+    struct breaker_ticket tickets[2 * RUN];
+    breaker_init(&breaker, &settings);
+    for (int round = 0; round < 2; round++) {
+        ck_assert_int_eq(breaker.state, BREAKER_CLOSED);
+        for (int i = 0; i < 2 * RUN; i++) {
+            tickets[i] = breaker_admit(&breaker, true, PRECEDENT_NONE, now_us);
+            breaker_on_success(&breaker, &tickets[i], false, now_us);
+        }
+        now_us += SECOND_US;
+        for (int i = 0; i < 2 * RUN; i++) {
+            breaker_on_cut(&breaker, &tickets[i], now_us, &rng);
+        }
+    }
+    ck_assert_int_eq(breaker.state, BREAKER_OPEN);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, tear_down);
@@ -226,4 +246,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_slow_probe_still_counts_after_a_quick_one_has_failed);
     tcase_add_test(tests, the_table_is_bounded_and_forgets_the_unused);
     tcase_add_loop_test(tests, quick_failures_among_slow_answers_count_only_for_their_share, 1, 11);
+    tcase_add_test(tests, streams_that_are_dropped_at_once_are_one_event);
 }

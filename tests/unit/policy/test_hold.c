@@ -45,6 +45,12 @@ static void limit(int64_t wait_us)
     ck_assert(hold_on_limit(&table, ID, wait_us, PATIENCE_US, now_us));
 }
 
+/* Whether the 429 paused anything. */
+static bool refuse(void)
+{
+    return hold_on_limit(&table, ID, SECOND_US, PATIENCE_US, now_us);
+}
+
 static void join(int count)
 {
     for (int i = 0; i < count; i++, joined++) {
@@ -91,7 +97,8 @@ END_TEST
 START_TEST(a_queue_that_keeps_growing_serves_its_newest)
 {
     for (int second = 0; second < 6; second++) {
-        limit(SECOND_US);
+        while (!refuse()) {
+        }
         join(1000);
         pass_ms(1010);
     }
@@ -123,7 +130,7 @@ START_TEST(a_window_is_well_used_though_each_429_takes_a_while_to_arrive)
     for (int ms = 0; ms < SECONDS * 1000; ms++) {
         join(ms % 10 == 0);
         for (int *due = &refusals_due[ms % DELAY_MS]; *due > 0; --*due) {
-            limit(SECOND_US);
+            refuse();
         }
         for (int sent = tick(); sent > 0; sent--) {
             bool fits = ++used[now_us / SECOND_US] <= QUOTA;
@@ -133,6 +140,30 @@ START_TEST(a_window_is_well_used_though_each_429_takes_a_while_to_arrive)
     }
     ck_assert_int_ge(accepted, SECONDS * QUOTA * 9 / 10);
     ck_assert_int_le(granted, accepted * 11 / 10);
+}
+END_TEST
+
+START_TEST(sparse_429s_pause_nothing_until_they_come_thick)
+{
+    limit(SECOND_US);
+    pass_ms(1000);
+    for (int i = 1; i <= 500; i++) {
+        join(1);
+        pass_ms(10);
+        ck_assert(i % 50 != 0 || !refuse());
+    }
+    ck_assert_int_ge(granted, 490);
+    ck_assert(refuse() || refuse() || refuse());
+}
+END_TEST
+
+START_TEST(clearing_lets_all_go)
+{
+    limit(SECOND_US);
+    join(10);
+    hold_table_clear(&table);
+    ck_assert_int_eq(granted, 10);
+    ck_assert_ptr_null(held());
 }
 END_TEST
 
@@ -152,5 +183,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_queue_that_keeps_growing_serves_its_newest);
     tcase_add_test(tests, waiters_are_refused_once_nothing_has_been_accepted_for_too_long);
     tcase_add_test(tests, a_window_is_well_used_though_each_429_takes_a_while_to_arrive);
+    tcase_add_test(tests, sparse_429s_pause_nothing_until_they_come_thick);
+    tcase_add_test(tests, clearing_lets_all_go);
     tcase_add_test(tests, the_table_is_bounded);
 }

@@ -177,6 +177,21 @@ START_TEST(a_queue_of_slow_answers_does_not_pass_for_normal)
 }
 END_TEST
 
+START_TEST(one_hung_route_gets_no_quiet_route_refused)
+{
+    play(healthy);
+    play(overload);
+    ck_assert_int_gt(refused, 0);
+    struct route_load quiet;
+    route_load_init(&quiet);
+    for (int i = 0; i < 1000; i++) {
+        arrive(&overload);
+    }
+    ck_assert(!limiter_allows(&limiter, &route, now_us));
+    ck_assert(limiter_allows(&limiter, &quiet, now_us));
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, NULL);
@@ -187,4 +202,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_rare_and_uneven_route_outside_the_queue_is_never_refused);
     tcase_add_test(tests, a_queue_of_slow_answers_does_not_pass_for_normal);
     tcase_add_loop_test(tests, slow_answers_meet_no_limit_while_some_clients_wait_for_them, 1, 6);
+    tcase_add_test(tests, one_hung_route_gets_no_quiet_route_refused);
 }

@@ -124,6 +124,21 @@ START_TEST(the_last_one_is_not_set_aside)
 }
 END_TEST
 
+START_TEST(no_more_than_half_are_left_waiting)
+{
+    ck_assert(ask_to_wait(0, SECOND_US));
+    ask_to_wait(1, SECOND_US);
+    ask_to_wait(2, SECOND_US);
+    int ready = 0;
+    for (int i = 0; i < 3; i++) {
+        struct replica *replica = claim(i);
+        ready += replica->ready_us <= now_us;
+        replica_release(replica);
+    }
+    ck_assert_int_ge(ready, 1);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, tear_down);
@@ -135,4 +150,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, attempts_that_fail_together_earn_one_pause);
     tcase_add_test(tests, a_named_wait_is_kept_and_a_shorter_one_does_not_cut_it);
     tcase_add_test(tests, the_last_one_is_not_set_aside);
+    tcase_add_test(tests, no_more_than_half_are_left_waiting);
 }
