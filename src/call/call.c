@@ -43,8 +43,8 @@ void call_init(struct call *call, const struct request *request, struct destinat
                           .body.ops = &body_ops};
     call->errors = route->policy.errors;
     additions->preserve_host = route->preserve_host || request->pinned;
-    bool ready = !fields_need_edits(request->head, route) ||
-                 (additions->edited = fields_edit(request->head, route)) != NULL;
+    bool ready = !fields_need_edits(request, route) ||
+                 (additions->edited = fields_edit(request, route)) != NULL;
     struct request_facts facts = facts_of(&call->state);
     ready = ready && (!facts.needs_key || outgoing_generate_key(additions->key));
     doorbell_init(&call->doorbell, request->task);

@@ -9,21 +9,19 @@ bool fallback_applies(const struct call *call)
 {
     const struct destination *destination = &call->state.destination;
     const struct request *request = call->state.request;
-    return destination->fallback != NULL && retry_may_fall_back(&call->state.retry) &&
+    return destination->fallback != NULL && retry_may_fall_back(&call->state.retry, loop_now_us()) &&
            !request->upload->lost &&
            (destination->route->fallback_credentials || !credentials_in_query(request->path));
 }
 
-/* A forward request names the url's path itself, and the fallback has a path of its own. */
-static void aim_at_fallback(struct request *request, const struct route *route)
+bool fallback_aim(struct request *request, const struct route *route)
 {
-    struct str prefix = route->urls[0].url.path;
-    if (!request->prefixed && str_starts_with(request->path, prefix)) {
-        struct str rest = str_skip(request->path, prefix.len);
-        request->path = rest.len == 0 || strchr("/?", rest.ptr[0]) ? rest : request->path;
+    if (!request->prefixed && route_strip_url(route, &request->path)) {
+        request->prefixed = true;
+        request->bare = !str_starts_with(request->path, STR("/"));
     }
-    request->prefixed = true;
     request->pinned = false;
+    return request->prefixed;
 }
 
 void fallback_start(struct call *call, struct request *request, struct head *head)
@@ -36,7 +34,7 @@ void fallback_start(struct call *call, struct request *request, struct head *hea
     LOG(LEVEL_WARN, "fallback", LOG_TEXT("upstream", old->upstream->name),
         LOG_STR("method", head->method), LOG_TEXT("reason", stop_name(before.stop)),
         LOG_TEXT("to", next.upstream->name));
-    aim_at_fallback(request, old->route);
+    fallback_aim(request, old->route);
     if (!old->route->fallback_credentials) {
         credentials_remove(head);
     }

@@ -49,16 +49,21 @@ static bool needs_fewer_codings(const struct head *request, const struct route *
     return false;
 }
 
-/* The answer to a TRACE would show the client a configured secret. */
-static struct field_list headers_for(const struct head *request, const struct route *route)
+/*
+ * The answer to a TRACE would show the client a configured secret. A forward request is matched by
+ * its host alone, and what lies outside the url may be another tenant's.
+ */
+static struct field_list headers_for(const struct request *request, const struct route *route)
 {
-    bool none = route->headers.count == 0 || str_equal(request->method, STR("TRACE"));
+    struct str path = request->path;
+    bool none = route->headers.count == 0 || str_equal(request->head->method, STR("TRACE")) ||
+                !(request->prefixed || route_strip_url(route, &path));
     return none ? (struct field_list){0} : route->headers;
 }
 
-bool fields_need_edits(const struct head *request, const struct route *route)
+bool fields_need_edits(const struct request *request, const struct route *route)
 {
-    return headers_for(request, route).count > 0 || needs_fewer_codings(request, route);
+    return headers_for(request, route).count > 0 || needs_fewer_codings(request->head, route);
 }
 
 static size_t codings_size(const struct head *request)
@@ -100,18 +105,19 @@ static void set(struct head *head, struct field field)
     }
 }
 
-struct head *fields_edit(const struct head *request, const struct route *route)
+struct head *fields_edit(const struct request *request, const struct route *route)
 {
+    const struct head *own = request->head;
     struct field_list headers = headers_for(request, route);
-    size_t own_size = sizeof *request + request->field_count * sizeof(struct field);
+    size_t own_size = sizeof *own + own->field_count * sizeof(struct field);
     size_t full_size = own_size + headers.count * sizeof(struct field);
-    struct head *head = malloc(full_size + codings_size(request));
+    struct head *head = malloc(full_size + codings_size(own));
     if (!head) {
         return NULL;
     }
-    memcpy(head, request, own_size);
-    if (needs_fewer_codings(request, route)) {
-        struct str codings = readable_codings(request, (char *)head + full_size);
+    memcpy(head, own, own_size);
+    if (needs_fewer_codings(own, route)) {
+        struct str codings = readable_codings(own, (char *)head + full_size);
         set(head, field_make(FIELD_ACCEPT_ENCODING, codings));
     }
     for (size_t i = 0; i < headers.count; i++) {

@@ -48,7 +48,7 @@ static void set_target(struct outgoing *head, const struct request *request,
     }
     bool prefixed = request->prefixed && endpoint->prefix.len > 0;
     head->target[1] = prefixed ? endpoint->prefix : (struct str){"/", 0};
-    head->target[1].len += !str_starts_with(path, STR("/"));
+    head->target[1].len += !str_starts_with(path, STR("/")) && !(prefixed && request->bare);
     head->target[2] = path;
 }
 

@@ -36,6 +36,7 @@ struct request {
     struct str authority;  /* the client's, for a route that preserves it; may be empty */
     uint64_t client_id;    /* 0, or that of the client whose login its connections hold */
     bool prefixed;         /* the url's path goes before `path` */
+    bool bare;             /* and no slash follows it, for the client named the url itself */
     bool connect;          /* asks for a tunnel, so nothing is sent */
     bool pinned; /* it is a CONNECT or came inside one, and keeps that target and its Host */
     uint8_t url; /* with `pinned`, the one that it names */

@@ -166,6 +166,7 @@ static void *run(void *context)
     doorbell_init(&worker->asked, &worker->answer);
     worker->running = worker->succeeded =
         proxy_init(&worker->proxy, worker->setup.config, worker->setup.fleet, worker->error);
+    worker->proxy.budget = &worker->budget;
     sem_post(&worker->answered);
     while (worker->running) {
         loop_turn();

@@ -1,5 +1,4 @@
-/* Counts the descriptors that a worker's clients take, and keeps the queue of requests that wait.
- */
+/* Counts the descriptors that a worker's clients take, and queues the requests that wait. */
 #include "io/fd_budget.h"
 
 #include <sys/param.h>
@@ -30,7 +29,7 @@ void fd_budget_init(struct fd_budget *budget, struct task *relief,
 
 int fd_budget_left(const struct fd_budget *budget)
 {
-    return budget->size - budget->connections - budget->requests;
+    return budget->size - budget->connections - budget->requests + budget->parked;
 }
 
 bool fd_budget_is_crowded(const struct fd_budget *budget)
@@ -95,5 +94,11 @@ void fd_budget_end_request(struct fd_budget *budget)
 void fd_budget_stop_waiting(struct fd_budget *budget, struct fd_waiter *waiter)
 {
     list_remove(&waiter->link);
+    wake_first_waiter(budget);
+}
+
+void fd_budget_park(struct fd_budget *budget, bool parked)
+{
+    budget->parked += parked ? 1 : -1;
     wake_first_waiter(budget);
 }

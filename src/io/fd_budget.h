@@ -13,6 +13,7 @@ struct fd_budget {
     int size;
     int connections;
     int requests;
+    int parked; /* requests that will need no descriptor for a while */
     struct list waiters;
     int64_t crowded_until_us;
     struct task *relief; /* closes what is idle; it is woken when a client has to wait */
@@ -49,3 +50,6 @@ void fd_budget_remove_connection(struct fd_budget *budget);
 bool fd_budget_start_request(struct fd_budget *budget, struct fd_waiter *waiter);
 void fd_budget_end_request(struct fd_budget *budget);
 void fd_budget_stop_waiting(struct fd_budget *budget, struct fd_waiter *waiter);
+
+/* Lends a request's descriptor to others, or takes it back, if need be out of the margin. */
+void fd_budget_park(struct fd_budget *budget, bool parked);

@@ -224,6 +224,11 @@ static enum gate gate_after_queue(struct retry *retry, int64_t now_us)
     return GATE_HOLD;
 }
 
+bool retry_is_held(const struct retry *retry)
+{
+    return retry->admission.queued && retry->admission.gate == GATE_HOLD;
+}
+
 void admission_begin(struct retry *retry, int64_t not_before_us)
 {
     struct admission *admission = &retry->admission;

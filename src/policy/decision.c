@@ -177,7 +177,7 @@ bool retry_may_follow_head(const struct retry *retry)
            retry->retries - retry->conflicts < settings->max_retries;
 }
 
-static bool stop_invites_fallback(const struct retry *retry)
+static bool stop_invites_fallback(const struct retry *retry, int64_t now_us)
 {
     switch (retry->stop) {
     case STOP_BREAKER_OPEN:
@@ -187,15 +187,18 @@ static bool stop_invites_fallback(const struct retry *retry)
     case STOP_THROTTLED:
     case STOP_OVERLOADED:
         return true;
+    case STOP_DEADLINE:
+        /* The wait that this upstream asked for did not fit, but another's answer may. */
+        return retry->last.status != 0 && retry_time_left_us(retry, now_us) > 0;
     default:
         return retry->stop == STOP_TOLD_NOT_TO && retry->last.ruled_final;
     }
 }
 
-bool retry_may_fall_back(const struct retry *retry)
+bool retry_may_fall_back(const struct retry *retry, int64_t now_us)
 {
     const struct result *last = &retry->last;
-    if (!stop_invites_fallback(retry) || retry_client_left(retry) || retry->resumed) {
+    if (!stop_invites_fallback(retry, now_us) || retry_client_left(retry) || retry->resumed) {
         return false;
     }
     /* A key makes a repeat safe only where it has been seen, which the fallback has not. */

@@ -219,7 +219,7 @@ void retry_locate(struct retry *retry, int slot, const struct address *reached, 
 bool retry_may_follow_head(const struct retry *retry);
 
 /* After RETRY_COMMIT or RETRY_FAIL: whether another upstream may be given the request. */
-bool retry_may_fall_back(const struct retry *retry);
+bool retry_may_fall_back(const struct retry *retry, int64_t now_us);
 
 /*
  * Right after retry_init, for a call that brings its own deadline, as gRPC's do: `total_us` stands
@@ -229,6 +229,9 @@ void retry_set_deadlines(struct retry *retry, int64_t total_us, int64_t timeout_
 
 /* Right after retry_init: takes on the age, deadline and doubt of the call that came `before`. */
 void retry_inherit(struct retry *retry, const struct retry *before);
+
+/* Whether it waits out a rate limit, in the queue of a hold. */
+bool retry_is_held(const struct retry *retry);
 
 /* Until the deadline; NEVER_US when there is none. */
 int64_t retry_time_left_us(const struct retry *retry, int64_t now_us);

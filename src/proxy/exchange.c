@@ -35,6 +35,7 @@ struct exchange {
     enum request_outcome outcome : 4;
     bool claimed : 1;   /* its client goes back to whoever opened the tunnel */
     bool continued : 1; /* the client has had its 100 */
+    bool parked : 1;    /* in the budget of descriptors */
     struct call call;   /* last, since call_init clears it */
 };
 
@@ -51,6 +52,15 @@ static const struct retry *retry_of(const struct exchange *exchange)
 static int64_t idle_us(const struct exchange *exchange)
 {
     return call_idle_us(&exchange->call.state);
+}
+
+/* A hold can be long and full, and other callers must not wait for descriptors behind it. */
+static void park(struct exchange *exchange, bool parked)
+{
+    if (exchange->parked != parked) {
+        exchange->parked = parked;
+        fd_budget_park(proxy_of(exchange)->budget, parked);
+    }
 }
 
 /* ---- Endings ---- */
@@ -82,6 +92,7 @@ static void exchange_free(struct exchange *exchange)
     } else {
         finish_call(exchange);
     }
+    park(exchange, false);
     call_fini(&exchange->call);
     relay_fini(&exchange->download);
     upload_fini(&exchange->upload);
@@ -306,6 +317,7 @@ static void run_awaiting(struct exchange *exchange)
         return;
     }
     enum call_status status = call_poll(&exchange->call);
+    park(exchange, retry_is_held(retry_of(exchange)));
     if ((status == CALL_ANSWERED || status == CALL_FAILED) && fallback_applies(&exchange->call)) {
         fall_back(exchange, status);
     } else if (status == CALL_ANSWERED) {

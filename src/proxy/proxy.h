@@ -2,11 +2,13 @@
 #pragma once
 
 #include "call/request.h"
+#include "io/fd_budget.h"
 
 struct proxy {
     struct call_context calls;
     struct list exchanges;
     struct list openings;
+    struct fd_budget *budget; /* the owner sets it */
     bool access_log;
 };
 

@@ -1,11 +1,12 @@
 /* Reads a request's target, and finds its upstream and route. */
 #include "proxy/target.h"
 
+#include "call/fallback.h"
 #include "config/route.h"
 
 #include <stdlib.h>
 
-struct search {
+struct aiming {
     struct snapshot *snapshot;
     struct request *request;
     struct destination *found;
@@ -13,7 +14,7 @@ struct search {
 
 static const struct problem no_problem;
 
-static struct problem use_listed(struct search *search, const struct upstream_config *config,
+static struct problem use_listed(struct aiming *search, const struct upstream_config *config,
                                  const struct route_config *matched)
 {
     struct route *route = snapshot_listed_route(search->snapshot, config, matched);
@@ -25,7 +26,7 @@ static struct problem use_listed(struct search *search, const struct upstream_co
 }
 
 /* The whole chain is found now, so that the request never needs the config again. */
-static struct problem route_listed(struct search *search, const struct upstream_config *config)
+static struct problem route_listed(struct aiming *search, const struct upstream_config *config)
 {
     const struct request *request = search->request;
     struct problem problem =
@@ -33,7 +34,11 @@ static struct problem route_listed(struct search *search, const struct upstream_
     if (problem.status != 0 || !config->fallback) {
         return problem;
     }
-    struct search next = {search->snapshot, search->request, malloc(sizeof *next.found)};
+    struct request onward = *request;
+    if (!fallback_aim(&onward, search->found->route)) {
+        return problem;
+    }
+    struct aiming next = {search->snapshot, &onward, malloc(sizeof *next.found)};
     problem = next.found ? route_listed(&next, config->fallback)
                          : problem_of_refusal(REFUSAL_SHORTAGE, NULL);
     if (problem.status == 0) {
@@ -45,7 +50,7 @@ static struct problem route_listed(struct search *search, const struct upstream_
     return problem;
 }
 
-static struct problem use_unlisted(struct search *search, const struct origin *origin,
+static struct problem use_unlisted(struct aiming *search, const struct origin *origin,
                                    const struct upstream_config *lender)
 {
     struct snapshot *snapshot = search->snapshot;
@@ -86,7 +91,7 @@ static bool is_misdirected(const struct request *request, const struct upstream_
  * For a CONNECT, which speaks for no scheme, and for the requests inside one. Only an upstream's
  * own url shares its state and its credentials; a match through `hosts` lends the policy.
  */
-static struct problem aim_pinned(struct search *search, const struct origin *origin)
+static struct problem aim_pinned(struct aiming *search, const struct origin *origin)
 {
     struct request *request = search->request;
     const struct upstream_config *config = route_tunnel(search->snapshot->config, origin);
@@ -117,16 +122,16 @@ struct problem target_find_tunnel(struct snapshot *snapshot, struct request *req
     }
     request->connect = true;
     request->path = request->head->target;
-    return aim_pinned(&(struct search){snapshot, request, destination}, &origin);
+    return aim_pinned(&(struct aiming){snapshot, request, destination}, &origin);
 }
 
 struct problem target_find_origin(struct snapshot *snapshot, const struct origin *origin,
                                   struct request *request, struct destination *destination)
 {
-    return aim_pinned(&(struct search){snapshot, request, destination}, origin);
+    return aim_pinned(&(struct aiming){snapshot, request, destination}, origin);
 }
 
-static struct problem aim_forward(struct search *search, const struct origin *origin)
+static struct problem aim_forward(struct aiming *search, const struct origin *origin)
 {
     struct host_match match = route_host(search->snapshot->config, origin);
     search->request->prefixed = match.upstream && match.prefixed;
@@ -145,7 +150,7 @@ static struct problem read_url(struct request *request, struct url *url)
     return no_problem;
 }
 
-static struct problem aim_by_url(struct search *search, const struct listener_config *listener)
+static struct problem aim_by_url(struct aiming *search, const struct listener_config *listener)
 {
     struct url url;
     struct problem problem = read_url(search->request, &url);
@@ -165,7 +170,7 @@ static bool is_path(const struct head *head)
 struct problem target_find(struct snapshot *snapshot, const struct listener_config *listener,
                            struct request *request, struct destination *destination)
 {
-    struct search search = {snapshot, request, destination};
+    struct aiming search = {snapshot, request, destination};
     const struct head *head = request->head;
     request->connect = str_equal(head->method, STR("CONNECT"));
     request->prefixed = listener->upstream != NULL;

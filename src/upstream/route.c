@@ -211,6 +211,19 @@ struct route *route_new_unlisted(const struct policy *policy, const struct route
     return route_new(model, NULL);
 }
 
+bool route_strip_url(const struct route *route, struct str *path)
+{
+    for (size_t i = 0; i < route->url_count; i++) {
+        struct str prefix = route->urls[i].url.path;
+        if (str_starts_with(*path, prefix) &&
+            (path->len == prefix.len || strchr("/?", path->ptr[prefix.len]))) {
+            *path = str_skip(*path, prefix.len);
+            return true;
+        }
+    }
+    return false;
+}
+
 struct route *route_hold(struct route *route)
 {
     atomic_fetch_add_explicit(&route->references, 1, memory_order_relaxed);

@@ -73,6 +73,9 @@ struct route *route_new_unlisted(const struct policy *policy, const struct route
                                  enum profile profile, const struct cidr_list *deny,
                                  struct tls_context *tls, struct parents *parents);
 
+/* Takes a url's path off the front of `path`. False when `path` lies under none of them. */
+bool route_strip_url(const struct route *route, struct str *path);
+
 struct route *route_hold(struct route *route);
 
 /* Takes NULL. No upstream may be locked. */

@@ -42,6 +42,43 @@ def test_a_forward_request_trades_one_urls_path_for_the_others():
     assert second.requests[0].target == "/openai/v1/models"
 
 
+@pytest.mark.parametrize("query", ["", "?q=1"])
+def test_a_url_that_is_the_whole_endpoint_gains_no_slash(query):
+    first, second = Upstream(BUSY), Upstream(OK)
+    proxy = chain(first, second, {"url": f"{second.url}/gql"}, url=f"{first.url}/graphql")
+    assert proxy.fetch(target=f"{first.url}/graphql{query}").status == 200
+    assert second.requests[0].target == f"/gql{query}"
+
+
+def test_a_forward_request_outside_the_url_gets_neither_headers_nor_fallback():
+    first, second = Upstream(BUSY), Upstream(OK)
+    proxy = chain(first, second, url=f"{first.url}/team-a", headers=HEADERS)
+    assert proxy.fetch(target=f"{first.url}/team-ab/x").status == 503
+    assert proxy.fetch(target=f"{first.url}/team-a/x").status == 200
+    assert [each["X-Tenant"] for each in first.requests] == [None, SECRET]
+
+
+def test_the_fallbacks_routes_see_the_path_that_it_gets():
+    first, second = Upstream(BUSY), Upstream(BUSY, OK)
+    backup = {"routes": [{"path_prefix": "/models", "retry": {"max_retries": 1}}]}
+    proxy = chain(first, second, backup, url=f"{first.url}/v1")
+    assert proxy.fetch(target=f"{first.url}/v1/models").verdict == (200, 3, None)
+
+
+def test_a_fallbacks_redirect_does_not_lead_back_to_the_first_upstream():
+    def redirect(connection, _request):
+        connection.send(reply(302, {"Location": f"{second.url}/there"}))
+
+    second = Upstream(redirect)
+    assert chain(Upstream(BUSY), second).fetch()["Location"] == f"{second.url}/there"
+
+
+def test_a_wait_that_does_not_fit_the_deadline_falls_back():
+    first = Upstream(reply(503, {"Retry-After": "25"}))
+    proxy = chain(first, Upstream(OK), retry={"max_retries": 1}, timeouts={"total": "20s"})
+    assert answered(proxy.fetch()) == (200, "backup")
+
+
 def test_the_first_upstreams_own_answer_names_no_upstream():
     assert answered(chain(Upstream(OK), Upstream(OK)).fetch()) == (200, None)
 

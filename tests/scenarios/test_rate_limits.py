@@ -138,3 +138,19 @@ def test_a_retry_that_waits_in_the_hold_needs_no_token_with_auto(ratio, verdict)
     proxy = Retryd(upstream, budget={"ratio": ratio, "burst": 1, "min_per_second": 0})
     assert proxy.fetch().verdict == (503, 2, "budget")
     assert proxy.fetch().verdict == verdict
+
+
+def test_a_reload_that_turns_the_hold_off_lets_its_requests_go():
+    proxy, _ = begin_hold(25)
+    client = proxy.connect().send(request("POST", "/v1/chat", ANN))
+    assert proxy.reload(throttle={"hold": False})
+    assert client.read_response().status == 200
+
+
+def test_held_requests_leave_descriptors_to_other_callers():
+    proxy, upstream = begin_hold(25, launcher=["prlimit", "--nofile=128"], process={"workers": 1})
+    held = [proxy.connect().send(request("POST", "/v1/chat", ANN)) for _ in range(50)]
+    assert proxy.fetch("POST", "/v1/chat", BOB).status == 200
+    assert len(upstream.requests) == 2
+    for client in held:
+        client.close()

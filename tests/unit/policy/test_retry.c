@@ -276,7 +276,7 @@ START_TEST(a_keyed_write_falls_back_only_if_no_answer_may_have_run_it)
     pass(call->backoff_us);
     call_finish(call, 0, status(cases[_i].second));
     ASSERT_END(call, RETRY_COMMIT, 2, STOP_MAX_RETRIES);
-    ck_assert_int_eq(retry_may_fall_back(&call->retry), cases[_i].falls_back);
+    ck_assert_int_eq(retry_may_fall_back(&call->retry, world.now_us), cases[_i].falls_back);
 }
 END_TEST
 
@@ -287,7 +287,7 @@ START_TEST(only_a_rules_stop_leads_to_the_fallback)
     result_apply_rule(&result, &(struct rule){.then = _i == 0 ? RULE_STOP : RULE_RETRY});
     struct call *call = call_with(PUT, result);
     ASSERT_END(call, RETRY_COMMIT, 1, STOP_TOLD_NOT_TO);
-    ck_assert_int_eq(retry_may_fall_back(&call->retry), _i == 0);
+    ck_assert_int_eq(retry_may_fall_back(&call->retry, world.now_us), _i == 0);
 }
 END_TEST
 
