@@ -9,8 +9,8 @@ bool fallback_applies(const struct call *call)
 {
     const struct destination *destination = &call->state.destination;
     const struct request *request = call->state.request;
-    return destination->fallback != NULL && retry_may_fall_back(&call->state.retry, loop_now_us()) &&
-           !request->upload->lost &&
+    return destination->fallback != NULL &&
+           retry_may_fall_back(&call->state.retry, loop_now_us()) && !request->upload->lost &&
            (destination->route->fallback_credentials || !credentials_in_query(request->path));
 }
 

@@ -246,7 +246,8 @@ void breaker_on_failure(struct breaker *breaker, struct breaker_ticket *ticket, 
     }
 }
 
-/* Streams that a balancer drops all at once are one event, until one that began since is cut too. */
+/* Streams that a balancer drops all at once are one event, until one that began since is cut too.
+ */
 static bool shows_lasting_cuts(struct breaker *breaker, const struct breaker_ticket *ticket,
                                int64_t now_us)
 {

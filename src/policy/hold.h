@@ -8,8 +8,8 @@
  * first. If a burst is mostly refused, the limit wants even spacing, and the rate stays just under
  * the one at which it last objected.
  *
- * A 429 may also be about one object, or one in fifty at random, and pausing for each of those would
- * starve the rest. So once 429s have proved sparse, they pause nothing until they come thick.
+ * A 429 may also be about one object, or one in fifty at random, and pausing for each of those
+ * would starve the rest. So once 429s have proved sparse, they pause nothing until they come thick.
  */
 #pragma once
 

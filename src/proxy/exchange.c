@@ -333,6 +333,13 @@ static void run_awaiting(struct exchange *exchange)
 
 /* ---- Relaying it ---- */
 
+/* Any other answer to a gRPC call would look whole if trailers ended it. */
+static bool ends_in_a_status(const struct head *response)
+{
+    return response->status == 200 && head_is_grpc(response) &&
+           response->body_length == BODY_UNKNOWN;
+}
+
 static void on_response_cut(struct exchange *exchange)
 {
     const struct call *call = &exchange->call;
@@ -343,7 +350,7 @@ static void on_response_cut(struct exchange *exchange)
     }
     bool left = retry->last.moot || (retry->resumed && retry->stop == STOP_CLIENT_LEFT);
     const char *cause = call->body.cause ? call->body.cause : problem.cause;
-    if (retry->facts.grpc) {
+    if (retry->facts.grpc && ends_in_a_status(call->response)) {
         reply_grpc_trailers(exchange->downstream.stream,
                             retry->last.moot ? GRPC_DEADLINE_EXCEEDED : GRPC_UNAVAILABLE, cause);
     }

@@ -17,7 +17,8 @@ void via_init(struct via *via, uint32_t mark)
 
 static struct str via_for(const struct via *via, const struct head *received)
 {
-    return (struct str){via->text[(received->version > 10) + (received->version > 11)], VIA_SIZE - 1};
+    return (struct str){via->text[(received->version > 10) + (received->version > 11)],
+                        VIA_SIZE - 1};
 }
 
 bool via_is_in(const struct via *via, const struct head *request)

@@ -110,7 +110,9 @@ void connection_open(struct connection *connection)
     struct dial_result result = {.failure = FAILURE_CONNECT_TIMEOUT,
                                  .cause = "the server sent no SETTINGS within timeouts.connect"};
     if (codec->protocol->poll(codec) != CODEC_STARTING) {
-        result = (struct dial_result){.failure = codec->failure, .cause = codec->cause};
+        /* No request has been sent, so a server that hangs up now has only failed to connect. */
+        result.failure = codec->failure == FAILURE_RESET ? FAILURE_HANDSHAKE : codec->failure;
+        result.cause = codec->cause;
     } else if (!task_is_due(&connection->task, connection->deadline_us)) {
         return;
     }

@@ -1,6 +1,7 @@
 """What crosses between HTTP/1 and HTTP/2, in each pairing, and what may not."""
 
 import random
+import socket
 
 import pytest
 from h2.errors import ErrorCodes
@@ -147,6 +148,28 @@ def test_no_code_makes_a_cut_look_whole_or_unprocessed(code):
     response.wait_for_bytes(4)
     sent.reset(code)
     assert (response.wait().complete, response.reset_code) == (False, ErrorCodes.INTERNAL_ERROR)
+
+
+def test_a_cut_answer_to_a_grpc_call_is_a_reset_unless_it_is_grpc_too():
+    client, upstream = both_http2()
+    response = client.request("POST", fields=[("content-type", "application/grpc")])
+    sent = upstream.next_request().send_head([(":status", "500")]).send(b"part")
+    response.wait_for_bytes(4)
+    sent.reset(ErrorCodes.INTERNAL_ERROR)
+    assert (response.wait().complete, response.reset_code) == (False, ErrorCodes.INTERNAL_ERROR)
+    assert response["via"].startswith("2.0 retryd-")
+
+
+def test_a_server_that_hangs_up_on_the_preface_has_not_seen_the_write():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(30)
+        url = f"http://127.0.0.1:{server.getsockname()[1]}"
+        proxy = Retryd(url, app=HTTP2, retry={"max_retries": 1})
+        client = proxy.connect().send(request("POST"))
+        for _ in range(2):
+            server.accept()[0].close()
+        assert client.read_response().verdict == (502, 2, "max-retries")
+        assert "connect-failure" in proxy.wait_for_log("event=retry")[0]
 
 
 def test_a_body_that_overruns_its_length_never_reaches_http1_whole():
