@@ -124,7 +124,27 @@ static enum step run_signing(struct opening *opening, struct str hello)
     return tls ? hand_to_server(opening, tls) : hand_to_tunnel(opening, NULL);
 }
 
-/* ---- A handshake with the server, for `tunnel_unverified` ---- */
+/* ---- A handshake with the server, before retryd stands in for it ---- */
+
+static struct str without_final_dot(const char *host)
+{
+    size_t length = strlen(host);
+    return (struct str){host, length - (length > 0 && host[length - 1] == '.')};
+}
+
+/* Requests check the server for the CONNECT's host alone, and the leaf would vouch for the SNI. */
+static bool names_another_host(const struct opening *opening)
+{
+    return opening->server_name[0] &&
+           !str_equal(without_final_dot(opening->server_name),
+                      without_final_dot(interception_of(opening)->origin.host));
+}
+
+/* Whatever kept the probe from the server, the client's requests should meet and be retried for. */
+static enum step go_on_unprobed(struct opening *opening)
+{
+    return names_another_host(opening) ? hand_to_tunnel(opening, NULL) : order_leaf(opening);
+}
 
 /* Kept open, its connection would block a server that serves one at a time. */
 static enum step start_probe(struct opening *opening)
@@ -133,7 +153,7 @@ static enum step start_probe(struct opening *opening)
     struct destination destination;
     const struct origin *origin = &interception_of(opening)->origin;
     if (target_find_origin(opening->snapshot, origin, &request, &destination).status != 0) {
-        return order_leaf(opening);
+        return go_on_unprobed(opening);
     }
     struct dial_spec spec = {.route = destination.route,
                              .endpoint = destination_endpoint(&destination, request.url),
@@ -141,10 +161,9 @@ static enum step start_probe(struct opening *opening)
     endpoint_choose_parent(&spec.endpoint, destination.route, true);
     opening->probe = dial_new(&spec, proxy_of(opening)->calls.resolver, &opening->task);
     destination_fini(&destination);
-    return opening->probe ? STEP_PROBING : order_leaf(opening);
+    return opening->probe ? STEP_PROBING : go_on_unprobed(opening);
 }
 
-/* Any other failure is one that the client's requests should meet, and be retried for. */
 static enum step run_probing(struct opening *opening)
 {
     struct dial_result result;
@@ -152,14 +171,31 @@ static enum step run_probing(struct opening *opening)
     if (status == STREAM_AGAIN) {
         return STEP_PROBING;
     }
-    if (status == STREAM_OK ? tls_lacks_certificate(result.socket->tls)
-                            : result.failure == FAILURE_CERTIFICATE) {
+    if (status != STREAM_OK) {
+        return result.failure == FAILURE_CERTIFICATE ? hand_to_tunnel(opening, NULL)
+                                                     : go_on_unprobed(opening);
+    }
+    const struct tls *tls = result.socket->tls;
+    if (tls_lacks_certificate(tls) ||
+        (names_another_host(opening) &&
+         !tls_peer_has_name(tls, without_final_dot(opening->server_name)))) {
         return hand_to_tunnel(opening, NULL);
     }
-    if (status == STREAM_OK) {
-        interception_note_verified(interception_of(opening));
-    }
+    interception_note_verified(interception_of(opening));
     return order_leaf(opening);
+}
+
+/* A server may pick its site by the SNI, which only a tunnel passes on. */
+static enum step on_hello(struct opening *opening)
+{
+    const struct interception *interception = interception_of(opening);
+    if (names_another_host(opening)) {
+        return interception->tunnel_unverified ? hand_to_tunnel(opening, NULL)
+                                               : start_probe(opening);
+    }
+    return interception->tunnel_unverified && !interception_is_verified(interception)
+               ? start_probe(opening)
+               : order_leaf(opening);
 }
 
 /* ---- The client's first bytes ---- */
@@ -171,12 +207,9 @@ static bool has_waited(struct opening *opening, int64_t limit_us)
 
 static enum step run_listening(struct opening *opening, struct str bytes)
 {
-    const struct interception *interception = interception_of(opening);
     switch (greeting_read(bytes, opening->server_name)) {
     case GREETING_TLS:
-        return interception->tunnel_unverified && !interception_is_verified(interception)
-                   ? start_probe(opening)
-                   : order_leaf(opening);
+        return on_hello(opening);
     case GREETING_HTTP:
         return hand_to_server(opening, NULL);
     case GREETING_TLS_BEGUN:

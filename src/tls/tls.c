@@ -278,6 +278,13 @@ bool tls_lacks_certificate(const struct tls *tls)
     return tls->asked_for_certificate && !SSL_get_certificate(tls->ssl);
 }
 
+bool tls_peer_has_name(const struct tls *tls, struct str name)
+{
+    X509 *certificate = SSL_get0_peer_certificate(tls->ssl);
+    return certificate && X509_check_host(certificate, name.ptr, name.len,
+                                          X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS, NULL) == 1;
+}
+
 bool tls_is_demand_for_certificate(const char *cause)
 {
     return cause == demands_certificate;

@@ -53,3 +53,6 @@ bool tls_is_demand_for_certificate(const char *cause);
 
 /* After a failed handshake: whether the client sent a plain HTTP request in place of its hello. */
 bool tls_met_plain_http(const struct tls *tls);
+
+/* After the handshake: whether the peer's certificate is good for this host name too. */
+bool tls_peer_has_name(const struct tls *tls, struct str name);

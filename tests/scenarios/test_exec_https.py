@@ -54,6 +54,15 @@ def test_the_command_judges_a_certificate_that_retryd_cannot_verify():
         assert output(complete(under_exec(*CURL, *trust, upstream.url))) == "ok"
 
 
+@pytest.mark.parametrize("name, status", [("127.0.0.1", 60), ("app.test", 0)])
+def test_the_command_judges_a_server_that_it_calls_by_another_name(name, status):
+    authority = Authority()
+    upstream = TlsUpstream(OK, certificate=authority.issue(name))
+    argv = under_exec(*CURL, "--connect-to", f"::{upstream.authority}", "https://app.test/")
+    result = complete(argv, env=clean_environment(SSL_CERT_FILE=authority.cert_file))
+    assert (result.returncode, len(upstream.requests)) == (status, int(status == 0))
+
+
 def test_a_client_certificate_still_reaches_the_server():
     authority = Authority()
     upstream = TlsUpstream(OK, certificate=authority.issue("127.0.0.1"), clients=authority)

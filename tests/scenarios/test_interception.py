@@ -258,7 +258,8 @@ def test_a_server_that_demands_the_clients_certificate_gets_tunnels(version):
 
 
 def test_a_leaf_names_the_sni_or_else_the_connects_host_and_is_kept():
-    proxy, port = Interceptor(), reserve_port()
+    proxy = Interceptor()
+    port = proxy.upstream(OK, names=["127.0.0.1", "named.test"]).port
     nameless = trusting(proxy.ca)
     nameless.check_hostname = False
 
@@ -276,6 +277,21 @@ def test_a_leaf_names_the_sni_or_else_the_connects_host_and_is_kept():
     ]
     assert len({each.serial_number for each in leaves}) == 3
     assert leaf("named.test", None) == leaves[0]
+
+
+def test_a_leaf_names_another_host_only_if_the_servers_certificate_does():
+    proxy = Interceptor()
+
+    def reach(port):
+        client = tunnel(proxy, "127.0.0.1", port)
+        return secure(client, trusting(proxy.ca, proxy.public), "app.test")
+
+    assert reach(proxy.upstream(OK, names=["127.0.0.1", "app.test"]).port).fetch().verdict == SERVED
+    assert reach(proxy.upstream(OK, names=["app.test"]).port).fetch().verdict == TUNNELED
+    with pytest.raises(ssl.SSLCertVerificationError, match="mismatch"):
+        reach(proxy.upstream(OK).port)
+    with pytest.raises((ConnectionError, ssl.SSLEOFError)):
+        reach(reserve_port())
 
 
 def test_an_intermediate_is_sent_with_its_leaves():
