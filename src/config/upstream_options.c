@@ -212,7 +212,7 @@ static const struct option_spec tls_options[] = {
 };
 
 const struct option_spec upstream_options[] = {
-    {"url", AT(upstream_config, urls), LIST(type_url, NULL),
+    {"url", .offset = offsetof(struct upstream_config, urls), LIST(type_url, NULL),
      .help = "Where requests go; several are replicas. Required."},
     {"hosts", AT(upstream_config, hosts), LIST(type_host, ""),
      .help = "Forward requests for these hosts come to this upstream."},
