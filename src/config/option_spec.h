@@ -19,7 +19,7 @@ enum option_shape {
 struct option_spec {
     const char *name;
     size_t offset; /* in the struct that its section fills */
-    size_t size; /* read only for the keys of a struct policy */
+    size_t size;   /* read only for the keys of a struct policy */
     const struct value_type *type;
     const char *initial; /* the default, as a user would write it; commas part a list's items */
     double min, max;     /* in the unit that is stored */

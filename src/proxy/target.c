@@ -38,7 +38,7 @@ static struct problem route_listed(struct aiming *search, const struct upstream_
     if (!fallback_aim(&onward, search->found->route)) {
         return problem;
     }
-    struct aiming next = {search->snapshot, &onward, malloc(sizeof *next.found)};
+    struct aiming next = {search->snapshot, &onward, calloc(1, sizeof *next.found)};
     problem = next.found ? route_listed(&next, config->fallback)
                          : problem_of_refusal(REFUSAL_SHORTAGE, NULL);
     if (problem.status == 0) {
