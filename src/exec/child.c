@@ -169,18 +169,36 @@ static void succumb(int number)
     pthread_sigmask(SIG_BLOCK, &one, NULL);
 }
 
+/* The command's group is in the foreground, and a shell with job control has started retryd. */
+static bool is_foreground_job(const struct child *child, int terminal)
+{
+    pid_t group = tcgetpgrp(terminal);
+    return group > 0 && group == getpgid(child->pid) && getpgrp() != getsid(0);
+}
+
 /*
- * The shell sees only retryd, which must therefore stop when the job does. A SIGSTOP out of the
- * blue is not job control: its sender will continue the command alone.
+ * The shell sees only retryd, which must therefore stop when the job does. Away from a terminal, a
+ * SIGSTOP out of the blue is not job control: its sender will continue the command alone.
  */
 static void mirror_stop(struct child *child)
 {
     sigset_t pending;
     sigpending(&pending);
-    if (child->stopped_by != 0 && (child->stopped_by != SIGSTOP || child->stop_asked) &&
-        !sigismember(&pending, SIGCONT)) {
+    if (child->stopped_by == 0 || sigismember(&pending, SIGCONT)) {
+        return;
+    }
+    int terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC);
+    bool in_foreground = is_foreground_job(child, terminal);
+    if (child->stopped_by != SIGSTOP || child->stop_asked || in_foreground) {
         succumb(child->stopped_by);
         child->stopped_by = 0;
+    }
+    /* `fg` gives the terminal to retryd's group, which the command may have left. */
+    if (in_foreground && tcgetpgrp(terminal) == getpgrp()) {
+        tcsetpgrp(terminal, getpgid(child->pid));
+    }
+    if (terminal >= 0) {
+        close(terminal);
     }
 }
 

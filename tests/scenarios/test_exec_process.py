@@ -208,6 +208,25 @@ def test_at_a_terminal_it_reads_suspends_and_is_interrupted():
     terminal.type("echo status $?\n", "status 130")
 
 
+def test_a_shell_that_suspends_itself_gives_the_terminal_back_and_gets_it_again():
+    terminal = Terminal()
+    shell = shlex.join(under_exec("bash", "--norc", "--noediting", "-i"))
+    terminal.type(f"PS1=in'ner> ' {shell}\n", "inner> ")
+    for _ in range(2):
+        assert "Stopped" in terminal.type("suspend\n", "ready> ")
+        terminal.type("fg\n", "inner> ")
+        terminal.type("echo $((6 * 7))\n", "42\r\ninner> ")
+    terminal.type("exit 3\n", "ready> ")
+    terminal.type("echo status $?\n", "status 3")
+
+
+def test_a_command_that_stops_itself_at_a_terminal_stops_the_job():
+    terminal = Terminal()
+    command = shlex.join(under_exec("sh", "-c", "kill -STOP $$; echo $((6 * 7))"))
+    assert "Stopped" in terminal.type(f"{command}\n", "ready> ")
+    terminal.type("fg\n", "42\r\nready> ")
+
+
 def test_an_interrupt_from_the_terminal_arrives_once():
     script = temporary_directory() / "listener.py"
     script.write_text(LISTENER.format(setup='print("retryd is", os.getppid(), "and up")'))
