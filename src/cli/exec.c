@@ -70,7 +70,7 @@ static int run_job(struct job *job, const struct config_source *source, char **a
     loop_enter(loop);
     task_init(&job->task, on_wake);
     doorbell_init(&job->doorbell, &job->task);
-    int status = private_proxy_start(&job->proxy, source, &job->doorbell, error);
+    int status = private_proxy_start(&job->proxy, source, argv, &job->doorbell, error);
     if (status == EXIT_OK && !serve_command(job, argv, error)) {
         status = EXIT_RUNTIME;
     }

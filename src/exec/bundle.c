@@ -69,9 +69,10 @@ void bundle_add(struct bundle *bundle, const X509 *certificate)
     OPENSSL_free(der);
 }
 
-static void add_file(struct bundle *bundle, const char *path)
+/* Frees `source`, which may be NULL. */
+static bool add_pem(struct bundle *bundle, BIO *source)
 {
-    BIO *source = BIO_new_file(path, "r");
+    bool found = false;
     char *kind = NULL;
     char *header = NULL;
     unsigned char *der = NULL;
@@ -80,6 +81,7 @@ static void add_file(struct bundle *bundle, const char *path)
         bool has_trust_settings = strcmp(kind, PEM_STRING_X509_TRUSTED) == 0;
         if (has_trust_settings || strcmp(kind, PEM_STRING_X509) == 0) {
             add(bundle, (struct str){(const char *)der, (size_t)length}, has_trust_settings);
+            found = true;
         }
         OPENSSL_free(kind);
         OPENSSL_free(header);
@@ -87,23 +89,30 @@ static void add_file(struct bundle *bundle, const char *path)
     }
     BIO_free(source);
     ERR_clear_error();
+    return found;
 }
 
-void bundle_add_path(struct bundle *bundle, const char *path)
+bool bundle_add_text(struct bundle *bundle, const char *pem)
+{
+    return add_pem(bundle, BIO_new_mem_buf(pem, -1));
+}
+
+bool bundle_add_path(struct bundle *bundle, const char *path)
 {
     char pattern[PATH_MAX];
     glob_t hashed;
     if (!path) {
-        return;
+        return false;
     }
-    add_file(bundle, path);
+    bool found = add_pem(bundle, BIO_new_file(path, "r"));
     snprintf(pattern, sizeof pattern, "%s/????????.[0-9]", path);
     if (glob(pattern, 0, NULL, &hashed) == 0) {
         for (size_t i = 0; i < hashed.gl_pathc; i++) {
-            add_file(bundle, hashed.gl_pathv[i]);
+            found |= add_pem(bundle, BIO_new_file(hashed.gl_pathv[i], "r"));
         }
     }
     globfree(&hashed);
+    return found;
 }
 
 void bundle_write_pem(const struct bundle *bundle, FILE *file)

@@ -22,9 +22,10 @@ void bundle_add(struct bundle *bundle, const X509 *certificate);
 
 /*
  * A PEM file, or a directory of them under OpenSSL's hashed names. A key among the certificates
- * is passed over. NULL, or what cannot be read, adds nothing.
+ * is passed over. NULL, or what cannot be read, adds nothing. Says whether it held a certificate.
  */
-void bundle_add_path(struct bundle *bundle, const char *path);
+bool bundle_add_path(struct bundle *bundle, const char *path);
+bool bundle_add_text(struct bundle *bundle, const char *pem);
 
 /* A JKS file, or PKCS #12 with no password: the two forms of a JDK's cacerts. */
 void bundle_add_keystore(struct bundle *bundle, const char *path);

@@ -41,12 +41,9 @@ static bool amend(struct config *config, const struct config_source *source, str
     config->log = (struct log_settings){.level = LEVEL_INFO};
     intercept->authority = &proxy->authority;
     intercept->tunnel_unverified = true;
-    /* Upstreams are checked against the pool of all that the command trusts. */
-    const char *pool = variables_get(&proxy->variables, "SSL_CERT_FILE");
     return ((intercept->hosts.count > 0 ||
              host_rules_from_no_proxy(&intercept->hosts, &config->arena, "*")) &&
-            proxies_inherit(config, &proxy->variables) && pool &&
-            setenv("SSL_CERT_FILE", pool, true) == 0) ||
+            proxies_inherit(config, &proxy->variables)) ||
            error_set(error, "out of memory");
 }
 
@@ -62,7 +59,7 @@ static int port_of(const struct daemon *daemon)
 }
 
 int private_proxy_start(struct private_proxy *proxy, const struct config_source *source,
-                        struct doorbell *idle, struct error *error)
+                        char **argv, struct doorbell *idle, struct error *error)
 {
     *proxy = (struct private_proxy){.source = *source};
     proxy->source.set_defaults = set_defaults;
@@ -72,13 +69,15 @@ int private_proxy_start(struct private_proxy *proxy, const struct config_source 
     unsetenv("LISTEN_PID");
     if (!owner_init(error) || !scratch_create(&proxy->scratch, error) ||
         !authority_create(&proxy->authority, NULL, error) ||
-        !trust_prepare(&proxy->variables, &proxy->scratch, proxy->authority.certificate, error)) {
+        !trust_prepare(&proxy->variables, &proxy->scratch, proxy->authority.certificate, argv,
+                       error)) {
         return EXIT_RUNTIME;
     }
     int status = daemon_start(&proxy->daemon, &proxy->source, idle, error);
     if (status != EXIT_OK) {
         return status;
     }
+    trust_report(&proxy->variables);
     proxies_announce(&proxy->variables, port_of(&proxy->daemon));
     if (proxy->variables.failed) {
         error_set(error, "out of memory");

@@ -16,5 +16,5 @@ struct private_proxy {
 
 /* Returns an exit status. private_proxy_fini must follow, even after a failure. */
 int private_proxy_start(struct private_proxy *proxy, const struct config_source *source,
-                        struct doorbell *idle, struct error *error);
+                        char **argv, struct doorbell *idle, struct error *error);
 void private_proxy_fini(struct private_proxy *proxy);

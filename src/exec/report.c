@@ -25,6 +25,8 @@ static const struct sentence {
     {"refused", "refused a request: {cause}"},
     {"interception off", "no retries for {host} for now: {cause}"},
     {"bypassed", "no retries for {scheme}, which keeps the proxy that was set for it: {cause}"},
+    {"no trust store",
+     "no retries for public https hosts, since this machine has no CAs: install {package}"},
     {"summary", "{retries} in all; {failures} failed for good"},
 };
 

@@ -2,89 +2,23 @@
  * Each tool has its own way to be told of a CA, and most of those replace the tool's trust instead
  * of adding to it. So the system's CAs, those that the tools' settings name, and retryd's own go
  * into one bundle, and every tool is pointed at that.
+ *
+ * Some tools have CAs built in, for which the system's stand in. Where there is nothing to stand in
+ * for them, the tool keeps them: retryd tunnels what it cannot verify, and the tool judges it.
  */
 #include "exec/trust.h"
 
-#include "exec/bundle.h"
+#include "exec/inherited.h"
 #include "exec/java.h"
+#include "observe/log.h"
 
 #include <stdlib.h>
-#include <strings.h>
 
 /* These replace a tool's trust. */
 static const char *const bundle_variables[] = {
-    "SSL_CERT_FILE",     "CURL_CA_BUNDLE",
-    "GIT_SSL_CAINFO",    "REQUESTS_CA_BUNDLE",
-    "PIP_CERT",          "AWS_CA_BUNDLE",
-    "npm_config_cafile", "NPM_CONFIG_CAFILE",
-    "CARGO_HTTP_CAINFO", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+    "SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",    "REQUESTS_CA_BUNDLE",
+    "PIP_CERT",      "AWS_CA_BUNDLE",  "CARGO_HTTP_CAINFO", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
 };
-
-/* A variable wins over these settings, so the CAs that they name must be in the bundle too. */
-static const struct setting {
-    const char *variable; /* names the file, or its directory; NULL where `file` is enough */
-    const char *file;
-    const char *key;
-} overridden_settings[] = {
-    {NULL, "/etc/gitconfig", "sslCAInfo"},
-    {"HOME", "/.gitconfig", "sslCAInfo"},
-    {"HOME", "/.config/git/config", "sslCAInfo"},
-    {"GIT_CONFIG_GLOBAL", "", "sslCAInfo"},
-    {NULL, ".git/config", "sslCAInfo"},
-    {"HOME", "/.npmrc", "cafile"},
-    {"NPM_CONFIG_USERCONFIG", "", "cafile"},
-    {NULL, ".npmrc", "cafile"},
-    {NULL, "/etc/pip.conf", "cert"},
-    {"HOME", "/.pip/pip.conf", "cert"},
-    {"HOME", "/.config/pip/pip.conf", "cert"},
-    {"VIRTUAL_ENV", "/pip.conf", "cert"},
-    {"PIP_CONFIG_FILE", "", "cert"},
-    {"HOME", "/.cargo/config.toml", "cainfo"},
-    {"CARGO_HOME", "/config.toml", "cainfo"},
-    {"HOME", "/.aws/config", "ca_bundle"},
-    {"AWS_CONFIG_FILE", "", "ca_bundle"},
-    {"APT_CONFIG", "", "Acquire::https::CaInfo"},
-};
-
-/* In each of these formats the line is the key, then spaces, '=' or quotes, then the path. */
-static char *value_in(char *line, const char *key)
-{
-    line += strspn(line, " \t");
-    size_t length = strlen(key);
-    size_t gap = strncasecmp(line, key, length) == 0 ? strspn(line + length, " \t=\"'") : 0;
-    if (gap == 0) {
-        return NULL;
-    }
-    char *value = line + length + gap;
-    value[str_trim((struct str){value, strcspn(value, "\"';#\r\n")}).len] = '\0';
-    return value;
-}
-
-static void add_setting(struct bundle *bundle, const struct variables *variables,
-                        const struct setting *setting)
-{
-    const char *home = variables_get(variables, "HOME");
-    const char *start = setting->variable ? variables_get(variables, setting->variable) : "";
-    char path[PATH_MAX];
-    char line[PATH_MAX];
-    if (!start) {
-        return;
-    }
-    snprintf(path, sizeof path, "%s%s", start, setting->file);
-    FILE *file = fopen(path, "re");
-    if (!file) {
-        return;
-    }
-    while (fgets(line, sizeof line, file)) {
-        const char *value = value_in(line, setting->key);
-        if (value) {
-            bool at_home = home && value[0] == '~';
-            snprintf(path, sizeof path, "%s%s", at_home ? home : "", value + at_home);
-            bundle_add_path(bundle, path);
-        }
-    }
-    fclose(file);
-}
 
 static bool is_first_to_name(const struct variables *variables, size_t index, const char *path)
 {
@@ -97,18 +31,16 @@ static bool is_first_to_name(const struct variables *variables, size_t index, co
     return true;
 }
 
-static void add_inherited(struct bundle *bundle, const struct variables *variables)
+static bool inherit_variables(struct bundle *bundle, const struct variables *variables)
 {
-    bundle_add_path(bundle, X509_get_default_cert_file());
+    bool found = false;
     for (size_t i = 0; i < COUNT_OF(bundle_variables); i++) {
         const char *path = variables_get(variables, bundle_variables[i]);
         if (path && is_first_to_name(variables, i, path)) {
-            bundle_add_path(bundle, path);
+            found |= bundle_add_path(bundle, path);
         }
     }
-    for (size_t i = 0; i < COUNT_OF(overridden_settings); i++) {
-        add_setting(bundle, variables, &overridden_settings[i]);
-    }
+    return found;
 }
 
 static bool write_bundle(const struct bundle *bundle, const struct scratch *scratch,
@@ -169,32 +101,56 @@ static bool extend_settings(struct variables *variables, const struct scratch *s
     return scratch_close(file, path, error);
 }
 
-static bool tell_the_rest(struct variables *variables, const struct scratch *scratch,
-                          struct bundle *bundle, struct error *error)
+static bool replace_trust(struct variables *variables, const struct scratch *scratch,
+                          struct bundle *bundle, const char *path, struct error *error)
 {
-    char path[PATH_MAX];
-    add_inherited(bundle, variables);
-    bool written = write_bundle(bundle, scratch, "bundle.pem", path, error);
     for (size_t i = 0; i < COUNT_OF(bundle_variables); i++) {
         variables_set(variables, bundle_variables[i], "%s", path);
     }
+    bool written = true;
     for (size_t i = 0; written && i < COUNT_OF(settings_files); i++) {
         written = extend_settings(variables, scratch, &settings_files[i], path, error);
     }
-    return written;
+    return written && java_trust(variables, scratch, bundle, error);
+}
+
+static bool tell_the_rest(struct variables *variables, const struct scratch *scratch,
+                          struct bundle *bundle, char **argv, struct error *error)
+{
+    char path[PATH_MAX];
+    bool has_system = inherit_system(bundle);
+    bool has_npm = inherit_npm(bundle, variables);
+    bool has_named = inherit_variables(bundle, variables);
+    has_named |= inherit_settings(bundle, variables, argv);
+    if (!write_bundle(bundle, scratch, "bundle.pem", path, error)) {
+        return false;
+    }
+    bundle->failed |= setenv("SSL_CERT_FILE", path, true) != 0;
+    /* Without these, npm goes by Node's CAs, which have retryd's among them. */
+    if (has_system || has_npm) {
+        variables_set(variables, "npm_config_cafile", "%s", path);
+        variables_set(variables, "NPM_CONFIG_CAFILE", "%s", path);
+    }
+    return !(has_system || has_named) || replace_trust(variables, scratch, bundle, path, error);
 }
 
 /* The bundle grows from one step to the next. */
 bool trust_prepare(struct variables *variables, const struct scratch *scratch, const X509 *ca,
-                   struct error *error)
+                   char **argv, struct error *error)
 {
     struct bundle bundle;
     bundle_init(&bundle);
     bundle_add(&bundle, ca);
     bool prepared = tell_node(variables, scratch, &bundle, error) &&
-                    tell_the_rest(variables, scratch, &bundle, error) &&
-                    java_trust(variables, scratch, &bundle, error) &&
+                    tell_the_rest(variables, scratch, &bundle, argv, error) &&
                     (!bundle.failed || error_set(error, "out of memory"));
     bundle_fini(&bundle);
     return prepared;
+}
+
+void trust_report(const struct variables *variables)
+{
+    if (!variables_get(variables, "SSL_CERT_FILE")) {
+        LOG(LEVEL_WARN, "no trust store", LOG_TEXT("package", "ca-certificates"));
+    }
 }

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import ssl
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 from harness import BUSY, OK, Upstream, close, reply, spawn, temporary_directory, then
 from harness.command import clean_environment, complete, output, under_exec
-from harness.tls import Authority
+from harness.tls import Authority, TlsUpstream
 
 CURL = ["curl", "-qsS"]
 TRUST_VARIABLES = [
@@ -27,8 +28,16 @@ def environment_under_exec(**variables: object) -> dict[str, str]:
     return dict(item.split("=", 1) for item in listing.split("\0")[:-1])
 
 
-def file_named_by(variable: str, env: dict[str, str]) -> str:
-    return output(complete(under_exec("sh", "-c", f'cat "${variable}"'), env=env))
+def file_named_by(variable: str, env: dict[str, str], cwd: Path | None = None) -> str:
+    return output(complete(under_exec("sh", "-c", f'cat "${variable}"'), env=env, cwd=cwd))
+
+
+def https_upstream(*script: object) -> tuple[TlsUpstream, Path]:
+    authority = Authority()
+    return (
+        TlsUpstream(*script, certificate=authority.issue("127.0.0.1", "localhost")),
+        authority.cert_file,
+    )
 
 
 def config(**sections: object) -> list[object]:
@@ -83,18 +92,110 @@ def test_the_bundle_keeps_the_systems_trust_and_a_directorys():
     "name, text",
     [
         (".gitconfig", '[http "https://git.test"]\n\tsslcainfo = ~/own.pem\n'),
+        ("xdg/git/config", "[http]\nsslCAInfo = ~/own.pem\n"),
+        ("project/.git/config", "[http]\nsslCAInfo = ~/own.pem\n"),
         (".npmrc", "cafile={home}/own.pem\n"),
+        (".npmrc", "ca={inline}\n"),
+        ("project/.npmrc", "ca[]={inline}\n"),
+        ("prefix/etc/npmrc", "cafile={home}/own.pem\n"),
+        ("prefix/pip.conf", "[global]\ncert = {home}/own.pem\n"),
+        ("xdg/pip/pip.conf", "[global]\ncert: {home}/own.pem\n"),
         (".pip/pip.conf", "[global]\ncert = {home}/own.pem\n"),
         (".cargo/config.toml", '[http]\ncainfo = "{home}/own.pem" # ours\n'),
     ],
 )
 def test_the_bundle_keeps_a_ca_from_a_setting_that_its_variable_overrides(name, text):
-    env, pem = clean_environment(), Authority().cert_file.read_text()
-    settings = Path(env["HOME"], name)
-    settings.parent.mkdir(exist_ok=True)
-    settings.write_text(text.format(home=env["HOME"]))
-    Path(env["HOME"], "own.pem").write_text(pem)
-    assert pem in file_named_by("SSL_CERT_FILE", env)
+    home, pem = temporary_directory(), Authority().cert_file.read_text()
+    for directory in (home / "project/below", home / "prefix/bin", (home / name).parent):
+        directory.mkdir(parents=True, exist_ok=True)
+    (home / name).write_text(text.format(home=home, inline=json.dumps(pem)))
+    (home / "own.pem").write_text(pem)
+    env = clean_environment(HOME=home, XDG_CONFIG_HOME=home / "xdg")
+    env["PATH"] += f":{home}/prefix/bin"
+    assert pem in file_named_by("SSL_CERT_FILE", env, cwd=home / "project/below")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
+def test_settings_that_another_user_left_in_a_directory_above_are_not_read():
+    shared, ca = temporary_directory(), Authority().cert_file
+    (shared / "mine").mkdir()
+    (shared / ".npmrc").write_text(f"cafile={ca}\n")
+    shutil.chown(shared / ".npmrc", "nobody")
+    bundle = file_named_by("SSL_CERT_FILE", clean_environment(), cwd=shared / "mine")
+    assert ca.read_text() not in bundle
+
+
+@pytest.mark.parametrize("way", ["include", "option", "pairs", "parameters"])
+def test_git_keeps_its_own_ca_and_gets_retries(way):
+    upstream, ca = https_upstream(BUSY, reply(200, body=b""))
+    home = temporary_directory()
+    (home / "managed").write_text(f"[http]\nsslCAInfo = {ca}\n")
+    (home / "main").write_text('[include]\npath = managed\n[includeIf "gitdir:/none"]\npath = main')
+    key = f"http.{upstream.url}.sslCAInfo"
+    variables = {
+        "include": {"GIT_CONFIG_SYSTEM": home / "main"},
+        "pairs": {"GIT_CONFIG_COUNT": 1, "GIT_CONFIG_KEY_0": key, "GIT_CONFIG_VALUE_0": ca},
+        "parameters": {"GIT_CONFIG_PARAMETERS": f"'{key}'='{ca}'"},
+    }.get(way, {})
+    options = ["-c", f"{key}={ca}"] if way == "option" else []
+    argv = under_exec("git", *options, "ls-remote", f"{upstream.url}/repo")
+    result = complete(argv, env=clean_environment(**variables), cwd=home)
+    assert output(result) == "" and "1 retry in all" in result.stderr
+
+
+@pytest.mark.skipif(not os.path.exists("/usr/bin/npm"), reason="npm is not installed")
+@pytest.mark.parametrize("has_system_cas", [True, False])
+def test_npm_keeps_its_own_ca_and_gets_retries(has_system_cas):
+    upstream, ca = https_upstream(BUSY, reply(200, body=b"{}"))
+    url = upstream.url.replace("127.0.0.1", "localhost")
+    env = clean_environment(npm_config_update_notifier="false")
+    argv = under_exec("npm", "ping", "--fetch-retries=0", f"--registry={url}")
+    if has_system_cas:
+        Path(env["HOME"], ".npmrc").write_text(f"ca={json.dumps(ca.read_text())}\n")
+    else:
+        env["NODE_EXTRA_CA_CERTS"], argv = str(ca), without_system_cas(argv)
+    result = complete(argv, env=env, cwd=env["TMPDIR"])
+    assert result.returncode == 0 and "1 retry in all" in result.stderr, result.stderr
+
+
+def test_a_host_in_no_proxy_still_verifies_by_ssl_cert_dir():
+    (upstream, ca), directory = https_upstream(OK), temporary_directory()
+    (directory / "0123abcd.0").symlink_to(ca)
+    env = clean_environment(SSL_CERT_DIR=f"/nonexistent:{directory}", no_proxy="127.0.0.1")
+    assert output(complete(under_exec(*CURL, upstream.url), env=env)) == "ok"
+
+
+def without_system_cas(argv: list[str]) -> list[str]:
+    """Hides the system's store from this command alone, as in an image that has none."""
+    hide = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs none /etc/ssl/certs && exec "$@"', "sh"]
+    if complete([*hide, "true"]).returncode != 0:
+        pytest.skip("no mount namespace can be made here")
+    return [*hide, *argv]
+
+
+@pytest.mark.parametrize(
+    "named, expected",
+    [
+        ("NODE_EXTRA_CA_CERTS", {"NODE_EXTRA_CA_CERTS"}),
+        ("npm_config_cafile", {"NODE_EXTRA_CA_CERTS", "npm_config_cafile"}),
+        ("SSL_CERT_FILE", set(TRUST_VARIABLES) - {"npm_config_cafile"}),
+    ],
+)
+def test_without_system_cas_built_in_ones_are_not_replaced(named, expected):
+    env = clean_environment(**{named: Authority().cert_file})
+    listing = output(complete(without_system_cas(under_exec("env")), env=env))
+    assert {line.split("=")[0] for line in listing.splitlines()} & {*TRUST_VARIABLES} == expected
+
+
+def test_without_system_cas_a_tool_judges_a_server_by_its_built_in_ones():
+    upstream, ca = https_upstream(OK)
+    script = f"""
+import requests
+requests.adapters.DEFAULT_CA_BUNDLE_PATH = "{ca}"
+print(requests.get("{upstream.url}").text)
+"""
+    result = complete(without_system_cas(under_exec("/usr/bin/python3", "-c", script)))
+    assert output(result) == "ok\n" and "install ca-certificates" in result.stderr
 
 
 @pytest.mark.parametrize("variable", ["APT_CONFIG", "SYSTEM_WGETRC"])
@@ -109,7 +210,7 @@ def test_inherited_settings_are_extended_in_a_private_copy(variable):
 
 
 def test_javas_keystore_holds_the_bundle_and_the_jdks_own_cas():
-    own, jdk = ssl.PEM_cert_to_DER_cert(Authority().cert_file.read_text()), temporary_directory()
+    own, jdk = (ssl.PEM_cert_to_DER_cert(Authority().cert_file.read_text()), temporary_directory())
     (jdk / "lib/security").mkdir(parents=True)
     (jdk / "lib/security/cacerts").write_bytes(b"\xfe\xed\xfe\xed" + own + b"checksum")
     script = f'cp "${{SSL_CERT_FILE%/*}}"/bundle.* {jdk}'
