@@ -5,6 +5,7 @@
  */
 #include "exec/inherited.h"
 
+#include <glob.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -227,7 +228,7 @@ static void read_git_overrides(struct search *search, char **argv)
     }
 }
 
-/* ---- The three sources ---- */
+/* ---- The sources ---- */
 
 /* Each holds the same CAs, and any may be missing from an image that was put together by hand. */
 bool inherit_system(struct bundle *bundle)
@@ -258,4 +259,31 @@ bool inherit_settings(struct bundle *bundle, const struct variables *variables, 
     }
     read_git_overrides(&search, argv);
     return search.found;
+}
+
+static bool add_certifi(struct bundle *bundle, const char *directories, const char *packages)
+{
+    bool found = false;
+    for (struct str rest = str_from(directories ? directories : ""); rest.len > 0;) {
+        struct str start = str_cut(&rest, ':');
+        char pattern[PATH_MAX];
+        glob_t files;
+        snprintf(pattern, sizeof pattern, "%.*s%s/{,pip/_vendor/}certifi/cacert.pem",
+                 (int)start.len, start.ptr, packages);
+        if (glob(pattern, GLOB_BRACE, NULL, &files) == 0) {
+            for (size_t i = 0; i < files.gl_pathc; i++) {
+                found |= bundle_add_path(bundle, files.gl_pathv[i]);
+            }
+        }
+        globfree(&files);
+    }
+    return found;
+}
+
+bool inherit_certifi(struct bundle *bundle, const struct variables *variables)
+{
+    bool found = add_certifi(bundle, variables_get(variables, "PYTHONPATH"), "");
+    found |=
+        add_certifi(bundle, variables_get(variables, "PATH"), "/../lib/python3*/site-packages");
+    return found;
 }

@@ -11,3 +11,6 @@ bool inherit_npm(struct bundle *bundle, const struct variables *variables);
 
 /* Those that other tools' settings name, on disk, in the environment or in `argv`. */
 bool inherit_settings(struct bundle *bundle, const struct variables *variables, char **argv);
+
+/* Those that are built into pip and requests, for the Pythons that the environment leads to. */
+bool inherit_certifi(struct bundle *bundle, const struct variables *variables);

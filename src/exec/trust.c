@@ -101,6 +101,26 @@ static bool extend_settings(struct variables *variables, const struct scratch *s
     return scratch_close(file, path, error);
 }
 
+/* These stay out of the pool: they may include CAs that the system's store has dropped on purpose.
+ */
+static bool tell_python(struct variables *variables, const struct scratch *scratch,
+                        const char *bundle_path, struct error *error)
+{
+    struct bundle bundle;
+    bool written = true;
+    bundle_init(&bundle);
+    if (inherit_certifi(&bundle, variables)) {
+        char path[PATH_MAX];
+        bundle_add_path(&bundle, bundle_path);
+        written = write_bundle(&bundle, scratch, "python.pem", path, error);
+        variables_set(variables, "REQUESTS_CA_BUNDLE", "%s", path);
+        variables_set(variables, "PIP_CERT", "%s", path);
+    }
+    variables->failed |= bundle.failed;
+    bundle_fini(&bundle);
+    return written;
+}
+
 static bool replace_trust(struct variables *variables, const struct scratch *scratch,
                           struct bundle *bundle, const char *path, struct error *error)
 {
@@ -111,7 +131,8 @@ static bool replace_trust(struct variables *variables, const struct scratch *scr
     for (size_t i = 0; written && i < COUNT_OF(settings_files); i++) {
         written = extend_settings(variables, scratch, &settings_files[i], path, error);
     }
-    return written && java_trust(variables, scratch, bundle, error);
+    return written && tell_python(variables, scratch, path, error) &&
+           java_trust(variables, scratch, bundle, error);
 }
 
 static bool tell_the_rest(struct variables *variables, const struct scratch *scratch,

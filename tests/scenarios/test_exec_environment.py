@@ -165,6 +165,23 @@ def test_a_host_in_no_proxy_still_verifies_by_ssl_cert_dir():
     assert output(complete(under_exec(*CURL, upstream.url), env=env)) == "ok"
 
 
+@pytest.mark.parametrize("package", ["certifi", "pip/_vendor/certifi"])
+def test_python_keeps_the_cas_of_its_certifi_and_other_tools_do_not_gain_them(package):
+    (upstream, ca), prefix = https_upstream(OK), temporary_directory()
+    certifi = prefix / "lib/python3.11/site-packages" / package
+    certifi.mkdir(parents=True)
+    (prefix / "bin").mkdir()
+    shutil.copy(ca, certifi / "cacert.pem")
+    env = clean_environment(PATH=f"{prefix}/bin:/usr/bin:/bin")
+    script = f"import requests; print(requests.get('{upstream.url}').text)"
+    assert output(complete(under_exec("/usr/bin/python3", "-c", script), env=env)) == "ok\n"
+    assert complete(under_exec(*CURL, upstream.url), env=env).returncode == 60
+
+    pooled, pooled_ca = https_upstream(BUSY, OK)
+    argv = under_exec("/usr/bin/python3", "-c", script.replace(upstream.url, pooled.url))
+    assert output(complete(argv, env={**env, "SSL_CERT_FILE": str(pooled_ca)})) == "ok\n"
+
+
 def without_system_cas(argv: list[str]) -> list[str]:
     """Hides the system's store from this command alone, as in an image that has none."""
     hide = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs none /etc/ssl/certs && exec "$@"', "sh"]
