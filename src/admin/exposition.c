@@ -61,6 +61,14 @@ static void write_requests(struct cursor *cursor)
     }
 }
 
+static void write_grpc_calls(struct cursor *cursor)
+{
+    const uint64_t *calls = cursor->series->total.grpc_calls;
+    for (enum grpc_code code = GRPC_OK; calls != NULL && code < GRPC_CODE_COUNT; code++) {
+        put_sample(cursor, "", "status", grpc_code_label(code), (double)calls[code]);
+    }
+}
+
 static void write_attempts(struct cursor *cursor)
 {
     put_number(cursor, (double)cursor->series->total.attempts);
@@ -205,6 +213,8 @@ static void write_durations(struct cursor *cursor)
 
 static const struct family upstream_families[] = {
     {"retryd_requests_total", "counter", "Requests that have ended, by outcome.", write_requests},
+    {"retryd_grpc_calls_total", "counter", "gRPC calls that have ended, by status.",
+     write_grpc_calls},
     {"retryd_attempts_total", "counter", "First attempts, retries and hedges.", write_attempts},
     {"retryd_retries_total", "counter", "Retries, by what the attempt before met.", write_retries},
     {"retryd_free_retries_total", "counter", "Retries that waited in the hold and cost no token.",

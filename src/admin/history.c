@@ -40,6 +40,7 @@ void series_release(struct series *series)
 {
     if (--series->references == 0) {
         replica_views_clear(&series->replicas);
+        tally_fini(&series->total);
         free(series);
     }
 }
@@ -164,6 +165,7 @@ static void on_upstream(struct upstream *upstream, void *context)
 
     if (series == NULL) {
         history_count_shared(history, &tally, &view);
+        tally_fini(&tally);
         return;
     }
     replica_views_arrange(&series->replicas);
@@ -175,6 +177,7 @@ static void on_upstream(struct upstream *upstream, void *context)
     if (busy) {
         history_count(history, series, &tally);
     }
+    tally_fini(&tally);
 }
 
 static bool history_keeps(const struct history *history, const struct series *series)
@@ -194,6 +197,7 @@ int64_t history_collect(struct history *history, int64_t now_us)
     registry_visit(history->registry, on_upstream, history);
     struct tally retired = tally_take_retired();
     history_count_shared(history, &retired, &(struct protection_view){0});
+    tally_fini(&retired);
 
     /* The counts above belong to the step that was in progress, so it ends only now. */
     int64_t ended = history->step;

@@ -54,6 +54,19 @@ static json_t *reasons_json(const struct tally *activity)
     return reasons;
 }
 
+static json_t *grpc_calls_json(const uint64_t *calls)
+{
+    json_t *counts = json_object();
+    for (enum grpc_code code = GRPC_OK; calls != NULL && code < GRPC_CODE_COUNT; code++) {
+        if (calls[code] > 0 &&
+            json_object_set_new(counts, grpc_code_label(code), count_json(calls[code])) != 0) {
+            json_decref(counts);
+            return NULL;
+        }
+    }
+    return counts;
+}
+
 static json_t *activity_json(const struct tally *activity)
 {
     uint64_t saved = activity->requests[REQUEST_SUCCESS_AFTER_RETRY];
@@ -128,7 +141,7 @@ static json_t *upstream_json(const struct series *series, int64_t step, bool wit
     const struct protection_view *view = &series->view;
     bool budgeted = series->budget.enabled;
     // clang-format off
-    return json_pack("{ss sb ss ss ss? sI so so so so so ss si si si si so so so so}",
+    return json_pack("{ss sb ss ss ss? sI so so so so so ss si si si si so so so so so}",
                      "name", series->name,
                      "listed", series->kind == SERIES_LISTED,
                      "health", health_name(diagnosis.health),
@@ -146,6 +159,7 @@ static json_t *upstream_json(const struct series *series, int64_t step, bool wit
                      "holds", view->holds,
                      "held", view->held,
                      "replicas", replicas_json(&series->replicas),
+                     "grpc_calls", grpc_calls_json(series->total.grpc_calls),
                      "total", activity_json(&series->total),
                      "last_minute", activity_json(&minute),
                      "history", history_json(with_history ? series->recent : NULL, step));
@@ -155,11 +169,12 @@ static json_t *upstream_json(const struct series *series, int64_t step, bool wit
 static json_t *stop_json(const struct stop_entry *entry)
 {
     // clang-format off
-    return json_pack("{ss ss ss si so sI sI}",
+    return json_pack("{ss ss ss si ss* so sI sI}",
                      "upstream", entry->upstream,
                      "reason", stop_name(entry->stop),
                      "advice", stop_advice(entry->stop),
                      "status", entry->status,
+                     "grpc", entry->grpc != GRPC_NO_CODE ? grpc_code_label(entry->grpc) : NULL,
                      "count", count_json(entry->count),
                      "first", (json_int_t)entry->first,
                      "last", (json_int_t)entry->last);

@@ -58,6 +58,32 @@ const char *grpc_code_name(enum grpc_code code)
     return names[code];
 }
 
+const char *grpc_code_label(enum grpc_code code)
+{
+    return grpc_code_name(code) + strlen("grpc-");
+}
+
+enum grpc_code grpc_code_of_http(int status)
+{
+    switch (status) {
+    case 400:
+        return GRPC_INTERNAL;
+    case 401:
+        return GRPC_UNAUTHENTICATED;
+    case 403:
+        return GRPC_PERMISSION_DENIED;
+    case 404:
+        return GRPC_UNIMPLEMENTED;
+    case 429:
+    case 502:
+    case 503:
+    case 504:
+        return GRPC_UNAVAILABLE;
+    default:
+        return GRPC_UNKNOWN;
+    }
+}
+
 int64_t grpc_timeout_us(const struct head *request)
 {
     struct str value = head_value(request, FIELD_GRPC_TIMEOUT);

@@ -11,10 +11,12 @@ enum grpc_code {
     GRPC_DEADLINE_EXCEEDED = 4,
     GRPC_PERMISSION_DENIED = 7,
     GRPC_RESOURCE_EXHAUSTED,
-    GRPC_INTERNAL = 13,
+    GRPC_UNIMPLEMENTED = 12,
+    GRPC_INTERNAL,
     GRPC_UNAVAILABLE,
     GRPC_DATA_LOSS,
-    GRPC_CODE_COUNT = 17,
+    GRPC_UNAUTHENTICATED,
+    GRPC_CODE_COUNT,
 };
 
 enum {
@@ -29,6 +31,12 @@ enum grpc_code grpc_code_of(const struct head *fields);
 
 /* As `conditions` spells it: "grpc-unavailable". */
 const char *grpc_code_name(enum grpc_code code);
+
+/* As logs and metrics spell it: "unavailable". */
+const char *grpc_code_label(enum grpc_code code);
+
+/* What a client makes of a response whose HTTP status is not 200. */
+enum grpc_code grpc_code_of_http(int status);
 
 /* NEVER_US when the request has no grpc-timeout that can be read. */
 int64_t grpc_timeout_us(const struct head *request);

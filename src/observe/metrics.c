@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <stdalign.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 
 /* A cache line each, so that workers which count different things do not slow each other. */
 static struct {
@@ -88,6 +89,22 @@ void tally_request(struct tally *tally, enum request_outcome outcome, int64_t du
     tally->duration_sum_us += (uint64_t)duration_us;
 }
 
+/* Without the memory, the calls are still counted as requests. */
+static bool make_grpc_counts(struct tally *tally)
+{
+    if (tally->grpc_calls == NULL) {
+        tally->grpc_calls = calloc(GRPC_CODE_COUNT, sizeof(*tally->grpc_calls));
+    }
+    return tally->grpc_calls != NULL;
+}
+
+void tally_grpc_call(struct tally *tally, enum grpc_code code)
+{
+    if (make_grpc_counts(tally)) {
+        tally->grpc_calls[code]++;
+    }
+}
+
 void tally_attempt(struct tally *tally)
 {
     tally->attempts++;
@@ -119,10 +136,11 @@ void tally_retry(struct tally *tally, int outcome)
     *retries_for(tally, outcome) += 1;
 }
 
-void tally_stop(struct tally *tally, const char *upstream, enum stop stop, int status)
+void tally_stop(struct tally *tally, const char *upstream, enum stop stop, int status,
+                enum grpc_code grpc)
 {
     tally->stops[stop]++;
-    stops_record(upstream, stop, status);
+    stops_record(upstream, stop, status, grpc);
 }
 
 uint64_t tally_requests(const struct tally *tally)
@@ -156,6 +174,14 @@ void tally_merge(struct tally *sum, const struct tally *part)
         *retries_for(sum, part->reasons[i]) += part->retries[i];
     }
     sum->retries[TALLY_REASONS] += part->retries[TALLY_REASONS];
+    if (part->grpc_calls != NULL && make_grpc_counts(sum)) {
+        counts_merge(sum->grpc_calls, part->grpc_calls, GRPC_CODE_COUNT);
+    }
+}
+
+void tally_fini(struct tally *tally)
+{
+    free(tally->grpc_calls);
 }
 
 void tally_retire(const struct tally *tally)

@@ -1,6 +1,7 @@
 /* What is counted, for the process and for each upstream. Any thread may count or read. */
 #pragma once
 
+#include "http/grpc.h"
 #include "policy/stop.h"
 
 #include <stdbool.h>
@@ -69,7 +70,10 @@ struct tally {
     /* The first outcomes that were retried, then zeros. Any further kinds share the last count. */
     uint16_t reasons[TALLY_REASONS];
     uint64_t retries[TALLY_REASONS + 1];
+    uint64_t *grpc_calls; /* a count for each status, or NULL until there is a gRPC call */
 };
+
+void tally_fini(struct tally *tally);
 
 uint64_t tally_requests(const struct tally *tally);
 uint64_t tally_failed(const struct tally *tally); /* counts rejected requests too */
@@ -79,6 +83,7 @@ uint64_t tally_retries(const struct tally *tally);
 void tally_merge(struct tally *sum, const struct tally *part);
 
 void tally_request(struct tally *tally, enum request_outcome outcome, int64_t duration_us);
+void tally_grpc_call(struct tally *tally, enum grpc_code code);
 void tally_attempt(struct tally *tally);
 void tally_hedge(struct tally *tally);
 
@@ -88,8 +93,9 @@ void tally_resend(struct tally *tally);
 /* `outcome` is a member of an outcome_set. */
 void tally_retry(struct tally *tally, int outcome);
 
-/* Also adds it to the process's list of latest stops. */
-void tally_stop(struct tally *tally, const char *upstream, enum stop stop, int status);
+/* Also adds it to the process's list of latest stops. `grpc` may be GRPC_NO_CODE. */
+void tally_stop(struct tally *tally, const char *upstream, enum stop stop, int status,
+                enum grpc_code grpc);
 
 /* Keeps the counts of an unlisted upstream that is being forgotten, for tally_take_retired. */
 void tally_retire(const struct tally *tally);

@@ -36,13 +36,14 @@ static struct stop_entry find_or_add(const char *upstream, enum stop stop, time_
     return entry;
 }
 
-void stops_record(const char *upstream, enum stop stop, int status)
+void stops_record(const char *upstream, enum stop stop, int status, enum grpc_code grpc)
 {
     time_t now = time(NULL);
     size_t index = 0;
     pthread_mutex_lock(&lock);
     struct stop_entry entry = find_or_add(upstream, stop, now, &index);
     entry.status = status;
+    entry.grpc = grpc;
     entry.last = now;
     entry.count++;
     memmove(latest + 1, latest, index * sizeof(latest[0]));

@@ -1,6 +1,7 @@
 /* The latest stops of the process. Any thread may record or read them. */
 #pragma once
 
+#include "http/grpc.h"
 #include "policy/stop.h"
 
 #include <stddef.h>
@@ -16,12 +17,13 @@ enum {
 struct stop_entry {
     char upstream[STOP_UPSTREAM_SIZE];
     enum stop stop;
-    int status; /* of the latest */
+    int status;          /* of the latest */
+    enum grpc_code grpc; /* likewise, or GRPC_NO_CODE */
     uint64_t count;
     time_t first, last;
 };
 
-void stops_record(const char *upstream, enum stop stop, int status);
+void stops_record(const char *upstream, enum stop stop, int status, enum grpc_code grpc);
 
 /* Copies them, newest first, and returns how many there are. */
 size_t stops_read(struct stop_entry entries[STOPS_KEPT]);

@@ -69,6 +69,9 @@ static void park(struct exchange *exchange, bool parked)
 static void finish_call(struct exchange *exchange)
 {
     int64_t end_us = exchange->status != 0 ? exchange->answered_us : loop_now_us();
+    if (retry_of(exchange)->facts.grpc) {
+        record_grpc_call(&exchange->call, exchange->status);
+    }
     call_finish(&exchange->call, exchange->outcome, end_us - retry_of(exchange)->waiter.arrived_us);
     if (proxy_of(exchange)->access_log) {
         record_access(&exchange->call, exchange->status, exchange->outcome);

@@ -2,6 +2,7 @@
 #include "proxy/record.h"
 
 #include "observe/log.h"
+#include "proxy/reply.h"
 
 static struct str without_query(struct str target)
 {
@@ -19,16 +20,44 @@ static struct log_field method_of(const struct call *call)
     return LOG_STR("method", call->state.request->head->method);
 }
 
-static struct log_field grpc_of(const struct call *call)
+/* The status that the client sees, given the HTTP status of its answer, or 0 without one. */
+static enum grpc_code grpc_code_seen(const struct call *call, int status)
 {
-    int grpc = call->state.retry.last.grpc;
-    return LOG_TEXT("grpc", grpc != 0 ? grpc_code_name(grpc - 1) + strlen("grpc-") : "");
+    const struct retry *retry = &call->state.retry;
+    if (!retry->facts.grpc) {
+        return GRPC_NO_CODE;
+    }
+    if (status == 0) {
+        return GRPC_CANCELLED;
+    }
+    /* The answer is retryd's own, or it broke off and retryd ended it. */
+    if (status != retry->last.status) {
+        return reply_grpc_code(status, retry->stop);
+    }
+    if (status != 200) {
+        return grpc_code_of_http(status);
+    }
+    return retry->last.grpc != 0 ? retry->last.grpc - 1 : GRPC_CANCELLED;
+}
+
+static struct log_field grpc_of(enum grpc_code code)
+{
+    return LOG_TEXT("grpc", code != GRPC_NO_CODE ? grpc_code_label(code) : "");
+}
+
+void record_grpc_call(const struct call *call, int status)
+{
+    struct upstream *upstream = call->state.destination.upstream;
+    upstream_lock(upstream);
+    tally_grpc_call(&upstream->tally, grpc_code_seen(call, status));
+    upstream_unlock(upstream);
 }
 
 void record_stop(const struct call *call, int status, const char *cause)
 {
     struct upstream *upstream = call->state.destination.upstream;
     enum stop stop = call->state.retry.stop;
+    enum grpc_code grpc = grpc_code_seen(call, status);
     struct log_field fields[7] = {
         upstream_of(call),
         method_of(call),
@@ -36,13 +65,13 @@ void record_stop(const struct call *call, int status, const char *cause)
         LOG_NUMBER("status", status),
     };
     size_t count = 4;
-    if (call->state.retry.last.grpc != 0) {
-        fields[count++] = grpc_of(call);
+    if (grpc != GRPC_NO_CODE) {
+        fields[count++] = grpc_of(grpc);
     }
     if (stop != STOP_NONE) {
         fields[count++] = LOG_TEXT("reason", stop_name(stop));
         upstream_lock(upstream);
-        tally_stop(&upstream->tally, upstream->name, stop, status);
+        tally_stop(&upstream->tally, upstream->name, stop, status, grpc);
         upstream_unlock(upstream);
     }
     if (cause) {
@@ -60,6 +89,7 @@ void record_cut(const struct call *call, const char *cause)
 void record_access(const struct call *call, int status, enum request_outcome outcome)
 {
     int64_t duration_us = loop_now_us() - call->state.retry.waiter.arrived_us;
+    enum grpc_code grpc = grpc_code_seen(call, status);
     struct log_field fields[] = {
         upstream_of(call),
         method_of(call),
@@ -69,9 +99,9 @@ void record_access(const struct call *call, int status, enum request_outcome out
         LOG_NUMBER("attempts", call->state.retry.attempts),
         LOG_NUMBER("bytes", call->state.additions.offset),
         LOG_NUMBER("duration_ms", duration_us / MILLISECOND_US),
-        grpc_of(call),
+        grpc_of(grpc),
     };
-    log_write(LEVEL_INFO, "access", fields, COUNT_OF(fields) - (call->state.retry.last.grpc == 0));
+    log_write(LEVEL_INFO, "access", fields, COUNT_OF(fields) - (grpc == GRPC_NO_CODE));
 }
 
 void record_refusal(const struct head *request, struct str path, const struct problem *problem)

@@ -15,3 +15,6 @@ void record_access(const struct call *call, int status, enum request_outcome out
 
 /* Of a request that reached no upstream. `request` is NULL unless it belongs in the access log. */
 void record_refusal(const struct head *request, struct str path, const struct problem *problem);
+
+/* Counts a gRPC call that has ended. `status` is the HTTP status of its answer, or 0. */
+void record_grpc_call(const struct call *call, int status);

@@ -96,12 +96,12 @@ void reply_grpc_trailers(struct stream *stream, enum grpc_code code, const char 
     free(trailers);
 }
 
-static enum grpc_code grpc_code_for(const struct problem *problem)
+enum grpc_code reply_grpc_code(int status, enum stop stop)
 {
-    if (problem->status == 403) {
+    if (status == 403) {
         return GRPC_PERMISSION_DENIED;
     }
-    bool timed_out = problem->stop == STOP_DEADLINE && problem->status == 504;
+    bool timed_out = stop == STOP_DEADLINE && status == 504;
     return timed_out ? GRPC_DEADLINE_EXCEEDED : GRPC_UNAVAILABLE;
 }
 
@@ -109,7 +109,8 @@ static void reply_grpc_problem(struct reply *reply, const struct problem *proble
 {
     char message[MESSAGE_SIZE];
     edits_append(&reply->edits, FIELD_CONTENT_TYPE, STR("application/grpc"));
-    edits_replace_count(&reply->edits, FIELD_GRPC_STATUS, grpc_code_for(problem));
+    edits_replace_count(&reply->edits, FIELD_GRPC_STATUS,
+                        reply_grpc_code(problem->status, problem->stop));
     edits_append(&reply->edits, FIELD_GRPC_MESSAGE,
                  grpc_message(problem->cause, problem->advice, message));
     send_reply(reply, 200, STR(""));

@@ -21,6 +21,9 @@ void reply_init(struct reply *reply, struct stream *stream, const struct head *r
 
 void reply_problem(struct reply *reply, const struct problem *problem);
 
+/* The gRPC status that stands for a problem with this HTTP status and stop reason. */
+enum grpc_code reply_grpc_code(int status, enum stop stop);
+
 /* Ends a gRPC response that has broken off with a status, which tells more than a reset does. */
 void reply_grpc_trailers(struct stream *stream, enum grpc_code code, const char *cause);
 

@@ -40,6 +40,7 @@ void upstream_free(struct upstream *upstream)
 {
     replica_set_release(upstream->replicas);
     protection_fini(&upstream->protection);
+    tally_fini(&upstream->tally);
     pthread_mutex_destroy(&upstream->lock);
     free(upstream);
 }

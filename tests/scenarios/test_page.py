@@ -4,6 +4,7 @@ import os
 import shutil
 
 import pytest
+from grpc import StatusCode
 from harness import (
     BUSY,
     OK,
@@ -16,6 +17,7 @@ from harness import (
     reserve_port,
     wait_until,
 )
+from harness.grpc_peer import GrpcServer, call, channel_to
 from harness.troubles import with_a_bad_replica, with_a_broken_route, with_held_requests
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
@@ -189,3 +191,17 @@ def test_it_fits_a_phone_in_light_and_dark(browser, scheme):
     background = browser.execute_script("return getComputedStyle(document.body).backgroundColor")
     red = int(background.removeprefix("rgb(").split(",")[0])
     assert (red < 128) == (scheme == "dark")
+
+
+def test_it_shows_grpc_statuses_where_there_are_any(browser):
+    proxy = Retryd(GrpcServer(StatusCode.OK, StatusCode.UNAVAILABLE).url)
+    open_page(browser, proxy.admin_port)
+    row = browser.find_element("css selector", ".grpc")
+    assert not row.is_displayed()
+    channel = channel_to(proxy.port)
+    for _ in range(3):
+        call(channel)
+    wait_for_text(browser, ".grpc-calls", "unavailable (2), ok (1)")
+    assert row.is_displayed()
+    assert texts(browser, ".success") == ["33.3%"]
+    assert texts(browser, ".extent")[0].endswith("status grpc-unavailable")

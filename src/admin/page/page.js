@@ -141,9 +141,9 @@ function drawReplica(item, { name, state, healthy, active }) {
   });
 }
 
-function causesText(reasons) {
-  const commonest = Object.entries(reasons).sort((a, b) => b[1] - a[1]);
-  const texts = commonest.map(([reason, count]) => `${reason} (${compact.format(count)})`);
+function countsText(counts) {
+  const commonest = Object.entries(counts).sort((a, b) => b[1] - a[1]);
+  const texts = commonest.map(([name, count]) => `${name} (${compact.format(count)})`);
   return texts.join(", ") || NONE;
 }
 
@@ -167,11 +167,13 @@ function drawUpstream(card, upstream, status) {
     ".success": shown(upstream.last_minute.success_rate, percent),
     ".fallbacks": fallbacks > 0 ? `${compact.format(fallbacks)} went to the fallback` : "",
     ".causes-label": `Retried, ${period}`,
-    ".causes": causesText(activity.retry_reasons),
+    ".causes": countsText(activity.retry_reasons),
+    ".grpc-calls": countsText(upstream.grpc_calls),
     ".load": `${upstream.active} / ${upstream.waiting}`,
     ".limit": limitText(upstream),
     ".holds": holds > 0 ? `${held} held, in ${plural(holds, "hold")}` : "",
   });
+  card.querySelector(".grpc").hidden = Object.keys(upstream.grpc_calls).length === 0;
   const scale = { max: burst, optimum: burst, low: burst / 5 };
   Object.assign(card.querySelector("meter"), scale, { hidden: tokens === null, value: tokens });
 
@@ -188,7 +190,8 @@ function drawUpstream(card, upstream, status) {
 
 function drawStop(item, stop, now) {
   const span = stop.last > stop.first ? ` over ${ago(stop.last - stop.first)}` : "";
-  const status = stop.status > 0 ? `, status ${stop.status}` : "";
+  const code = stop.grpc ? `grpc-${stop.grpc}` : stop.status;
+  const status = code ? `, status ${code}` : "";
   item.className = now - stop.last <= 60 ? "failing" : "";
   fill(item, {
     ".reason": stop.reason,

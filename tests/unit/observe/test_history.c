@@ -357,7 +357,7 @@ START_TEST(a_report_is_whole_or_absent_whichever_allocation_fails)
 {
     struct upstream *upstream = listed("app");
     tally_retry(&upstream->tally, 503);
-    tally_stop(&upstream->tally, "app", STOP_BUDGET, 503);
+    tally_stop(&upstream->tally, "app", STOP_BUDGET, 503, GRPC_NO_CODE);
     count_requests(upstream, REQUEST_FAILURE, 1);
     pass_steps(1);
     for (int failing = 0; allocations_left <= 0; failing++) {

@@ -44,9 +44,9 @@ START_TEST(reasons_are_bounded_and_no_retry_is_lost)
 
 START_TEST(a_flood_of_one_stop_hides_no_other)
 {
-    stops_record("rare", STOP_DEADLINE, 504);
+    stops_record("rare", STOP_DEADLINE, 504, GRPC_NO_CODE);
     for (int i = 0; i < 1000; i++) {
-        stops_record("busy", i % 2 == 0 ? STOP_BUDGET : STOP_BREAKER_OPEN, 503);
+        stops_record("busy", i % 2 == 0 ? STOP_BUDGET : STOP_BREAKER_OPEN, 503, GRPC_NO_CODE);
     }
     struct stop_entry entries[STOPS_KEPT];
     ck_assert_uint_eq(stops_read(entries), 3);
@@ -60,7 +60,7 @@ START_TEST(only_the_newest_stops_are_kept)
     for (int i = 1; i <= 100; i++) {
         char name[16];
         snprintf(name, sizeof(name), "%d", i);
-        stops_record(name, STOP_BUDGET, 503);
+        stops_record(name, STOP_BUDGET, 503, GRPC_NO_CODE);
     }
     struct stop_entry entries[STOPS_KEPT];
     ck_assert_uint_eq(stops_read(entries), STOPS_KEPT);
