@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -61,10 +62,24 @@ static int write_file(int directory, const struct output *output, const struct a
     return code;
 }
 
+/* As `mkdir -p` does. When it fails, errno says why. */
+static bool make_directories(const char *path)
+{
+    char part[PATH_MAX];
+    const char *end = path;
+    do {
+        end = strchrnul(end + strspn(end, "/"), '/');
+        snprintf(part, sizeof part, "%.*s", (int)(end - path), path);
+        if (mkdir(part, 0755) != 0 && errno != EEXIST) {
+            return false;
+        }
+    } while (*end != '\0');
+    return true;
+}
+
 static bool write_files(const char *path, const struct authority *authority, struct error *error)
 {
-    bool exists = mkdir(path, 0755) == 0 || errno == EEXIST;
-    int directory = exists ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    int directory = make_directories(path) ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
     if (directory < 0) {
         return error_set(error, "%s: %s", path, strerror(errno));
     }

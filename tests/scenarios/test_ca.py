@@ -70,6 +70,14 @@ def test_with_hosts_it_can_sign_for_no_others(limits, good, bad):
     assert [host for host in good + bad if passes_strictly(proxy, host)] == good
 
 
+def test_it_makes_the_directories_that_are_missing():
+    directory = temporary_directory()
+    assert run("ca", f"{directory}/a//b/ca/").returncode == 0
+    assert (directory / "a/b/ca/ca.pem").exists()
+    result = run("ca", directory / "a/b/ca/ca.pem/c")
+    assert result.returncode == 1 and "Not a directory" in result.stderr
+
+
 def test_the_key_is_private_whatever_the_umask():
     directory = temporary_directory()
     result = run("ca", directory, umask=0)
