@@ -7,6 +7,7 @@
 #include "exec/owner.h"
 #include "exec/proxies.h"
 #include "exec/trust.h"
+#include "proxy/interception.h"
 
 #include <stdlib.h>
 
@@ -18,6 +19,8 @@ static void set_defaults(struct config *config)
     /* A pack or a package index comes chunked and cannot be resumed, so it is held until whole. */
     config->defaults.retry.hold_unsized_us = SECOND_US;
     config->defaults.retry.hold_response = 8L * 1024 * 1024;
+    /* curl reads a head of 300 KiB. */
+    config->process.max_head = 512L * 1024;
 }
 
 static void replace_listeners(struct config *config)
@@ -64,6 +67,7 @@ int private_proxy_start(struct private_proxy *proxy, const struct config_source 
     *proxy = (struct private_proxy){.source = *source};
     proxy->source.set_defaults = set_defaults;
     proxy->source.amend = amend;
+    interception_make_transparent();
     variables_init(&proxy->variables);
     /* Sockets that systemd passed are the command's. */
     unsetenv("LISTEN_PID");

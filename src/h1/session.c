@@ -154,10 +154,14 @@ static void report_false_start(struct session *session, enum false_start how, co
     service->on_false_start(service, &session->client, how, cause);
 }
 
-/* Some clients check a certificate only after the handshake, and refuse it by hanging up. */
+/*
+ * Some clients check a certificate only after the handshake, and refuse it by hanging up. Another
+ * retryd refuses by an alert, and hangs up when it only came to see the certificate.
+ */
 static void note_early_close(struct session *session)
 {
-    if (session->client.secure && session->state <= SESSION_NEW &&
+    const struct tls *tls = session->connection.socket.tls;
+    if (tls && !tls_peer_is_retryd(tls) && session->state <= SESSION_NEW &&
         session->connection.stream.failure != FAILURE_SHORTAGE &&
         loop_now_us() < session->since_us + PROMPT_CLOSE_US) {
         report_false_start(session, FALSE_START_LEFT, "the client closed without a request");

@@ -127,6 +127,20 @@ static bool spoils_interception(const struct exchange *exchange)
                                      call_cause(&exchange->call));
 }
 
+/* Many tools take any response for success. A gRPC status is how its client fails when alone. */
+static bool fails_as_if_alone(const struct exchange *exchange, const struct problem *problem)
+{
+    return interception_is_transparent() && problem->status >= 500 &&
+           !retry_of(exchange)->facts.grpc;
+}
+
+/* Only a head can send an HTTP/2 client to a new connection. Its body never comes. */
+static void turn_away(struct stream *client, int status)
+{
+    struct outgoing head = {.status = status, .reason = STR(""), .body_length = 1, .last = true};
+    client->ops->write_head(client, &head);
+}
+
 /* In a tunnel that is open already, only a reset can tell of a failure. */
 static void end_with_reply(struct exchange *exchange, const struct problem *problem,
                            enum request_outcome outcome)
@@ -134,11 +148,14 @@ static void end_with_reply(struct exchange *exchange, const struct problem *prob
     struct reply reply;
     reply_init(&reply, exchange->downstream.stream, exchange->request.head);
     reply.form = exchange->call.errors;
-    reply.last = spoils_interception(exchange) || !exchange->upload.ended;
+    bool spoiled = spoils_interception(exchange);
+    reply.last = spoiled || !exchange->upload.ended;
     reply.retry_after_us = exchange->call.retry_after_ms * MILLISECOND_US;
     heads_add_report(&reply.edits, &exchange->call, problem->stop);
-    if (!exchange->downstream.opened) {
+    if (!exchange->downstream.opened && !fails_as_if_alone(exchange, problem)) {
         reply_problem(&reply, problem);
+    } else if (spoiled && exchange->request.head->version >= 20) {
+        turn_away(reply.stream, problem->status);
     }
     exchange->status = (uint16_t)problem->status;
     exchange->answered_us = loop_now_us();

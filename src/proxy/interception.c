@@ -16,6 +16,7 @@
 static struct memo bypassed; /* pairs of a client and a host that get tunnels */
 static struct memo busy;     /* pairs that have had a request lately */
 static struct memo verified; /* origins */
+static bool transparent;
 
 static uint64_t pair_of(const char *client_ip, const struct origin *origin)
 {
@@ -86,12 +87,12 @@ void interception_note_false_start(const struct interception *interception, enum
 bool interception_note_failure(const struct interception *interception, enum failure failure,
                                const char *cause)
 {
-    if (failure != FAILURE_CERTIFICATE) {
-        return false;
-    }
-    if (tls_is_demand_for_certificate(cause)) {
+    if (tls_is_demand_for_certificate(cause) || (failure == FAILURE_MALFORMED && transparent)) {
         bypass(interception, cause);
         return true;
+    }
+    if (failure != FAILURE_CERTIFICATE) {
+        return false;
     }
     memo_keep(&verified, key_of(&interception->origin), loop_now_us(), 0);
     return interception->tunnel_unverified;
@@ -105,4 +106,15 @@ bool interception_is_verified(const struct interception *interception)
 void interception_note_verified(const struct interception *interception)
 {
     memo_keep(&verified, key_of(&interception->origin), loop_now_us(), loop_now_us() + VERIFIED_US);
+}
+
+void interception_make_transparent(void)
+{
+    transparent = true;
+    tls_allow_bare_close();
+}
+
+bool interception_is_transparent(void)
+{
+    return transparent;
 }

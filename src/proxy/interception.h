@@ -43,3 +43,11 @@ bool interception_note_failure(const struct interception *interception, enum fai
 /* For `tunnel_unverified`: whether a recent handshake has shown that retryd can use the server. */
 bool interception_is_verified(const struct interception *interception);
 void interception_note_verified(const struct interception *interception);
+
+/*
+ * For a proxy that serves one command, which is to meet what it would meet alone: a reset where no
+ * response came, its own Host, and the usual leniency at a body's end. Call it before workers
+ * start.
+ */
+void interception_make_transparent(void);
+bool interception_is_transparent(void);

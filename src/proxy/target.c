@@ -3,6 +3,7 @@
 
 #include "call/fallback.h"
 #include "config/route.h"
+#include "proxy/interception.h"
 
 #include <stdlib.h>
 
@@ -134,7 +135,13 @@ struct problem target_find_origin(struct snapshot *snapshot, const struct origin
 static struct problem aim_forward(struct aiming *search, const struct origin *origin)
 {
     struct host_match match = route_host(search->snapshot->config, origin);
-    search->request->prefixed = match.upstream && match.prefixed;
+    struct request *request = search->request;
+    struct str host = head_value(request->head, FIELD_HOST);
+    request->prefixed = match.upstream && match.prefixed;
+    /* RFC 9112 has a proxy replace Host, which would lose the site that a command asks for. */
+    if (interception_is_transparent() && !match.upstream && host.len > 0) {
+        request->authority = host;
+    }
     return match.upstream ? route_listed(search, match.upstream)
                           : use_unlisted(search, origin, NULL);
 }

@@ -115,7 +115,7 @@ static int on_certificate_request(SSL *ssl, void *unused)
 
 static bool set_protocol(SSL_CTX *library)
 {
-    static const unsigned char protocols[] = "\x08http/1.1";
+    static const unsigned char protocols[] = "\x08http/1.1" ALPN_RETRYD;
     SSL_CTX_set_verify(library, SSL_VERIFY_PEER, NULL);
     SSL_CTX_set_session_cache_mode(library, SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL);
     SSL_CTX_sess_set_new_cb(library, on_session);

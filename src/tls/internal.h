@@ -7,6 +7,9 @@
 
 #include <stdatomic.h>
 
+/* An ALPN name that is never chosen. It tells a parent that intercepts who is calling. */
+#define ALPN_RETRYD "\x06retryd"
+
 struct tls_context {
     atomic_int references;
     pthread_mutex_t lock; /* covers the late start of a deferred context */
@@ -28,6 +31,7 @@ struct tls {
     bool asked_for_certificate;
     bool closed_write;
     bool declines_http2;
+    bool peer_is_retryd;
     int read_end; /* IO_AGAIN until the input has ended; an end met behind data waits here */
     enum failure failure;
     const char *cause;

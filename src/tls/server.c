@@ -27,7 +27,8 @@ static int on_protocols(SSL *ssl, const unsigned char **chosen, unsigned char *l
                         const unsigned char *offered, unsigned offered_length, void *unused)
 {
     (void)unused;
-    const struct tls *tls = SSL_get_app_data(ssl);
+    struct tls *tls = SSL_get_app_data(ssl);
+    tls->peer_is_retryd = memmem(offered, offered_length, ALPN_RETRYD, strlen(ALPN_RETRYD)) != NULL;
     unsigned skipped = tls->declines_http2 ? 1U + protocols[0] : 0;
     int result = SSL_select_next_proto((unsigned char **)chosen, length, protocols + skipped,
                                        sizeof protocols - 1 - skipped, offered, offered_length);

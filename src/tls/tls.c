@@ -15,6 +15,8 @@
 static const char demands_certificate[] = "the server requires a client certificate";
 static const char plain_http[] = "the client spoke plain HTTP";
 
+static bool bare_close_allowed;
+
 static bool expect_address(SSL *ssl, const struct address *address)
 {
     char text[ADDRESS_TEXT_SIZE];
@@ -201,12 +203,25 @@ int tls_handshake(struct tls *tls)
     return 1;
 }
 
+void tls_allow_bare_close(void)
+{
+    bare_close_allowed = true;
+}
+
+/* "RH" is OpenSSL's name for awaiting a record's header. */
+static bool is_between_records(const struct tls *tls)
+{
+    return !SSL_has_pending(tls->ssl) && strcmp(SSL_rstate_string(tls->ssl), "RH") == 0;
+}
+
 /* Many clients send no close_notify, and need none: a request's own framing shows a cut. */
 static bool has_closed(const struct tls *tls)
 {
     int status = SSL_get_error(tls->ssl, 0);
     return status == SSL_ERROR_ZERO_RETURN ||
-           (status == SSL_ERROR_SYSCALL && tls->wire.at_end && SSL_is_server(tls->ssl));
+           (status == SSL_ERROR_SYSCALL && tls->wire.at_end &&
+            (SSL_is_server(tls->ssl) ||
+             (bare_close_allowed && tls->wire.error == 0 && is_between_records(tls))));
 }
 
 ssize_t tls_read(struct tls *tls, char *data, size_t size)
@@ -310,4 +325,9 @@ struct str tls_protocol(const struct tls *tls)
 bool tls_met_plain_http(const struct tls *tls)
 {
     return tls->cause == plain_http;
+}
+
+bool tls_peer_is_retryd(const struct tls *tls)
+{
+    return tls->peer_is_retryd;
 }

@@ -27,6 +27,9 @@ int tls_handshake(struct tls *tls);
 /* A server's end is IO_EOF only with close_notify, or anyone on the path could have cut it. */
 ssize_t tls_read(struct tls *tls, char *data, size_t size);
 
+/* From then on a server's FIN between two records is IO_EOF too. Call it before threads start. */
+void tls_allow_bare_close(void);
+
 /*
  * After a short count or IO_AGAIN, offer all the unsent bytes again; they may have moved, and more
  * may follow. After IO_FAILED, reading may find a better cause.
@@ -56,3 +59,6 @@ bool tls_met_plain_http(const struct tls *tls);
 
 /* After the handshake: whether the peer's certificate is good for this host name too. */
 bool tls_peer_has_name(const struct tls *tls, struct str name);
+
+/* Whether the client's hello came from a retryd that offers only HTTP/1, as a probe does. */
+bool tls_peer_is_retryd(const struct tls *tls);

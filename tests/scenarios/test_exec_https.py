@@ -2,11 +2,14 @@
 
 import collections
 import os
+import socket
 
 import pytest
 from faults import mirror
-from harness import BUSY, OK, Retryd, Upstream, temporary_directory
+from harness import BUSY, OK, Retryd, Upstream, close, head, reply, reserve_port, reset
+from harness import temporary_directory, then
 from harness.command import clean_environment, complete, output, under_exec
+from harness.https import Interceptor
 from harness.tls import Authority, TlsUpstream
 
 CURL = ["curl", "-qfsS"]
@@ -97,4 +100,64 @@ def test_each_scheme_keeps_its_own_parent_and_no_proxy_its_exceptions():
 def test_one_exec_works_inside_another():
     upstream, ca = https_upstream(BUSY, OK)
     argv = under_exec(*under_exec(*CURL, upstream.url))
+    result = complete(argv, env=clean_environment(SSL_CERT_FILE=ca))
+    assert output(result) == "ok" and "no retries" not in result.stderr
+
+
+def test_a_parent_that_intercepts_takes_the_probe_for_no_refusal():
+    parent = Interceptor()
+    upstream = parent.upstream(OK)
+    url = f"http://127.0.0.1:{parent.forward_port}"
+    env = clean_environment(SSL_CERT_FILE=parent.ca.cert_file, https_proxy=url)
+    assert output(complete(under_exec(*CURL, upstream.url), env=env)) == "ok"
+    assert not parent.log_lines("interception off")
+
+
+@pytest.mark.parametrize("version", ["--http1.1", "--http2"])
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_server_that_cannot_be_reached_fails_the_command(scheme, version):
+    result = complete(under_exec("curl", "-qs", version, f"{scheme}://127.0.0.1:{reserve_port()}"))
+    assert result.returncode != 0 and result.stdout == ""
+    assert "the connection was refused" in result.stderr
+
+
+def test_plain_http_keeps_the_commands_host():
+    upstream = Upstream(OK)
+    assert output(complete(under_exec(*CURL, "-H", "Host: app.test", upstream.url))) == "ok"
+    assert upstream.requests[0]["Host"] == "app.test"
+
+
+def close_after(raw):
+    """A step that ends with these bytes, which bypass TLS, and then a FIN."""
+
+    def step(peer, _):
+        with socket.socket(fileno=os.dup(peer.socket.fileno())) as plain:
+            plain.sendall(raw)
+        peer.close()
+
+    return step
+
+
+def test_a_body_may_end_without_close_notify_but_a_cut_that_shows_is_retried():
+    unsized = head("HTTP/1.0 200 OK")
+    record = b"\x17\x03\x03\x00\x40part"
+    cuts = [then(unsized + b"cut", close_after(record[:size])) for size in (2, 5, 9)]
+    cuts += [then(unsized + b"cut", reset), then(reply(200, body=b"longer")[:-1], close)]
+    upstream, ca = https_upstream(*cuts, then(unsized + b"whole", close))
+    result = complete(under_exec(*CURL, upstream.url), env=clean_environment(SSL_CERT_FILE=ca))
+    assert (output(result), len(upstream.requests)) == ("whole", 6)
+
+
+@pytest.mark.parametrize("version", ["--http1.1", "--http2"])
+def test_a_large_head_passes(version):
+    upstream, ca = https_upstream(reply(200, {f"X-{n}": "a" * 35000 for n in "ab"}, body=b"ok"))
+    argv = under_exec(*CURL, version, upstream.url)
     assert output(complete(argv, env=clean_environment(SSL_CERT_FILE=ca))) == "ok"
+
+
+@pytest.mark.parametrize("version", ["--http1.1", "--http2"])
+def test_after_a_head_that_retryd_cannot_read_the_command_gets_a_tunnel(version):
+    upstream, ca = https_upstream(b"HTTP/1.1 200 OK\r\nX Bad: 1\r\nContent-Length: 2\r\n\r\nok")
+    argv = under_exec("curl", "-qs", version, upstream.url, upstream.url)
+    result = complete(argv, env=clean_environment(SSL_CERT_FILE=ca))
+    assert output(result) == "ok" and "no retries for 127.0.0.1" in result.stderr
