@@ -40,6 +40,7 @@ void bundle_init(struct bundle *bundle)
 void bundle_fini(struct bundle *bundle)
 {
     table_fini(&bundle->by_content);
+    table_fini(&bundle->files);
     arena_fini(&bundle->arena);
 }
 
@@ -97,6 +98,25 @@ bool bundle_add_text(struct bundle *bundle, const char *pem)
     return add_pem(bundle, BIO_new_mem_buf(pem, -1));
 }
 
+/* Several variables and settings often name the system's store, which is slow to read. */
+static bool add_file(struct bundle *bundle, const char *path)
+{
+    char real[PATH_MAX];
+    if (!realpath(path, real)) {
+        return false;
+    }
+    if (table_find(&bundle->files, str_from(real))) {
+        return true;
+    }
+    if (!add_pem(bundle, BIO_new_file(real, "r"))) {
+        return false;
+    }
+    struct table_entry *entry = arena_alloc(&bundle->arena, 1, sizeof *entry);
+    const char *key = entry ? arena_copy(&bundle->arena, str_from(real)) : NULL;
+    bundle->failed |= !key || !table_insert(&bundle->files, entry, str_from(key));
+    return true;
+}
+
 bool bundle_add_path(struct bundle *bundle, const char *path)
 {
     char pattern[PATH_MAX];
@@ -104,11 +124,11 @@ bool bundle_add_path(struct bundle *bundle, const char *path)
     if (!path) {
         return false;
     }
-    bool found = add_pem(bundle, BIO_new_file(path, "r"));
+    bool found = add_file(bundle, path);
     snprintf(pattern, sizeof pattern, "%s/????????.[0-9]", path);
     if (glob(pattern, 0, NULL, &hashed) == 0) {
         for (size_t i = 0; i < hashed.gl_pathc; i++) {
-            found |= add_pem(bundle, BIO_new_file(hashed.gl_pathv[i], "r"));
+            found |= add_file(bundle, hashed.gl_pathv[i]);
         }
     }
     globfree(&hashed);

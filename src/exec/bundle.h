@@ -11,6 +11,7 @@
 struct bundle {
     struct list certificates;
     struct table by_content;
+    struct table files; /* those that were read, by their real paths */
     struct arena arena;
     bool failed; /* memory was short at some call */
 };

@@ -20,25 +20,11 @@ static const char *const bundle_variables[] = {
     "PIP_CERT",      "AWS_CA_BUNDLE",  "CARGO_HTTP_CAINFO", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
 };
 
-static bool is_first_to_name(const struct variables *variables, size_t index, const char *path)
-{
-    for (size_t i = 0; i < index; i++) {
-        const char *earlier = variables_get(variables, bundle_variables[i]);
-        if (earlier && strcmp(earlier, path) == 0) {
-            return false;
-        }
-    }
-    return true;
-}
-
 static bool inherit_variables(struct bundle *bundle, const struct variables *variables)
 {
     bool found = false;
     for (size_t i = 0; i < COUNT_OF(bundle_variables); i++) {
-        const char *path = variables_get(variables, bundle_variables[i]);
-        if (path && is_first_to_name(variables, i, path)) {
-            found |= bundle_add_path(bundle, path);
-        }
+        found |= bundle_add_path(bundle, variables_get(variables, bundle_variables[i]));
     }
     return found;
 }
