@@ -116,7 +116,10 @@ def test_a_parent_that_intercepts_takes_the_probe_for_no_refusal():
 @pytest.mark.parametrize("version", ["--http1.1", "--http2"])
 @pytest.mark.parametrize("scheme", ["http", "https"])
 def test_a_server_that_cannot_be_reached_fails_the_command(scheme, version):
-    result = complete(under_exec("curl", "-qs", version, f"{scheme}://127.0.0.1:{reserve_port()}"))
+    config = temporary_directory() / "once.yaml"
+    config.write_text("defaults: {retry: {max_retries: 1}}")
+    url = f"{scheme}://127.0.0.1:{reserve_port()}"
+    result = complete(under_exec("curl", "-qs", version, url, flags=["-c", config]))
     assert result.returncode != 0 and result.stdout == ""
     assert "the connection was refused" in result.stderr
 

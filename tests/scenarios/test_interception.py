@@ -302,7 +302,8 @@ def test_an_intermediate_is_sent_with_its_leaves():
 
 def test_many_clients_at_once_on_several_workers():
     proxy = Interceptor(process={"workers": 3})
-    upstream, context = proxy.upstream(OK), trusting(proxy.ca)
+    names = ["127.0.0.1", *(f"host{number}.test" for number in range(10))]
+    upstream, context = proxy.upstream(OK, names=names), trusting(proxy.ca)
 
     def visit(number):
         plain = tunnel(proxy, "127.0.0.1", upstream.port)
