@@ -287,8 +287,10 @@ def test_each_retry_gets_a_line_with_the_host_alone_and_then_a_summary():
 
 def test_it_says_why_it_gives_up():
     upstream = Upstream(BUSY, OK, close)
-    script = f"curl -qsS {upstream.url} --next -sS -d pay {upstream.url}"
-    lines = complete(under_exec("sh", "-c", script)).stderr.splitlines()
+    script = f"curl -qs {upstream.url} --next -s -d pay {upstream.url}"
+    result = complete(under_exec("sh", "-c", script))
+    lines = result.stderr.splitlines()
+    assert result.returncode == 52  # an empty reply, as curl gets by itself
     assert lines[1].startswith(f"retryd: POST {upstream.url}: ") and "not-idempotent" in lines[1]
     assert lines[2:] == ["retryd: 1 retry in all; 1 request failed for good"]
 
