@@ -287,7 +287,7 @@ def test_each_retry_gets_a_line_with_the_host_alone_and_then_a_summary():
 
 def test_it_says_why_it_gives_up():
     upstream = Upstream(BUSY, OK, close)
-    script = f"curl -qs {upstream.url} --next -s -d pay {upstream.url}"
+    script = f"curl -qs {upstream.url}; curl -qs -d pay {upstream.url}"
     result = complete(under_exec("sh", "-c", script))
     lines = result.stderr.splitlines()
     assert result.returncode == 52  # an empty reply, as curl gets by itself
