@@ -124,6 +124,14 @@ def test_a_server_that_cannot_be_reached_fails_the_command(scheme, version):
     assert "the connection was refused" in result.stderr
 
 
+@pytest.mark.parametrize("version", ["--http1.1", "--http2"])
+def test_the_reset_does_not_make_curl_send_a_post_again(version):
+    upstream, ca = https_upstream(OK, then(b"HTTP/1.1 2", close))
+    argv = under_exec("curl", "-qs", version, "-d", "pay", upstream.url, upstream.url)
+    result = complete(argv, env=clean_environment(SSL_CERT_FILE=ca))
+    assert result.returncode != 0 and (result.stdout, len(upstream.requests)) == ("ok", 2)
+
+
 def test_plain_http_keeps_the_commands_host():
     upstream = Upstream(OK)
     assert output(complete(under_exec(*CURL, "-H", "Host: app.test", upstream.url))) == "ok"
