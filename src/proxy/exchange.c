@@ -134,20 +134,6 @@ static bool fails_as_if_alone(const struct exchange *exchange, const struct prob
            !retry_of(exchange)->facts.grpc;
 }
 
-/*
- * Comes before a reset. curl takes silence on a used HTTP/1 connection for a stale one, and would
- * send even a POST again. And only a head can send an HTTP/2 client to a new connection.
- */
-static void break_silence(struct stream *client, const struct head *request, bool spoiled)
-{
-    struct outgoing go_ahead = {.status = 100, .reason = STR("Continue"), .body_length = BODY_NONE};
-    struct outgoing last = {.status = 502, .reason = STR(""), .body_length = 1, .last = true};
-    if (request->version == 11 || (request->version == 20 && spoiled)) {
-        client->ops->write_head(client, request->version == 11 ? &go_ahead : &last);
-        client->ops->flush(client);
-    }
-}
-
 /* In a tunnel that is open already, only a reset can tell of a failure. */
 static void end_with_reply(struct exchange *exchange, const struct problem *problem,
                            enum request_outcome outcome)
@@ -162,7 +148,7 @@ static void end_with_reply(struct exchange *exchange, const struct problem *prob
     if (!exchange->downstream.opened && !fails_as_if_alone(exchange, problem)) {
         reply_problem(&reply, problem);
     } else if (!exchange->downstream.opened) {
-        break_silence(reply.stream, exchange->request.head, spoiled);
+        interception_break_silence(reply.stream, exchange->request.head, spoiled);
     }
     exchange->status = (uint16_t)problem->status;
     exchange->answered_us = loop_now_us();

@@ -118,3 +118,13 @@ bool interception_is_transparent(void)
 {
     return transparent;
 }
+
+void interception_break_silence(struct stream *client, const struct head *request, bool spoiled)
+{
+    struct outgoing go_ahead = {.status = 100, .reason = STR("Continue"), .body_length = BODY_NONE};
+    struct outgoing last = {.status = 502, .reason = STR(""), .body_length = 1, .last = true};
+    if (request->version == 11 || (request->version == 20 && spoiled)) {
+        client->ops->write_head(client, request->version == 11 ? &go_ahead : &last);
+        client->ops->flush(client);
+    }
+}

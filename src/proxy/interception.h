@@ -51,3 +51,9 @@ void interception_note_verified(const struct interception *interception);
  */
 void interception_make_transparent(void);
 bool interception_is_transparent(void);
+
+/*
+ * Comes before a reset. curl takes silence on a used HTTP/1 connection for a stale one, and would
+ * send even a POST again. And only a head can send an HTTP/2 client to a new connection.
+ */
+void interception_break_silence(struct stream *client, const struct head *request, bool spoiled);
