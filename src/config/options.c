@@ -16,7 +16,7 @@ static const char *const formats[] = {"text", "json", NULL};
 
 static const struct option_spec listener_tls_options[] = {
     {"cert_file", AT(listener_tls_settings, cert_file), .type = &type_file,
-     .help = "The listener's certificate and its chain, in PEM. Unset, the listener speaks no TLS."},
+     .help = "The listener's certificate and its chain, in PEM. Required, like key_file."},
     {"key_file", AT(listener_tls_settings, key_file), .type = &type_file,
      .help = "The key of that certificate, in PEM."},
     {"client_ca_file", AT(listener_tls_settings, client_ca_file), .type = &type_file,
