@@ -102,7 +102,12 @@ def test_a_host_found_past_a_failure_is_soon_looked_for_again():
 def test_localhost_needs_no_name_server():
     names = NameServer()
     _, launcher = replacing("/etc/hosts", "")
-    proxy = Retryd(url_of(Upstream(OK), "localhost"), dns=names.settings, launcher=launcher)
+    # c-ares 1.18 leaks its copy of the name when it makes up this answer.
+    suppressions = temporary_directory() / "leaks"
+    suppressions.write_text("leak:libcares\n")
+    env = {"LSAN_OPTIONS": f"suppressions={suppressions}:print_suppressions=0"}
+    url = url_of(Upstream(OK), "localhost")
+    proxy = Retryd(url, dns=names.settings, launcher=launcher, env=env)
     assert (proxy.fetch().status, names.questions) == (200, [])
 
 
