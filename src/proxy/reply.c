@@ -17,11 +17,12 @@ static const char *reason_for(int status)
         int status;
         const char *reason;
     } reasons[] = {
-        {400, "Bad Request"},     {403, "Forbidden"},
-        {408, "Request Timeout"}, {431, "Request Header Fields Too Large"},
-        {502, "Bad Gateway"},     {503, "Service Unavailable"},
-        {504, "Gateway Timeout"}, {505, "HTTP Version Not Supported"},
-        {508, "Loop Detected"},   {429, "Too Many Requests"},
+        {400, "Bad Request"},         {403, "Forbidden"},
+        {408, "Request Timeout"},     {431, "Request Header Fields Too Large"},
+        {502, "Bad Gateway"},         {503, "Service Unavailable"},
+        {504, "Gateway Timeout"},     {505, "HTTP Version Not Supported"},
+        {508, "Loop Detected"},       {429, "Too Many Requests"},
+        {421, "Misdirected Request"},
     };
     for (size_t i = 0; i < COUNT_OF(reasons); i++) {
         if (reasons[i].status == status) {

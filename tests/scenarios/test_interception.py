@@ -99,7 +99,8 @@ def test_credentials_go_only_to_an_upstreams_own_url_and_host():
 
     client = proxy.open(own)
     assert client.fetch(headers={"Host": own.authority}).status == 200
-    assert client.fetch(headers={"Host": "other.test"}).status == 421
+    misdirected = client.fetch(headers={"Host": "other.test"})
+    assert misdirected.status == 421 and b"Misdirected Request" in misdirected.body
     assert client.fetch(headers={"Host": "127.0.0.1:1"}).status == 421
     assert client.fetch(target="https://other.test/", headers={"Host": own.authority}).status == 421
     assert [sent["X-Key"] for sent in own.requests] == ["secret"]
