@@ -5,16 +5,13 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 /* `pkill retryd` must reach retryd alone, or it would look like a signal to the whole group. */
 static void change_name(void)
 {
-    /* A sanitizer's wrapper of prctl takes a lock, which another thread may have held at the fork.
-     */
-    syscall(SYS_prctl, PR_SET_NAME, "exec-helper", 0, 0, 0);
+    prctl(PR_SET_NAME, "exec-helper");
     memset(program_invocation_name, '-', strlen(program_invocation_name));
 }
 

@@ -69,7 +69,9 @@ class Terminal:
 
     def __init__(self) -> None:
         self._fd, far = pty.openpty()
-        argv = ["setsid", "--ctty", "bash", "--norc", "--noediting", "-i"]
+        # A suite that runs in the background has SIGINT ignored, and bash would pass that on.
+        argv = ["env", "--default-signal", "setsid", "--ctty"]
+        argv += ["bash", "--norc", "--noediting", "-i"]
         shell = spawn(argv, stdin=far, stdout=far, stderr=far, env=clean_environment(PS1="ready> "))
         defer(shell.wait, PATIENCE)
         defer(os.close, self._fd)

@@ -36,7 +36,7 @@ def leaf_of(client):
 
 
 def test_requests_inside_a_tunnel_are_retried_and_share_connections():
-    proxy, body = Interceptor(), bytes(range(256)) * 2000
+    proxy, body = Interceptor(process={"workers": 1}), bytes(range(256)) * 2000
     upstream = proxy.upstream(BUSY, lambda peer, sent: peer.send(reply(200, body=sent.body)))
     response = proxy.open(upstream).fetch("PUT", "/a?b=1", body=body)
     assert response.verdict == RETRIED and response.body == body

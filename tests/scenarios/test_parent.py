@@ -65,7 +65,7 @@ def test_plain_http_goes_in_absolute_form_with_the_decoded_login():
 def test_a_connect_that_fails_is_retried_for_any_method(trouble):
     upstream, app = secure_upstream(OK)
     parent = Upstream(trouble, then(b"HTTP/1.1 100 Continue\r\n\r\n", relay))
-    proxy = Retryd(upstream, app=app, parent=with_login(parent))
+    proxy = Retryd(upstream, app=app, parent=with_login(parent), process={"workers": 1})
     assert proxy.fetch("POST", body=b"pay").verdict == (200, 2, None)
     assert proxy.fetch().verdict == (200, 1, None)
     assert [sent.target for sent in parent.requests] == [f"api.test:{upstream.port}"] * 2
