@@ -1,6 +1,7 @@
 /* The commands of the retryd program. Each returns its exit status. */
 #pragma once
 
+#include "cli/remote.h"
 #include "config/config.h"
 
 int command_run(const struct config_source *source);
@@ -23,3 +24,6 @@ void reload_reply_send(int fd, const char *cause);
 
 /* Without `source->admin`, asks the admin address of `source->file`, or the usual one. */
 int command_status(const struct config_source *source, bool json);
+
+/* `argv` holds the verb, such as "list", and its operands. `state` is that of --state, or NULL. */
+int command_outbox(const struct remote *remote, const char *state, int argc, char **argv);

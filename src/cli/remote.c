@@ -1,0 +1,189 @@
+/* Finds a daemon's control socket, sends it one request, and reads the answer. */
+#include "cli/remote.h"
+
+#include "base/address.h"
+#include "config/document.h"
+#include "config/environment.h"
+#include "observe/escape.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#define SHIPPED_SOCKET "unix:/run/retryd/control.sock"
+
+/* The daemon writes an empty line when it has had nothing to say for a third of this. */
+enum {
+    PATIENCE_SECONDS = 15
+};
+
+static bool parse_address(struct address *address, const char *text, struct error *error)
+{
+    bool parsed = strncmp(text, "unix:", strlen("unix:")) == 0
+                      ? address_parse(address, text, error)
+                      : strchr(text, '/') && address_from_path(address, text);
+    return parsed || error_set(error, "expected unix:PATH, as in %s", SHIPPED_SOCKET);
+}
+
+/* It reads the one key, since the others may name secrets that only the daemon is given. */
+static bool read_address(struct document *document, struct address *address, struct error *error)
+{
+    const struct node *node = node_get(node_get(document->root, "admin"), "control");
+    if (!node || node->kind != NODE_SCALAR) {
+        return error_set(error,
+                         "%s: admin.control is not set; set it and reload, or give --control",
+                         document->path);
+    }
+    const char *text = environment_expand(node->text, &document->arena, error);
+    if (text && parse_address(address, text, error)) {
+        return true;
+    }
+    error_set(error, "admin.control: %s", error->text);
+    return document_blame(document, node, error);
+}
+
+static bool find_socket(const struct remote *remote, struct address *address, struct error *error)
+{
+    if (remote->address || !remote->file) {
+        return parse_address(address, remote->address ? remote->address : SHIPPED_SOCKET, error) ||
+               error_set(error, "retryd: --control: %s", error->text);
+    }
+    struct document document;
+    bool found =
+        document_load(&document, remote->file, error) && read_address(&document, address, error);
+    document_fini(&document);
+    return found;
+}
+
+static const char *advice_for(int code)
+{
+    if (code == EACCES) {
+        return "only the daemon's user and root may use it, so try sudo";
+    }
+    return code == EAGAIN ? "the daemon is not accepting"
+                          : "is retryd running, with admin.control set? --control or -c names it";
+}
+
+/* Returns the connection, or NULL. */
+static FILE *connect_to(const struct address *address, struct error *error)
+{
+    struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
+    FILE *stream = NULL;
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0 &&
+        setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0 &&
+        connect(fd, &address->any, address->length) == 0) {
+        stream = fdopen(fd, "r");
+    }
+    if (!stream) {
+        int code = errno;
+        char name[ADDRESS_TEXT_SIZE];
+        error_set(error, "cannot reach %s: %s; %s", address_format(address, name), strerror(code),
+                  advice_for(code));
+    }
+    if (!stream && fd >= 0) {
+        close(fd);
+    }
+    return stream;
+}
+
+/* A failure to send is not reported, since a daemon that refuses us has left its reason to read. */
+static bool send_request(FILE *stream, const json_t *request, struct error *error)
+{
+    char *text = json_dumps(request, JSON_COMPACT);
+    if (!text) {
+        return error_set(error, "out of memory");
+    }
+    size_t length = strlen(text);
+    text[length] = '\n';
+    send(fileno(stream), text, length + 1, MSG_NOSIGNAL);
+    free(text);
+    return true;
+}
+
+/* Returns the next message, or NULL. */
+static json_t *read_message(FILE *stream, struct error *error)
+{
+    char *line = NULL;
+    size_t room = 0;
+    ssize_t length = 0;
+    do {
+        errno = 0;
+        length = getline(&line, &room, stream);
+        /* Stopping and continuing a process interrupts a read that has a timeout. */
+        clearerr(stream);
+    } while ((length == 1 && line[0] == '\n') || (length < 0 && errno == EINTR));
+    json_t *message = NULL;
+    if (length <= 0 || line[length - 1] != '\n') {
+        error_set(error, errno == EAGAIN ? "the daemon does not answer"
+                                         : "the daemon closed the connection");
+    } else if (!(message = json_loadb(line, (size_t)length, JSON_ALLOW_NUL, NULL))) {
+        error_set(error, "the answer is not that of a control socket");
+    }
+    free(line);
+    return message;
+}
+
+static bool read_ending(const json_t *message, struct error *error)
+{
+    const char *cause = json_string_value(json_object_get(message, "error"));
+    if (cause) {
+        escape_bytes(str_from(cause), error->text, sizeof error->text);
+        return false;
+    }
+    return json_is_true(json_object_get(message, "done")) ||
+           error_set(error, "the answer is not that of a control socket");
+}
+
+static bool read_answer(FILE *stream, remote_reader *read, void *context, struct error *error)
+{
+    bool good = true;
+    for (bool more = true; more && good;) {
+        json_t *message = read_message(stream, error);
+        json_t *item = json_object_get(message, "item");
+        more = item != NULL;
+        good = message && (more ? read(item, context, error) : read_ending(message, error));
+        json_decref(message);
+    }
+    return good;
+}
+
+static bool converse(const struct address *address, const json_t *request, remote_reader *read,
+                     void *context, struct error *error)
+{
+    FILE *stream = connect_to(address, error);
+    if (!stream) {
+        return false;
+    }
+    bool answered =
+        send_request(stream, request, error) && read_answer(stream, read, context, error);
+    fclose(stream);
+    return answered;
+}
+
+int remote_ask(const struct remote *remote, json_t *request, remote_reader *read, void *context)
+{
+    struct error error;
+    struct address address;
+    int status = EXIT_OK;
+    if (!request) {
+        fputs("retryd: an argument is not UTF-8, or memory is short\n", stderr);
+        status = EXIT_USAGE;
+    } else if (!find_socket(remote, &address, &error)) {
+        fprintf(stderr, "%s\n", error.text);
+        status = EXIT_USAGE;
+    } else if (!converse(&address, request, read, context, &error)) {
+        fprintf(stderr, "retryd: %s\n", error.text);
+        status = EXIT_RUNTIME;
+    }
+    json_decref(request);
+    return status;
+}
+
+int remote_misuse(const struct error *error)
+{
+    fprintf(stderr, "retryd: %s\nTry `retryd --help`.\n", error->text);
+    return EXIT_USAGE;
+}
