@@ -16,6 +16,7 @@ struct call_context {
 };
 
 struct request;
+struct timeline;
 
 /* For a driver that has something to add. Either may be NULL. */
 struct request_hooks {
@@ -31,13 +32,15 @@ struct request {
     struct task *task; /* is woken whenever the call may have progress to make */
     const struct request_hooks *hooks;
     const struct head *head;
-    struct upload *upload; /* a later call can send the same body again */
-    struct str path;       /* query included */
-    struct str authority;  /* the client's, for a route that preserves it; may be empty */
-    uint64_t client_id;    /* 0, or that of the client whose login its connections hold */
-    bool prefixed;         /* the url's path goes before `path` */
-    bool bare;             /* and no slash follows it, for the client named the url itself */
-    bool connect;          /* asks for a tunnel, so nothing is sent */
+    struct upload *upload;     /* a later call can send the same body again */
+    struct str path;           /* query included */
+    struct str authority;      /* the client's, for a route that preserves it; may be empty */
+    uint64_t id;               /* from trace_begin; 0 for a request of retryd's own */
+    struct timeline *timeline; /* from trace_begin too; NULL unless it is sampled or tailed */
+    uint64_t client_id;        /* 0, or that of the client whose login its connections hold */
+    bool prefixed;             /* the url's path goes before `path` */
+    bool bare;                 /* and no slash follows it, for the client named the url itself */
+    bool connect;              /* asks for a tunnel, so nothing is sent */
     bool pinned; /* it is a CONNECT or came inside one, and keeps that target and its Host */
     uint8_t url; /* with `pinned`, the one that it names */
 };

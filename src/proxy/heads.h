@@ -34,6 +34,7 @@ struct downstream {
     struct stream *stream;
     struct client *client;
     const struct via *via;
+    uint64_t id;                      /* the request's */
     bool mapped;                      /* its listener serves one upstream */
     bool opened;                      /* it is a CONNECT that has had its 200 */
     const struct tunnel_claim *claim; /* may be NULL */
