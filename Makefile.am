@@ -1,6 +1,7 @@
 # One non-recursive build. Each directory lists its own files in a module.am.
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/src $(EVENT_CFLAGS) $(CARES_CFLAGS) $(NGHTTP2_CFLAGS) \
-	$(OPENSSL_CFLAGS) $(YAML_CFLAGS) $(ZLIB_CFLAGS) $(JANSSON_CFLAGS) $(SYSTEMD_CFLAGS) $(CHECK_CFLAGS)
+	$(OPENSSL_CFLAGS) $(YAML_CFLAGS) $(ZLIB_CFLAGS) $(JANSSON_CFLAGS) $(SQLITE_CFLAGS) \
+	$(SYSTEMD_CFLAGS) $(CHECK_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
 ARFLAGS = cr
 # A module whose files need more than AM_CPPFLAGS adds that here too.
@@ -23,8 +24,9 @@ PURE_LIBS = libconfig.a libpolicy.a libhttp.a libbase.a $(YAML_LIBS) $(JANSSON_L
 # The same, up to the event loop and the resolver, and then up to the proxy.
 IO_LIBS = libdns.a libio.a libtls.a libobserve.a $(PURE_LIBS) $(CARES_LIBS) $(OPENSSL_LIBS) \
 	$(EVENT_LIBS)
-PROXY_LIBS = libproxy.a libcall.a libfleet.a libupstream.a libh2.a libh2wire.a libh1.a libh1wire.a libbody.a \
-	libintercept.a $(IO_LIBS) $(NGHTTP2_LIBS) $(HIREDIS_LIBS) $(ZLIB_LIBS)
+PROXY_LIBS = libproxy.a liboutbox.a libtrace.a libcall.a libstore.a libfleet.a libupstream.a \
+	libh2.a libh2wire.a libh1.a libh1wire.a libbody.a libintercept.a $(IO_LIBS) \
+	$(NGHTTP2_LIBS) $(HIREDIS_LIBS) $(SQLITE_LIBS) $(ZLIB_LIBS)
 
 include src/base/module.am
 include src/http/module.am
@@ -42,9 +44,13 @@ include src/h1/module.am
 include src/h2/module.am
 include src/upstream/module.am
 include src/fleet/module.am
+include src/store/module.am
 include src/call/module.am
+include src/trace/module.am
+include src/outbox/module.am
 include src/proxy/module.am
 include src/admin/module.am
+include src/control/module.am
 include src/daemon/module.am
 include src/exec/module.am
 include src/cli/module.am

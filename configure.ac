@@ -55,6 +55,7 @@ AC_CHECK_LIB([nghttp2], [nghttp2_option_set_max_continuations], [:],
              [AC_MSG_ERROR([libnghttp2 must be 1.61 or later, or have its security fixes])],
              [$NGHTTP2_LIBS])
 PKG_CHECK_MODULES([HIREDIS], [hiredis])
+PKG_CHECK_MODULES([SQLITE], [sqlite3 >= 3.37])
 AC_CHECK_LIB([evhtp], [evhtp_new], [AC_SUBST([EVHTP_LIBS], [-levhtp])],
              [AC_MSG_ERROR([libevhtp is required])])
 PKG_CHECK_MODULES([CHECK], [check], [], [AC_MSG_WARN([make check needs the check library])])

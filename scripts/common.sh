@@ -54,7 +54,7 @@ apt_install() {
     local package servers=() status=0
     for package; do
         case $package in
-        haproxy | prometheus | redis-server) servers+=("$package.service") ;;
+        haproxy | prometheus | redis-server | redis-sentinel) servers+=("$package.service") ;;
         nginx-light) is_installed nginx-common || servers+=(nginx.service) ;;
         esac
     done

@@ -75,7 +75,11 @@ static json_t *value_schema(const struct option_spec *option)
 {
     const struct value_type *type = option->type;
     if (option->choices) {
-        return json_pack("{so}", "anyOf", choice_forms(option->choices));
+        json_t *forms = choice_forms(option->choices);
+        if (type->pattern) {
+            forms = with_item(with_item(forms, string_form(type->pattern)), bare_form(option));
+        }
+        return json_pack("{so}", "anyOf", forms);
     }
     if (!type->pattern) {
         return json_pack("{s[sss]}", "type", "string", "number", "boolean");
@@ -116,12 +120,15 @@ static json_t *section_schema(const struct option_spec *options, json_t *definit
 /* A section such as `retry` occurs at several levels, and is described once. */
 static json_t *section_reference(const struct option_spec *option, json_t *definitions)
 {
-    if (!json_object_get(definitions, option->name) &&
-        json_object_set_new(definitions, option->name,
-                            section_schema(option->children, definitions)) != 0) {
+    /* A listener's `tls` has other keys. */
+    const char *name =
+        option == option_find(listener_options, "tls") ? "listener_tls" : option->name;
+    if (!json_object_get(definitions, name) &&
+        json_object_set_new(definitions, name, section_schema(option->children, definitions)) !=
+            0) {
         return NULL;
     }
-    return json_pack("{ss+}", "$ref", "#/definitions/", option->name);
+    return json_pack("{ss+}", "$ref", "#/definitions/", name);
 }
 
 static json_t *shape_schema(const struct option_spec *option, json_t *definitions)

@@ -24,6 +24,7 @@ struct listener_config {
     const struct upstream_config *upstream; /* NULL: a forward proxy */
     struct cidr_list allow_clients;         /* not applied to Unix sockets */
     struct listener_tls_settings tls;
+    const char *control; /* the admin's alone: "unix:PATH" of the control socket, or NULL */
 
     /* No file sets this further test of each client. It runs on a worker, and may be NULL. */
     bool (*admits)(int fd, const struct address *peer);
@@ -71,6 +72,16 @@ struct address_list {
 
 #define DEFAULT_FLEET_NAME "default"
 
+struct origin_list {
+    struct origin *items;
+    size_t count;
+};
+
+struct sentinel_settings {
+    const char *master; /* NULL without Sentinel */
+    struct origin_list addresses;
+};
+
 struct fleet_settings {
     bool enabled;
     const char *url; /* as configured, password and all: never to be shown */
@@ -79,6 +90,22 @@ struct fleet_settings {
     const char *user;     /* NULL where unset; percent-decoded, like the password */
     const char *password;
     int database;
+    bool secure; /* the url is rediss:// */
+    struct tls_settings tls;
+    struct sentinel_settings sentinel; /* with it, `server` is not used */
+};
+
+struct tracing_settings {
+    struct url otlp; /* its authority is empty when tracing is off; its path has no final slash */
+    double sample;
+    const char *service_name;
+    struct field_list headers; /* may hold secrets: never to be shown */
+    struct tls_settings tls;
+};
+
+struct store_settings {
+    const char *path; /* NULL without a store */
+    int64_t max_size;
 };
 
 struct process_settings {
@@ -120,6 +147,8 @@ struct config {
     struct parent_settings parent;
     struct address_list dns_servers;
     struct fleet_settings fleet;
+    struct tracing_settings tracing;
+    struct store_settings store;
     struct process_settings process;
     struct log_settings log;
 

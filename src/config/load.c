@@ -25,12 +25,49 @@ static bool check_parent(const struct reader *reader, const struct place *top,
     return !own || reader_fail(reader, &place, "url is retryd's own listener, %s", own->name);
 }
 
+static bool finish_fleet(const struct reader *reader, const struct place *top,
+                         struct fleet_settings *fleet)
+{
+    struct place place = place_child(top, "fleet");
+    struct place redis = place_child(&place, "redis");
+    struct place sentinel = place_child(&place, "sentinel");
+    if (!fleet->sentinel.master != (fleet->sentinel.addresses.count == 0)) {
+        return reader_fail(reader, &sentinel, "it needs both a master and addresses");
+    }
+    if (fleet->sentinel.master && fleet->server.scheme == SCHEME_UNIX) {
+        return reader_fail(reader, &redis, "with sentinel, it must be redis:// or rediss://");
+    }
+    if (!fleet->sentinel.master && fleet->enabled && fleet->server.host[0] == '\0') {
+        return reader_fail(
+            reader, &redis,
+            "the host is missing; expected redis://[USER:PASSWORD@]HOST[:PORT][/DB]");
+    }
+    fleet->enabled |= fleet->sentinel.master != NULL;
+    return load_check_tls(reader, &place, &fleet->tls);
+}
+
+static bool check_control(const struct reader *reader, const struct place *top,
+                          const struct config *config)
+{
+    struct place admin = place_child(top, "admin");
+    struct place place = place_child(&admin, "control");
+    for (size_t i = 0; config->admin.control && i <= config->listener_count; i++) {
+        const char *name =
+            i < config->listener_count ? config->listeners[i].name : config->admin.name;
+        if (name && strcmp(name, config->admin.control) == 0) {
+            return reader_fail(reader, &place, "duplicate address: a listener has %s", name);
+        }
+    }
+    return true;
+}
+
 static bool fill(struct config *config, const struct document *document,
                  const struct config_source *source, struct error *error)
 {
     struct reader reader = {document, &config->arena, error};
     struct place top = {.node = document->root};
     struct place defaults = place_child(&top, "defaults");
+    struct place tracing = place_child(&top, "tracing");
     if (!reader_set_defaults(&reader, config_options, config)) {
         return false;
     }
@@ -38,11 +75,14 @@ static bool fill(struct config *config, const struct document *document,
         source->set_defaults(config);
     }
     return reader_read(&reader, &top, config_options, config) &&
-           reader_apply_preset(&reader, &(struct level){.place = &defaults}, &config->defaults) &&
+           load_finish_policy(&reader, &(struct level){.place = &defaults}, config,
+                              &config->defaults) &&
            load_upstreams(&reader, &top, source->upstream, config) &&
            load_listeners(&reader, &top, source, config) &&
            check_intercept(&reader, &top, &config->forward.intercept) &&
-           check_parent(&reader, &top, config) &&
+           check_parent(&reader, &top, config) && check_control(&reader, &top, config) &&
+           finish_fleet(&reader, &top, &config->fleet) &&
+           load_check_tls(&reader, &tracing, &config->tracing.tls) &&
            (!source->amend || source->amend(config, source, error));
 }
 
@@ -82,15 +122,39 @@ static bool same_value(const struct value_type *type, const void *a, const void 
     return a_text && b_text ? strcmp(a_text, b_text) == 0 : a_text == b_text;
 }
 
+/* The items of such a list hold no pointers. */
+static bool same_list(const struct value_type *type, const struct any_list *a,
+                      const struct any_list *b)
+{
+    return a->count == b->count &&
+           (a->count == 0 || memcmp(a->items, b->items, a->count * type->size) == 0);
+}
+
+static bool same_option(const struct option_spec *option, const char *a_section,
+                        const char *b_section)
+{
+    const void *a = a_section + option->offset;
+    const void *b = b_section + option->offset;
+    if (!option->children) {
+        return option->shape == SHAPE_LIST ? same_list(option->type, a, b)
+                                           : same_value(option->type, a, b);
+    }
+    const struct option_spec *child = option->children;
+    while (child->name && same_option(child, a, b)) {
+        child++;
+    }
+    return !child->name;
+}
+
 bool config_needs_restart(const struct config *running, const struct config *next,
                           struct error *keys)
 {
     keys->text[0] = '\0';
     for (const struct option_spec *section = config_options; section->name; section++) {
         for (const struct option_spec *option = section->children; option->name; option++) {
-            size_t offset = section->offset + option->offset;
-            if (option->needs_restart && !same_value(option->type, (const char *)running + offset,
-                                                     (const char *)next + offset)) {
+            if (option->needs_restart &&
+                !same_option(option, (const char *)running + section->offset,
+                             (const char *)next + section->offset)) {
                 error_set(keys, "%s%s%s.%s", keys->text, keys->text[0] ? ", " : "", section->name,
                           option->name);
             }

@@ -100,8 +100,12 @@ static void print_sections(const struct style *style, const struct option_spec *
         struct error path;
         error_set(&path, "%s%s%s%s", prefix, prefix[0] ? "." : "", option->name,
                   option_path_suffix(option));
-        printf("%s%s\n%s%s\n%s", style->heading, path.text, style->gap, option->help,
-               style->table_head);
+        printf("%s%s\n%s%s%s\n", style->heading, path.text, style->gap, option->help,
+               restart_note(option));
+        if (option->children == tls_options && options != upstream_options) {
+            continue;
+        }
+        fputs(style->table_head, stdout);
         print_values(style, option->children);
         print_sections(style, option->children, path.text);
     }

@@ -1,8 +1,6 @@
 /* The options of the process as a whole. upstream_options.c has the rest. */
 #include "config/options.h"
 
-#include "config/options.h"
-
 #include "config/option_macros.h"
 
 /* clang-format off */
@@ -38,6 +36,8 @@ const struct option_spec admin_options[] = {
     {"address", AT(listener_config, name), .type = &type_listen_address,
      .help = "Where to serve health checks, metrics and the status page. Unset, they are off."},
     ALLOW_CLIENTS,
+    {"control", AT(listener_config, control), .type = &type_socket_path,
+     .help = "Socket for the breaker, fault, tail and outbox commands, with mode 600. Unset, they are off."},
     {0},
 };
 
@@ -75,11 +75,43 @@ static const struct option_spec dns_options[] = {
     {0},
 };
 
+static const struct option_spec sentinel_options[] = {
+    {"master", AT(sentinel_settings, master), .type = &type_name, .help = "The name under which the sentinels watch it."},
+    {"addresses", AT(sentinel_settings, addresses), LIST(type_sentinel, ""), .help = "The sentinels. The port is 26379 unless given."},
+    {0},
+};
+
 static const struct option_spec fleet_options[] = {
     {"redis", AT(fleet_settings, url), .type = &type_redis_url, .needs_restart = true,
      .help = "Redis or Valkey server through which budgets are shared. Unset, they are local."},
     {"name", AT(fleet_settings, name), .type = &type_name, .initial = DEFAULT_FLEET_NAME, .needs_restart = true,
      .help = "Sidecars that have the same name share budgets."},
+    {"tls", AT(fleet_settings, tls), SECTION(tls_options), .needs_restart = true,
+     .help = "Trust and identity for a rediss:// server, with the keys of an upstream's tls."},
+    {"sentinel", AT(fleet_settings, sentinel), SECTION(sentinel_options), .needs_restart = true,
+     .help = "Ask Redis Sentinel for the server. redis then gives only the scheme, the login and the database."},
+    {0},
+};
+
+static const struct option_spec tracing_options[] = {
+    {"otlp", AT(tracing_settings, otlp), .type = &type_one_url,
+     .help = "The collector, which gets OTLP/HTTP with JSON at /v1/traces. Unset, tracing is off."},
+    {"sample", AT(tracing_settings, sample), BOUNDED(type_ratio, "1%", 0, 1),
+     .help = "Share of the requests with no traceparent that are traced. One that has it follows its flag."},
+    {"service_name", AT(tracing_settings, service_name), .type = &type_name, .initial = "retryd",
+     .help = "The service.name of the spans."},
+    {"headers", AT(tracing_settings, headers), .shape = SHAPE_FIELDS, .type = &type_field_value,
+     .help = "Fields to send to the collector, such as its key."},
+    {"tls", AT(tracing_settings, tls), SECTION(tls_options),
+     .help = "Trust and identity for an https:// collector, with the keys of an upstream's tls."},
+    {0},
+};
+
+static const struct option_spec store_options[] = {
+    {"path", AT(store_settings, path), .type = &type_file, .needs_restart = true,
+     .help = "The SQLite file, which is made with mode 600. Unset, there is no store."},
+    {"max_size", AT(store_settings, max_size), BOUNDED(type_size, "1GiB", MIB, TIB),
+     .help = "Past this size, finished deliveries are evicted, and then new requests are refused."},
     {0},
 };
 
@@ -111,7 +143,7 @@ static const struct option_spec log_options[] = {
 const struct option_spec config_options[] = {
     {"listeners", .shape = SHAPE_SECTION_LIST, .children = listener_options,
      .help = "Where clients connect. With none, there is one with every default."},
-    {"admin", AT(config, admin), SECTION(admin_options), .help = "The read-only admin listener."},
+    {"admin", AT(config, admin), SECTION(admin_options), .help = "The read-only admin listener, and the control socket."},
     {"upstreams", .shape = SHAPE_SECTION_MAP, .children = upstream_options,
      .help = "Services that have settings of their own, by name."},
     {"defaults", AT(config, defaults), SECTION(policy_options),
@@ -120,6 +152,8 @@ const struct option_spec config_options[] = {
     {"parent", AT(config, parent), SECTION(parent_options), .help = "Another proxy on the way to upstreams."},
     {"dns", AT(config, dns_servers), SECTION(dns_options), .help = "Name resolution."},
     {"fleet", AT(config, fleet), SECTION(fleet_options), .help = "One retry budget for many sidecars."},
+    {"tracing", AT(config, tracing), SECTION(tracing_options), .help = "A span for each request and each attempt."},
+    {"store", AT(config, store), SECTION(store_options), .help = "The file that holds the outbox and enforced keys."},
     {"process", AT(config, process), SECTION(process_options), .help = "Limits on the whole process."},
     {"log", AT(config, log), SECTION(log_options), .help = "Logging, to standard error."},
     {0},

@@ -20,6 +20,7 @@ extern const struct option_spec upstream_options[]; /* struct upstream_config */
 extern const struct option_spec route_options[];    /* struct route_config */
 extern const struct option_spec policy_options[];   /* struct policy */
 extern const struct option_spec rule_options[];     /* struct rule */
+extern const struct option_spec tls_options[];      /* struct tls_settings */
 
 extern const char *const preset_names[];
 extern const struct preset_key preset_keys[]; /* ended by a NULL section */

@@ -9,12 +9,6 @@ enum {
     MAX_DEFAULT_ITEMS = 16
 };
 
-/* The layout of every list that an option fills. */
-struct any_list {
-    void *items;
-    size_t count;
-};
-
 struct place place_child(const struct place *parent, const char *key)
 {
     return (struct place){.parent = parent, .key = key, .node = node_get(parent->node, key)};

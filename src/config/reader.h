@@ -11,6 +11,12 @@ struct reader {
     struct error *error;
 };
 
+/* The layout of every list that an option fills. */
+struct any_list {
+    void *items;
+    size_t count;
+};
+
 /* A node and the keys that lead to it, for error messages. */
 struct place {
     const struct place *parent; /* NULL at the top */

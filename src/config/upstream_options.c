@@ -4,7 +4,8 @@
 #include "config/profile.h"
 
 /* clang-format off */
-static const char *const key_modes[] = {"ignore", "honor", "generate", NULL};
+static const char *const key_modes[] = {"ignore", "honor", "generate", "enforce", NULL};
+static const char *const outbox_modes[] = {"off", "on-request", "always", NULL};
 static const char *const actions[] = {"stop", "retry", "unprocessed", NULL};
 static const char *const error_forms[] = {"problem", "openai", "anthropic", "stripe", "aws", "github", NULL};
 static const char *const protocols[] = {"auto", "http1", "http2", NULL};
@@ -53,7 +54,9 @@ static const struct option_spec retry_options[] = {
     {"safe_suffixes", AT(retry_settings, safe_suffixes), LIST(type_text, ""),
      .help = "A POST whose path ends in one of these is safe in the same way."},
     {"idempotency_key", AT(retry_settings, idempotency_key), CHOICE("honor", key_modes),
-     .help = "With honor, a request that has an Idempotency-Key is safe to repeat. generate also adds a key where the method needs one."},
+     .help = "With honor, a request that has an Idempotency-Key is safe to repeat. generate also adds a key where the method needs one. enforce runs each key at most once, and needs a store."},
+    {"keep_results", AT(retry_settings, keep_results_us), DURATION("24h", MILLISECOND_US),
+     .help = "With enforce, how long a key and its response are kept."},
     {"unprocessed_statuses", AT(retry_settings, unprocessed_statuses), LIST(type_status, ""),
      .help = "Statuses that mean the upstream did no work, so that any method is retried."},
     {"rules", .shape = SHAPE_SECTION_LIST, .children = rule_options,
@@ -112,6 +115,29 @@ static const struct option_spec timeout_options[] = {
 static const struct option_spec hedge_options[] = {
     {"after", .type = &type_hedge, .initial = "auto", .max = YEAR_US,
      .help = "Start a second attempt when the first has taken this long. auto hedges only a read that is far overdue, while timeouts.attempt is auto. 0 is the same as off."},
+    {0},
+};
+
+static const struct option_spec fault_options[] = {
+    {"share", AT(fault_settings, share), BOUNDED(type_ratio, "100%", 0, 1), .help = "Share of attempts that meet the fault."},
+    {"status", AT(fault_settings, status), BOUNDED(type_count, NULL, 200, 599), .help = "Answer with this status, and send nothing."},
+    {"delay", AT(fault_settings, delay_us), DURATION(NULL, 0), .help = "Wait this long, and then send."},
+    {"reset", AT(fault_settings, reset), BOOLEAN("false"), .help = "Fail as if the connection was reset after the request was sent."},
+    {0},
+};
+
+static const struct option_spec outbox_options[] = {
+    {"mode", AT(outbox_settings, mode), .type = &type_mode, .initial = "off", .choices = outbox_modes,
+     .help = "Which requests get a 202 and are delivered later. on-request is those with Prefer: respond-async."},
+    {"base", AT(outbox_settings, base_us), DURATION("5s", MILLISECOND_US),
+     .help = "Delay after a delivery's first try. It doubles after each, with jitter."},
+    {"max", AT(outbox_settings, max_us), DURATION("1h", MILLISECOND_US), .help = "Longest such delay."},
+    {"give_up_after", AT(outbox_settings, give_up_after_us), TIMEOUT("72h"), .help = "A delivery that is this old fails."},
+    {"disable_after", AT(outbox_settings, disable_after_us), TIMEOUT("24h"),
+     .help = "An endpoint that has only failed for this long is disabled."},
+    {"keep", AT(outbox_settings, keep_us), DURATION("168h", 0), .help = "How long a finished delivery is kept."},
+    {"secret", AT(outbox_settings, secrets), LIST(type_webhook_secret, ""),
+     .help = "Sign each try with each of these, as Standard Webhooks asks."},
     {0},
 };
 
@@ -179,7 +205,9 @@ static const struct option_spec limit_options[] = {
     {"retry", POLICY_AT(start, retry), SECTION(retry_options), .help = "What is retried."}, \
     {"backoff", POLICY_AT(start, backoff), SECTION(backoff_options), .help = "The delay before each retry."}, \
     {"timeouts", POLICY_AT(start, timeouts), SECTION(timeout_options), .help = "Time limits."}, \
-    {"hedge", POLICY_AT(start, hedge), SECTION(hedge_options), .help = "A second attempt for slow requests."}
+    {"hedge", POLICY_AT(start, hedge), SECTION(hedge_options), .help = "A second attempt for slow requests."}, \
+    {"faults", POLICY_AT(start, faults), SECTION(fault_options), .help = "Injected faults, for a drill. Give one of status, delay and reset."}, \
+    {"outbox", POLICY_AT(start, outbox), SECTION(outbox_options), .help = "Delivery that outlives the client. It needs a store."}
 #define PROTECTION_SECTIONS(start) \
     {"profile", POLICY_AT(start, profile), CHOICE("auto", profile_names), \
      .help = "A service's dialect, which fills in the keys that are not written. auto picks by the host's name."}, \
@@ -199,7 +227,7 @@ const struct option_spec route_options[] = {
     {0},
 };
 
-static const struct option_spec tls_options[] = {
+const struct option_spec tls_options[] = {
     {"ca_file", AT(tls_settings, ca_file), .type = &type_file,
      .help = "PEM certificates to trust in place of the system's."},
     {"cert_file", AT(tls_settings, cert_file), .type = &type_file,
@@ -249,6 +277,7 @@ static bool step(struct policy_key *key)
     return key->section->name != NULL;
 }
 
+/* A unit test checks that there are no more keys than bits. */
 bool policy_key_next(struct policy_key *key)
 {
     do {

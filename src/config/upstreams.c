@@ -6,7 +6,7 @@
 #include "config/route.h"
 
 static bool read_routes(const struct reader *reader, const struct level *level,
-                        struct upstream_config *upstream)
+                        const struct config *config, struct upstream_config *upstream)
 {
     struct place list = place_child(level->place, "routes");
     struct member single;
@@ -21,7 +21,7 @@ static bool read_routes(const struct reader *reader, const struct level *level,
         struct route_config *route = &upstream->routes[i];
         *route = (struct route_config){.path_prefix = STR(""), .policy = upstream->policy};
         if (!reader_read(reader, &place, route_options, route) ||
-            !reader_apply_preset(reader, &(struct level){level, &place}, &route->policy)) {
+            !load_finish_policy(reader, &(struct level){level, &place}, config, &route->policy)) {
             return false;
         }
     }
@@ -41,18 +41,24 @@ static bool check_urls(const struct reader *reader, const struct place *place,
            reader_fail(reader, &url, "too many replicas: the limit is %d", MAX_REPLICAS);
 }
 
-static bool check_tls(const struct reader *reader, const struct place *place,
-                      struct upstream_config *upstream)
+bool load_check_tls(const struct reader *reader, const struct place *owner,
+                    const struct tls_settings *tls)
 {
-    const struct tls_settings *tls = &upstream->tls;
-    struct place section = place_child(place, "tls");
-    if (section.node) {
-        upstream->tls_line = section.node->line;
-        upstream->tls_column = section.node->column;
-    }
+    struct place section = place_child(owner, "tls");
     return !tls->cert_file == !tls->key_file ||
            reader_fail(reader, &section, "%s; for one file that holds both, name it twice",
                        tls->cert_file ? "cert_file needs key_file" : "key_file needs cert_file");
+}
+
+static bool check_tls(const struct reader *reader, const struct place *place,
+                      struct upstream_config *upstream)
+{
+    const struct node *section = node_get(place->node, "tls");
+    if (section) {
+        upstream->tls_line = section->line;
+        upstream->tls_column = section->column;
+    }
+    return load_check_tls(reader, place, &upstream->tls);
 }
 
 static bool claim_hosts(const struct reader *reader, const struct place *place,
@@ -115,7 +121,7 @@ static bool add_upstream(const struct reader *reader, const struct place *map,
     struct level level = {&(struct level){.place = &defaults}, &place};
     if (!read_name(reader, map, member->key, upstream) ||
         !reader_read(reader, &place, upstream_options, upstream) ||
-        !reader_apply_preset(reader, &level, &upstream->policy)) {
+        !load_finish_policy(reader, &level, config, &upstream->policy)) {
         return false;
     }
     if (flag_url && strcmp(upstream->name, FLAG_UPSTREAM_NAME) == 0 &&
@@ -124,7 +130,8 @@ static bool add_upstream(const struct reader *reader, const struct place *map,
         return false;
     }
     return check_urls(reader, &place, upstream) && check_tls(reader, &place, upstream) &&
-           note_empty_variable(reader, &place, upstream) && read_routes(reader, &level, upstream) &&
+           note_empty_variable(reader, &place, upstream) &&
+           read_routes(reader, &level, config, upstream) &&
            claim_hosts(reader, &place, config, upstream) &&
            (route_add_upstream(config, upstream) || reader_fail(reader, &place, "out of memory"));
 }

@@ -105,7 +105,10 @@ static bool parse_count(const struct value_input *input, void *value)
 
 static void print_count(const struct option_spec *option, const void *value, FILE *out)
 {
-    print_number(option, &(double){*(const int *)value}, out);
+    /* Below its bound, an option that has no default is unset. */
+    if (option->initial || *(const int *)value >= option->min) {
+        print_number(option, &(double){*(const int *)value}, out);
+    }
 }
 
 static bool parse_workers(const struct value_input *input, void *value)
@@ -245,6 +248,13 @@ static bool parse_choice(const struct value_input *input, void *value)
     return suggestion_append(&nearest, error);
 }
 
+/* Its first choice is off, which tools that speak YAML 1.1 rewrite as false. */
+static bool parse_mode(const struct value_input *input, void *value)
+{
+    memset(value, 0, sizeof(int));
+    return value_is_one_of(input->text, FALSE_WORDS) || parse_choice(input, value);
+}
+
 static void print_choice(const struct option_spec *option, const void *value, FILE *out)
 {
     int index = 0;
@@ -301,6 +311,7 @@ const struct value_type type_auto_timeout = {
     "auto, off or a duration", parse_auto_timeout, print_amount, format_duration,
     .pattern = "auto|" FALSE_WORDS "|" DURATION};
 const struct value_type type_choice = {.parse = parse_choice, .print = print_choice};
+const struct value_type type_mode = {.parse = parse_mode, .print = print_choice, .pattern = FALSE_WORDS};
 const struct value_type type_switch = {.parse = parse_switch};
 /* A choice that is stored nowhere: it stands for other keys. */
 const struct value_type type_preset = {.parse = parse_choice};

@@ -33,7 +33,8 @@ struct value_type {
 
 /* Numbers and words, in value.c. */
 extern const struct value_type type_boolean, type_count, type_workers, type_number, type_ratio,
-    type_size, type_duration, type_timeout, type_hedge, type_choice, type_switch, type_preset;
+    type_size, type_duration, type_timeout, type_hedge, type_choice, type_switch, type_preset,
+    type_mode;
 
 /* The same, or the word auto, which is stored as AUTO. */
 extern const struct value_type type_auto_count, type_auto_ratio, type_auto_duration,
@@ -41,11 +42,13 @@ extern const struct value_type type_auto_count, type_auto_ratio, type_auto_durat
 
 /* The terms of HTTP, in value_http.c. */
 extern const struct value_type type_condition, type_status, type_method, type_path_prefix, type_url,
-    type_host, type_server_name, type_text, type_field_prefix, type_field_value;
+    type_host, type_server_name, type_text, type_field_prefix, type_field_value, type_one_url,
+    type_webhook_secret;
 
 /* Names and places, in value_place.c. */
 extern const struct value_type type_name, type_file, type_listen_address, type_cidr,
-    type_name_server, type_redis_url, type_parent_url, type_host_rule;
+    type_name_server, type_redis_url, type_parent_url, type_host_rule, type_socket_path,
+    type_sentinel;
 
 /* Whether `text` is one of the words in `words`, which | separates, in any case. */
 bool value_is_one_of(const char *text, const char *words);

@@ -246,6 +246,36 @@ static bool parse_field_value(const struct value_input *input, void *value)
                      "this field belongs to one request or connection, and cannot be set");
 }
 
+/* The padding is restored, since some consoles show a secret without it. */
+static bool parse_webhook_secret(const struct value_input *input, void *value)
+{
+    static const char base64[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    struct str prefix = STR("whsec_");
+    const char *key =
+        str_starts_with(str_from(input->text), prefix) ? input->text + prefix.len : "";
+    size_t digits = strspn(key, base64);
+    if (digits == 0 || digits % 4 == 1 || key[digits + strspn(key + digits, "=")] != '\0') {
+        return error_set(input->error, "expected whsec_ and then base64, which this prints: "
+                                       "echo whsec_$(openssl rand -base64 32)");
+    }
+    size_t size = (digits + 3) / 4 * 4;
+    char *padded = arena_alloc(input->arena, 1, size + 1);
+    if (!padded) {
+        return error_set(input->error, "out of memory");
+    }
+    memcpy(memset(padded, '=', size), key, digits);
+    *(struct str *)value = (struct str){padded, size};
+    return true;
+}
+
+static void print_secrets(const struct option_spec *option, const void *value, FILE *out)
+{
+    (void)option;
+    for (size_t i = 0; i < ((const struct name_list *)value)->count; i++) {
+        fputs(i > 0 ? ", hidden" : "hidden", out);
+    }
+}
+
 /* clang-format off */
 const struct value_type type_condition = {
     "outcomes", parse_condition, print_outcomes, .size = sizeof(struct outcome_set), .is_set = true,
@@ -260,9 +290,14 @@ const struct value_type type_path_prefix = {
 const struct value_type type_url = {
     "http://, https:// or unix: URLs", parse_url, .size = sizeof(struct url), .is_secret = true,
     .pattern = "(https?://|unix:).+"};
+const struct value_type type_one_url = {
+    "http://, https:// or unix: URL", parse_url, .is_secret = true, .pattern = "(https?://|unix:).+"};
+const struct value_type type_webhook_secret = {
+    "whsec_ secrets", parse_webhook_secret, print_secrets, .size = sizeof(struct str),
+    .is_secret = true, .pattern = "whsec_.+"};
 const struct value_type type_host = {
     "HOST, HOST:PORT or *.DOMAIN", parse_host, .size = sizeof(struct str)};
-const struct value_type type_server_name = {"host name", .parse = parse_server_name};
+const struct value_type type_server_name = {"host name", .parse = parse_server_name, .is_text = true};
 const struct value_type type_text = {"text", parse_text, print_texts, .size = sizeof(struct str)};
 const struct value_type type_field_prefix = {"names and values", .parse = parse_field_prefix};
 const struct value_type type_field_value = {

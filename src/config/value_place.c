@@ -1,4 +1,4 @@
-/* Reads names, file paths, socket addresses host rules, and the URLs of Redis and of a parent. */
+/* Reads names, file paths, socket addresses, host rules, and the URLs of Redis and of a parent. */
 #include "config/value.h"
 
 #include "base/list.h"
@@ -12,6 +12,7 @@ enum {
     MAX_NAME_LENGTH = 255,
     DNS_PORT = 53,
     REDIS_PORT = 6379,
+    SENTINEL_PORT = 26379,
 };
 
 /* Skips `prefix`, in any case, if `text` starts with it. */
@@ -74,6 +75,20 @@ static bool parse_listen_address(const struct value_input *input, void *value)
     }
     listener->name = value_copy(input, str_from(address_format(&listener->address, text)));
     return listener->name != NULL;
+}
+
+static bool parse_socket_path(const struct value_input *input, void *value)
+{
+    struct address address;
+    char text[ADDRESS_TEXT_SIZE];
+    if (!str_starts_with_nocase(str_from(input->text), STR("unix:"))) {
+        return error_set(input->error, "expected unix:PATH, since only a file's mode guards it");
+    }
+    if (!address_parse(&address, input->text, input->error)) {
+        return false;
+    }
+    *(const char **)value = value_copy(input, str_from(address_format(&address, text)));
+    return *(const char **)value != NULL;
 }
 
 static bool parse_cidr(const struct value_input *input, void *value)
@@ -166,7 +181,9 @@ static bool parse_redis_server(const struct value_input *input, struct str rest,
     if (!take_credentials(input, &rest, fleet)) {
         return false;
     }
-    const char *problem = origin_parse(&fleet->server, SCHEME_HTTP, str_cut(&rest, '/'));
+    /* Sentinel can supply the host, so whether one is missing shows only later. */
+    struct str host = str_cut(&rest, '/');
+    const char *problem = host.len > 0 ? origin_parse(&fleet->server, SCHEME_HTTP, host) : NULL;
     if (problem) {
         return error_set(input->error, "%s; expected redis://[USER:PASSWORD@]HOST[:PORT][/DB]",
                          problem);
@@ -183,17 +200,24 @@ static bool parse_redis_url(const struct value_input *input, void *value)
     struct str rest = str_from(input->text);
     fleet->url = input->text;
     fleet->enabled = true;
-    if (take_prefix(&rest, STR("redis://"))) {
+    fleet->secure = take_prefix(&rest, STR("rediss://"));
+    if (fleet->secure || take_prefix(&rest, STR("redis://"))) {
         return parse_redis_server(input, rest, fleet);
     }
     if (take_prefix(&rest, STR("unix:"))) {
         return parse_redis_socket(input, rest, fleet);
     }
-    if (take_prefix(&rest, STR("rediss:"))) {
-        return error_set(input->error, "rediss: (TLS) is not supported; use redis:// or unix:, "
-                                       "through a local TLS tunnel if the server needs one");
+    return error_set(input->error, "expected redis://HOST[:PORT][/DB], rediss://... or unix:/PATH");
+}
+
+static bool parse_sentinel(const struct value_input *input, void *value)
+{
+    struct origin *sentinel = value;
+    const char *problem = origin_parse(sentinel, SCHEME_HTTP, str_from(input->text));
+    if (!sentinel->has_port) {
+        sentinel->port = SENTINEL_PORT;
     }
-    return error_set(input->error, "expected redis://HOST[:PORT][/DB] or unix:/PATH");
+    return !problem || error_set(input->error, "%s; expected HOST or HOST:PORT", problem);
 }
 
 static bool parse_host_rule(const struct value_input *input, void *value)
@@ -257,7 +281,7 @@ static bool parse_parent_url(const struct value_input *input, void *value)
 
 /* clang-format off */
 const struct value_type type_name = {"name", parse_name, .is_text = true};
-const struct value_type type_file = {"file", parse_file, .is_secret = true};
+const struct value_type type_file = {"file", parse_file, .is_text = true, .is_secret = true};
 const struct value_type type_listen_address = {
     "IP:PORT, unix:PATH or systemd:NAME", parse_listen_address,
     .pattern = "(unix|systemd):.+|.+:[0-9]+"};
@@ -265,8 +289,12 @@ const struct value_type type_cidr = {"IP addresses or ranges", parse_cidr, .size
 const struct value_type type_name_server = {
     "IP or IP:PORT", parse_name_server, .size = sizeof(struct address)};
 const struct value_type type_redis_url = {
-    "redis:// or unix: URL", parse_redis_url, .is_text = true, .is_secret = true,
-    .pattern = "(redis://|unix:).+"};
+    "redis://, rediss:// or unix: URL", parse_redis_url, .is_text = true, .is_secret = true,
+    .pattern = "rediss?://.*|unix:.+"};
+const struct value_type type_sentinel = {
+    "HOST or HOST:PORT", parse_sentinel, .size = sizeof(struct origin), .is_secret = true};
+const struct value_type type_socket_path = {
+    "unix:PATH", parse_socket_path, .is_text = true, .pattern = "unix:.+"};
 const struct value_type type_parent_url = {
     "http:// URL", parse_parent_url, .is_secret = true, .pattern = "http://.+"};
 const struct value_type type_host_rule = {

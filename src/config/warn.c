@@ -29,16 +29,6 @@ struct review {
 /* False, with the cause, when the policy has the fault that it looks for. */
 typedef bool policy_check(const struct policy *policy, struct error *cause);
 
-static bool lists(const struct name_list *names, struct str name)
-{
-    for (size_t i = 0; i < names->count; i++) {
-        if (str_equal(names->items[i], name)) {
-            return true;
-        }
-    }
-    return false;
-}
-
 /* Draws real delays, since decorrelated jitter has no simple mean. */
 static int typical_retries(const struct policy *policy, int most)
 {
@@ -142,8 +132,8 @@ static bool check_budget(const struct policy *policy, struct error *cause)
 
 static bool check_methods(const struct policy *policy, struct error *cause)
 {
-    bool post = lists(&policy->retry.methods, STR("POST"));
-    return !(post || lists(&policy->retry.methods, STR("PATCH"))) ||
+    bool post = name_list_has(&policy->retry.methods, STR("POST"));
+    return !(post || name_list_has(&policy->retry.methods, STR("PATCH"))) ||
            error_set(cause,
                      "retry.methods has %s, so such a request may run twice; if the upstream takes "
                      "keys, retry.idempotency_key: generate is safer",
@@ -195,9 +185,31 @@ static bool check_waiting(const struct policy *policy, struct error *cause)
            error_set(cause, "limits.max_waiting is 0, so no request can wait for a retry");
 }
 
+static bool check_faults(const struct policy *policy, struct error *cause)
+{
+    const struct fault_settings *faults = &policy->faults;
+    struct error kind = {"a reset"};
+    if (faults->status != 0) {
+        error_set(&kind, "a %d", faults->status);
+    } else if (faults->delay_us > 0) {
+        error_set(&kind, "a delay of %s", DURATION(faults->delay_us));
+    }
+    return !faults_are_on(faults) || error_set(cause, "faults are on: %g%% of attempts get %s",
+                                               faults->share * 100, kind.text);
+}
+
+static bool check_outbox(const struct policy *policy, struct error *cause)
+{
+    const struct outbox_settings *outbox = &policy->outbox;
+    return outbox->mode == OUTBOX_OFF || outbox->base_us <= outbox->max_us ||
+           error_set(cause, "outbox.base (%s) is above outbox.max (%s), which caps every delay",
+                     DURATION(outbox->base_us), DURATION(outbox->max_us));
+}
+
 static policy_check *const policy_checks[] = {
-    check_deadline, check_attempt, check_connect,  check_backoff,   check_breaker, check_hedge,
-    check_budget,   check_methods, check_statuses, check_successes, check_waiting,
+    check_deadline, check_attempt, check_connect, check_backoff,  check_breaker,
+    check_hedge,    check_budget,  check_methods, check_statuses, check_successes,
+    check_waiting,  check_faults,  check_outbox,
 };
 
 __attribute__((format(printf, 2, 3))) static void warn(const struct review *review,
@@ -406,6 +418,9 @@ static void review_fleet(const struct review *review, const struct fleet_setting
     if (!fleet->enabled && strcmp(fleet->name, DEFAULT_FLEET_NAME) != 0) {
         warn(review, "name has no effect without redis, so budgets are not shared");
     }
+    if (!fleet->secure && (fleet->tls.ca_file || fleet->tls.cert_file || fleet->tls.server_name)) {
+        warn(review, "tls has no effect, because redis is not rediss://");
+    }
     if (fleet->enabled && !has_a_budget(review->config)) {
         warn(review, "budget.enabled is false everywhere, so there is no budget to share");
     }
@@ -417,6 +432,11 @@ void config_warn(const struct config *config, void (*report)(const char *line, v
     struct review review = {config, report, context, {"defaults"}};
     struct policy defaults = with_profile(&config->defaults, NULL);
     review_policy(&review, &defaults, NULL);
+    if (defaults.outbox.mode != OUTBOX_OFF && defaults.outbox.secrets.count > 0 &&
+        config->forward.allow_unlisted && has_forward_listener(config)) {
+        warn(&review, "every unlisted host shares one outbox.secret, so each can forge a webhook "
+                      "to the others");
+    }
     for (size_t i = 0; i < config->upstream_count; i++) {
         review_upstream(&review, &config->upstreams[i], &defaults);
     }

@@ -76,6 +76,7 @@ enum key_mode {
     KEY_IGNORE,
     KEY_HONOR,
     KEY_GENERATE,
+    KEY_ENFORCE,
 };
 
 struct retry_settings {
@@ -85,6 +86,7 @@ struct retry_settings {
     bool safe;
     struct name_list safe_suffixes;
     enum key_mode idempotency_key;
+    int64_t keep_results_us;
     struct str attempt_header;
     struct rule_list rules, profile_rules;
     struct outcome_set unprocessed_statuses;
@@ -170,6 +172,35 @@ struct limit_settings {
     int max_waiting;
 };
 
+/* At most one of `status`, `delay_us` and `reset` is set. With none, there are no faults. */
+struct fault_settings {
+    double share;
+    int64_t delay_us;
+    int status;
+    bool reset;
+};
+
+static inline bool faults_are_on(const struct fault_settings *faults)
+{
+    return (faults->status != 0 || faults->delay_us > 0 || faults->reset) && faults->share > 0;
+}
+
+enum outbox_mode {
+    OUTBOX_OFF,
+    OUTBOX_ON_REQUEST,
+    OUTBOX_ALWAYS,
+};
+
+struct outbox_settings {
+    enum outbox_mode mode;
+    int64_t base_us;
+    int64_t max_us;
+    int64_t give_up_after_us; /* or NEVER_US */
+    int64_t disable_after_us; /* or NEVER_US */
+    int64_t keep_us;
+    struct name_list secrets; /* each in padded base64, less its whsec_: never to be shown */
+};
+
 /* The part that belongs to an upstream as a whole, which a route cannot change. */
 struct protection_settings {
     struct budget_settings budget;
@@ -208,6 +239,8 @@ struct policy {
     struct backoff_settings backoff;
     struct timeout_settings timeouts;
     struct hedge_settings hedge;
+    struct fault_settings faults;
+    struct outbox_settings outbox;
     struct protection_settings protection;
 };
 

@@ -123,6 +123,7 @@ static struct route *lay_out(struct layout *layout, struct route model, const st
     struct route *route = (struct route *)layout->memory;
     layout->size = sizeof *route + model.url_count * sizeof *route->urls;
     place_retry_settings(layout, &model.policy.retry);
+    model.policy.outbox.secrets = place_names(layout, model.policy.outbox.secrets);
     model.headers = place_fields(layout, model.headers);
     model.deny.items = place(layout, model.deny.items, model.deny.count * sizeof *model.deny.items);
     if (route) {

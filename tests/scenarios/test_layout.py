@@ -11,7 +11,7 @@ SRC = ROOT / "src"
 # The daemon's layers, lowest first. Each may include itself and those before it.
 LAYERS = [
     *"base http policy config observe tls io intercept dns stream body h1 h2".split(),
-    *"upstream fleet call proxy admin daemon exec cli".split(),
+    *"upstream fleet store call trace outbox proxy admin control daemon exec cli".split(),
 ]
 PURE = LAYERS[: LAYERS.index("config") + 1]
 MAY_INCLUDE = {
