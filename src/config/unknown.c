@@ -7,6 +7,12 @@ enum {
     SLIP_DISTANCE = 2
 };
 
+/* A key of `tls` is more often an upstream's, which only the search through lists finds. */
+static bool is_likely_home(const struct option_spec *option)
+{
+    return option->shape == SHAPE_SECTION && option->children != tls_options;
+}
+
 /* Adds to `paths` each place at or below `options`, named by `prefix`, that takes `key`. */
 static void find_homes(const struct option_spec *options, const char *prefix, const char *key,
                        bool enter_lists, struct error *paths)
@@ -16,7 +22,7 @@ static void find_homes(const struct option_spec *options, const char *prefix, co
         error_set(&path, "%s%s", prefix, option->name);
         if (strcmp(option->name, key) == 0) {
             error_set(paths, "%s%s%s", paths->text, paths->text[0] ? " or " : "", path.text);
-        } else if (option->shape == SHAPE_SECTION || (option->children && enter_lists)) {
+        } else if (option->children && (enter_lists || is_likely_home(option))) {
             error_set(&path, "%s%s.", path.text, option_path_suffix(option));
             find_homes(option->children, path.text, key, enter_lists, paths);
         }

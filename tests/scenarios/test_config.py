@@ -87,7 +87,9 @@ def test_the_reference_and_the_man_page_have_every_option(schema):
         ("upstreams: {a: {url: 'ftp://a'}}", False),
         ("upstreams: {a: {url: 'http://a', routes: [{budget: {}}]}}", False),
         ("listeners: [{address: 8080}]", False),
-        ("fleet: {redis: 'rediss://a'}", False),
+        ("fleet: {redis: 'rediss://a', tls: {ca_file: ca.pem}}", True),
+        ("upstreams: {a: {url: 'http://a', tls: {server_name: b}, outbox: {mode: off}}}", True),
+        ("fleet: {redis: 'http://a'}", False),
     ],
 )
 def test_the_schema_agrees_with_the_check(text, valid, schema):

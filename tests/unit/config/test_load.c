@@ -1,6 +1,8 @@
 /* What valid files mean. */
 #include "fixture.h"
 
+#include "config/options.h"
+
 #include <stdlib.h>
 
 static const char *const empty_files[] = {
@@ -238,8 +240,55 @@ START_TEST(only_workers_and_fleet_need_a_restart)
     config_free(running);
 }
 
+START_TEST(a_change_inside_a_section_needs_a_restart)
+{
+    struct error keys;
+    const char *text = "fleet: {sentinel: {master: m, addresses: [a, 'b:1']}, tls: {ca_file: c}}";
+    load(text);
+    struct config *running = keep_loaded();
+    ck_assert(running->fleet.enabled);
+    ck_assert_int_eq(running->fleet.sentinel.addresses.items[0].port, 26379);
+    ck_assert(!config_needs_restart(running, load(text), &keys));
+    text = "{fleet: {sentinel: {master: m, addresses: [a, 'b:2']}}, store: {path: s}}";
+    ck_assert(config_needs_restart(running, load(text), &keys));
+    ck_assert_str_eq(keys.text, "fleet.tls, fleet.sentinel, store.path");
+    config_free(running);
+}
+
+START_TEST(a_fault_replaces_the_kind_that_it_inherits)
+{
+    const struct upstream_config *upstream =
+        load("upstreams: {a: {url: 'http://a', faults: {share: 20%, status: 503}, routes: "
+             "[{faults: {delay: 1s}}, {faults: {share: 1}}, {faults: {share: 0}}]}}")
+            ->upstreams;
+    const struct fault_settings *delayed = &upstream->routes[0].policy.faults;
+    ck_assert(delayed->status == 0 && delayed->delay_us == SECOND_US && delayed->share == 0.2);
+    ck_assert_int_eq(upstream->routes[1].policy.faults.status, 503);
+    ck_assert(!faults_are_on(&upstream->routes[2].policy.faults));
+}
+
+START_TEST(a_secret_is_padded_and_false_is_off)
+{
+    const struct outbox_settings *outbox =
+        &load("defaults: {outbox: {mode: false, secret: [whsec_YQ, whsec_YWI=]}}")->defaults.outbox;
+    ck_assert_int_eq(outbox->mode, OUTBOX_OFF);
+    ck_assert(str_equal(outbox->secrets.items[0], STR("YQ==")));
+    ck_assert(str_equal(outbox->secrets.items[1], STR("YWI=")));
+}
+
+START_TEST(each_key_of_a_policy_has_a_bit)
+{
+    for (struct policy_key key = {0}; policy_key_next(&key);) {
+        ck_assert(key.bit != 0 && key.bit != UINT64_C(1) << 63);
+    }
+}
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_change_inside_a_section_needs_a_restart);
+    tcase_add_test(tests, a_fault_replaces_the_kind_that_it_inherits);
+    tcase_add_test(tests, a_secret_is_padded_and_false_is_off);
+    tcase_add_test(tests, each_key_of_a_policy_has_a_bit);
     tcase_add_loop_test(tests, nothing_means_the_defaults, 0, COUNT_OF(empty_files));
     tcase_add_loop_test(tests, what_needs_no_tuning_is_auto, 0, COUNT_OF(automatic_files));
     tcase_add_test(tests, no_number_can_be_taken_for_auto);
