@@ -2,6 +2,7 @@
 #include "admin/admin.h"
 
 #include "admin/exposition.h"
+#include "admin/listeners.h"
 #include "admin/page.h"
 #include "admin/report.h"
 #include "admin/server.h"
@@ -14,6 +15,7 @@ struct admin {
     struct server *server;
     struct history history;
     struct task collect;
+    json_t *listeners;
     bool ready;
 };
 
@@ -92,12 +94,25 @@ void admin_free(struct admin *admin)
     server_free(admin->server);
     task_fini(&admin->collect);
     history_fini(&admin->history);
+    json_decref(admin->listeners);
     free(admin);
 }
 
 bool admin_set_allowed(struct admin *admin, const struct cidr_list *allow_clients)
 {
     return server_set_allowed(admin->server, allow_clients);
+}
+
+void admin_clear_listeners(struct admin *admin)
+{
+    json_decref(admin->listeners);
+    admin->listeners = json_array();
+}
+
+void admin_add_listener(struct admin *admin, const struct listener_config *config,
+                        const struct address *address)
+{
+    json_array_append_new(admin->listeners, listener_json(config, address));
 }
 
 void admin_set_ready(struct admin *admin, bool ready)

@@ -60,6 +60,7 @@ static struct tally gain_since(const struct sample *sample, const struct tally *
     subtract(gain.durations, total->durations, sample->durations, COUNT_OF(gain.durations));
     subtract(gain.retries, total->retries, sample->retries, COUNT_OF(gain.retries));
     memcpy(gain.reasons, total->reasons, sizeof(gain.reasons));
+    memcpy(gain.longest_us, total->longest_us, sizeof(gain.longest_us));
     return gain;
 }
 
@@ -81,7 +82,7 @@ void recent_update(struct recent *recent, int64_t step, const struct tally *tota
         .retries = (uint32_t)tally_retries(&gain),
         .success_after_retry = (uint32_t)gain.requests[REQUEST_SUCCESS_AFTER_RETRY],
         .failed = (uint32_t)tally_failed(&gain),
-        .p99_us = (uint32_t)duration_quantile_us(gain.durations, 0.99),
+        .p99_us = (uint32_t)tally_p99_us(&gain),
     };
 }
 

@@ -72,7 +72,7 @@ static json_t *activity_json(const struct tally *activity)
     uint64_t saved = activity->requests[REQUEST_SUCCESS_AFTER_RETRY];
     uint64_t succeeded = activity->requests[REQUEST_SUCCESS] + saved;
     uint64_t failed = tally_failed(activity);
-    int64_t p99_us = duration_quantile_us(activity->durations, 0.99);
+    int64_t p99_us = tally_p99_us(activity);
     // clang-format off
     return json_pack("{so so so so so so so so so so so}",
                      "requests", count_json(tally_requests(activity)),

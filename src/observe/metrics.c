@@ -2,6 +2,7 @@
 #include "observe/metrics.h"
 
 #include "base/str.h"
+#include "base/time.h"
 #include "observe/stops.h"
 
 #include <pthread.h>
@@ -63,19 +64,23 @@ static void counts_merge(uint64_t *sum, const uint64_t *part, size_t length)
     }
 }
 
-int64_t duration_quantile_us(const uint64_t buckets[DURATION_BUCKETS], double quantile)
+int64_t tally_p99_us(const struct tally *tally)
 {
-    double rank = quantile * (double)counts_sum(buckets, DURATION_BUCKETS);
-    int64_t low_us = 0;
-    for (size_t i = 0; rank > 0 && i < COUNT_OF(duration_bounds_us); i++) {
-        double count = (double)buckets[i];
-        if (rank <= count) {
-            return low_us + (int64_t)((double)(duration_bounds_us[i] - low_us) * rank / count);
+    uint64_t slower = counts_sum(tally->durations, DURATION_BUCKETS) / 100;
+    for (size_t i = DURATION_BUCKETS; i-- > 0;) {
+        if (tally->durations[i] > slower) {
+            return tally->longest_us[i];
         }
-        rank -= count;
-        low_us = duration_bounds_us[i];
+        slower -= tally->durations[i];
     }
-    return low_us;
+    return 0;
+}
+
+static void note_longest(struct tally *tally, size_t bucket, int64_t duration_us)
+{
+    if (duration_us > tally->longest_us[bucket]) {
+        tally->longest_us[bucket] = (uint32_t)time_min(duration_us, UINT32_MAX);
+    }
 }
 
 void tally_request(struct tally *tally, enum request_outcome outcome, int64_t duration_us)
@@ -86,6 +91,7 @@ void tally_request(struct tally *tally, enum request_outcome outcome, int64_t du
     }
     tally->requests[outcome]++;
     tally->durations[bucket]++;
+    note_longest(tally, bucket, duration_us);
     tally->duration_sum_us += (uint64_t)duration_us;
 }
 
@@ -150,7 +156,7 @@ uint64_t tally_requests(const struct tally *tally)
 
 uint64_t tally_failed(const struct tally *tally)
 {
-    return tally->requests[REQUEST_FAILURE] + tally->requests[REQUEST_REJECTED];
+    return tally->requests[REQUEST_FAILURE] + tally->requests[REQUEST_REJECTED] + tally->gave_up;
 }
 
 uint64_t tally_retries(const struct tally *tally)
@@ -161,6 +167,8 @@ uint64_t tally_retries(const struct tally *tally)
 void tally_merge(struct tally *sum, const struct tally *part)
 {
     sum->attempts += part->attempts;
+    sum->ended_attempts += part->ended_attempts;
+    sum->gave_up += part->gave_up;
     sum->hedges += part->hedges;
     sum->resends += part->resends;
     sum->free_retries += part->free_retries;
@@ -169,6 +177,10 @@ void tally_merge(struct tally *sum, const struct tally *part)
     sum->duration_sum_us += part->duration_sum_us;
     counts_merge(sum->requests, part->requests, COUNT_OF(sum->requests));
     counts_merge(sum->durations, part->durations, COUNT_OF(sum->durations));
+    for (size_t i = 0; i < DURATION_BUCKETS; i++) {
+        note_longest(sum, i, part->longest_us[i]);
+    }
+    causes_merge(&sum->causes, &part->causes);
     counts_merge(sum->stops, part->stops, COUNT_OF(sum->stops));
     for (size_t i = 0; i < TALLY_REASONS; i++) {
         *retries_for(sum, part->reasons[i]) += part->retries[i];

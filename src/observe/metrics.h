@@ -2,7 +2,7 @@
 #pragma once
 
 #include "http/grpc.h"
-#include "policy/stop.h"
+#include "observe/causes.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -49,9 +49,6 @@ enum {
 /* The longest duration in each bucket but the last, which has no bound. */
 extern const int64_t duration_bounds_us[DURATION_BUCKETS - 1];
 
-/* Interpolates inside a bucket, as Prometheus does. 0 when the buckets are empty. */
-int64_t duration_quantile_us(const uint64_t buckets[DURATION_BUCKETS], double quantile);
-
 /*
  * One upstream's counters over some time; all zeros is a fresh one. The upstream's own, which its
  * lock covers, run since the admin listener last collected them.
@@ -59,8 +56,12 @@ int64_t duration_quantile_us(const uint64_t buckets[DURATION_BUCKETS], double qu
 struct tally {
     uint64_t attempts;
     uint64_t requests[REQUEST_OUTCOME_COUNT];
+    uint64_t ended_attempts; /* those of `requests`, without the ones still under way */
+    uint64_t gave_up;        /* the cancelled requests whose client had waited in vain */
     uint64_t duration_sum_us;
     uint64_t durations[DURATION_BUCKETS];
+    uint32_t longest_us[DURATION_BUCKETS]; /* in each bucket, up to about an hour */
+    struct causes causes;                  /* of the requests that tally_failed counts */
     uint64_t hedges;
     uint64_t resends;
     uint64_t free_retries; /* those of `retries` that waited in the hold and cost no token */
@@ -76,8 +77,11 @@ struct tally {
 void tally_fini(struct tally *tally);
 
 uint64_t tally_requests(const struct tally *tally);
-uint64_t tally_failed(const struct tally *tally); /* counts rejected requests too */
+uint64_t tally_failed(const struct tally *tally); /* also those rejected or given up on */
 uint64_t tally_retries(const struct tally *tally);
+
+/* The longest duration in the bucket of the 99th percentile, so one that happened; or 0. */
+int64_t tally_p99_us(const struct tally *tally);
 
 /* Adds all of `part` to `sum`. */
 void tally_merge(struct tally *sum, const struct tally *part);

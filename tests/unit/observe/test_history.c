@@ -143,7 +143,7 @@ START_TEST(the_last_minute_is_right_when_the_totals_pass_32_bits)
     struct tally minute = recent_minute(recent, 19, &total);
     ck_assert(minute.reasons[0] == 503 && minute.retries[0] == 3);
     ck_assert(minute.reasons[1] == 429 && minute.retries[1] == 10);
-    ck_assert_int_le(duration_quantile_us(minute.durations, 0.99), MILLISECOND_US);
+    ck_assert_int_le(tally_p99_us(&minute), MILLISECOND_US);
     struct point point = recent_point(recent, 4);
     ck_assert(point.attempts == 1 && point.retries == 1 && point.failed == 1);
     ck_assert_uint_gt(point.p99_us, SECOND_US / 2);

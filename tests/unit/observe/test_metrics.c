@@ -15,16 +15,18 @@ START_TEST(a_bucket_includes_its_bound)
     ck_assert_uint_eq(tally_requests(&tally), 2);
 }
 
-START_TEST(quantiles_interpolate_and_stop_at_the_last_bound)
+START_TEST(the_p99_is_a_duration_that_happened)
 {
-    uint64_t buckets[DURATION_BUCKETS] = {0};
-    ck_assert_int_eq(duration_quantile_us(buckets, 0.99), 0);
-    buckets[0] = 50;
-    buckets[3] = 50; /* 5 to 10 ms */
-    ck_assert_int_eq(duration_quantile_us(buckets, 0.25), 500);
-    ck_assert_int_eq(duration_quantile_us(buckets, 0.75), 7500);
-    buckets[DURATION_BUCKETS - 1] = 100;
-    ck_assert_int_eq(duration_quantile_us(buckets, 0.99), duration_bounds_us[DURATION_BUCKETS - 2]);
+    struct tally tally = {0};
+    ck_assert_int_eq(tally_p99_us(&tally), 0);
+    for (int i = 0; i < 99; i++) {
+        tally_request(&tally, REQUEST_SUCCESS, 1000001 + i);
+    }
+    ck_assert_int_eq(tally_p99_us(&tally), 1000099);
+    tally_request(&tally, REQUEST_SUCCESS, 400000000);
+    ck_assert_int_eq(tally_p99_us(&tally), 1000099);
+    tally_request(&tally, REQUEST_SUCCESS, 300000000);
+    ck_assert_int_eq(tally_p99_us(&tally), 400000000);
 }
 
 START_TEST(reasons_are_bounded_and_no_retry_is_lost)
@@ -71,7 +73,7 @@ START_TEST(only_the_newest_stops_are_kept)
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, a_bucket_includes_its_bound, 0, DURATION_BUCKETS - 1);
-    tcase_add_test(tests, quantiles_interpolate_and_stop_at_the_last_bound);
+    tcase_add_test(tests, the_p99_is_a_duration_that_happened);
     tcase_add_test(tests, reasons_are_bounded_and_no_retry_is_lost);
     tcase_add_test(tests, a_flood_of_one_stop_hides_no_other);
     tcase_add_test(tests, only_the_newest_stops_are_kept);

@@ -1,0 +1,119 @@
+/* Tells a client that gave up from one that changed its mind, and finds each failure's cause. */
+#include "observe/calls.h"
+
+/* A client that leaves sooner has changed its mind, or has only half-closed. */
+#define LEAST_PATIENCE_US (250 * MILLISECOND_US)
+#define LEAST_OVERDUE_US (3 * SECOND_US)
+
+static const struct baseline *baseline_of(const struct retry *retry)
+{
+    const struct route_load *route = circuit_route_load(&retry->circuit);
+    return route != NULL ? &route->baseline : &retry->protection->limiter.overall.baseline;
+}
+
+void awaited_join(struct list *list, struct awaited *awaited, const struct retry *retry,
+                  int64_t now_us)
+{
+    awaited->since_us = now_us;
+    awaited->usual_us = baseline_of(retry)->slowest_us;
+    list_append(list, &awaited->link);
+}
+
+struct overdue awaited_overdue(const struct list *list, int64_t now_us)
+{
+    struct overdue overdue = {0};
+    LIST_EACH (node, list) {
+        const struct awaited *awaited = CONTAINER_OF(node, struct awaited, link);
+        int64_t waited_us = now_us - awaited->since_us;
+        if (waited_us < LEAST_OVERDUE_US) {
+            break;
+        }
+        if (waited_us > 2 * awaited->usual_us) {
+            overdue.count++;
+            overdue.longest_us = time_max(overdue.longest_us, waited_us);
+        }
+    }
+    return overdue;
+}
+
+/* The machine's cutoff is a second after the client's FIN. */
+static int64_t client_left_us(const struct retry *retry)
+{
+    return retry->cutoff_us != NEVER_US ? retry->cutoff_us - SECOND_US : NEVER_US;
+}
+
+/* A FIN behind the request is a half-close. One that comes well into the wait is a desertion. */
+static bool was_deserted(const struct retry *retry, const struct call_ending *ending)
+{
+    int64_t left_us = client_left_us(retry);
+    return left_us < retry->waiter.arrived_us + ending->elapsed_us &&
+           left_us > retry->first.started_us + LEAST_PATIENCE_US;
+}
+
+/* On a route that has never answered, the usual time is that which earlier clients waited. */
+static bool was_patient(const struct retry *retry, int64_t waited_us)
+{
+    return retry->upload == UPLOAD_WHOLE && waited_us >= LEAST_PATIENCE_US &&
+           waited_us >= baseline_of(retry)->usual_us * 3 / 4;
+}
+
+static struct cause cause_of(const struct retry *retry, const struct call_ending *ending)
+{
+    const struct result *last = &retry->last;
+    bool live = retry->state == RETRY_STATE_ATTEMPTING;
+    bool expired = last->failure == FAILURE_TIMEOUT;
+    bool cancelled = ending->outcome == REQUEST_CANCELLED;
+    if (ending->answered && last->failure != FAILURE_NONE) {
+        return (struct cause){CAUSE_CUT, (int)last->failure, 1, NULL};
+    }
+    if (cancelled &&
+        (live ? retry->first.result.sent : (expired && last->sent) || last->moot ||
+                                               (ending->answered && retry->succeeded))) {
+        return (struct cause){CAUSE_SILENCE, 0, 1, NULL};
+    }
+    if (last->failure == FAILURE_NONE && last->status != 0) {
+        return (struct cause){CAUSE_ANSWER, last->grpc ? result_outcome(last) : last->status, 1,
+                              NULL};
+    }
+    /* Time that runs out between attempts says less than the failure that led to the wait. */
+    enum failure failure = last->failure;
+    if (failure == FAILURE_NONE || (expired && !last->sent)) {
+        bool dialing = ending->failure == FAILURE_NONE && retry->attempts > 0;
+        failure = dialing ? FAILURE_CONNECT_TIMEOUT : ending->failure;
+    }
+    if (failure == FAILURE_NONE) {
+        return (struct cause){CAUSE_UNSENT, cancelled ? STOP_CLIENT_LEFT : (int)retry->stop, 1,
+                              NULL};
+    }
+    return (struct cause){CAUSE_FAILURE, (int)failure, 1,
+                          failure == ending->failure ? ending->detail : NULL};
+}
+
+static void count_cancelled(struct tally *tally, const struct retry *retry,
+                            struct call_ending ending, int64_t now_us)
+{
+    int64_t waited_us = time_min(client_left_us(retry), now_us) - retry->waiter.arrived_us;
+    ending.outcome = REQUEST_CANCELLED;
+    if (!ending.relayed && was_patient(retry, waited_us)) {
+        tally->gave_up++;
+        causes_add(&tally->causes, cause_of(retry, &ending));
+    }
+    tally_request(tally, REQUEST_CANCELLED, time_max(time_min(waited_us, ending.elapsed_us), 0));
+}
+
+void tally_call(struct tally *tally, const struct retry *retry, const struct call_ending *ending,
+                int64_t now_us)
+{
+    tally->ended_attempts += (uint64_t)retry->attempts;
+    bool deserted = was_deserted(retry, ending);
+    if (deserted || ending->outcome == REQUEST_CANCELLED) {
+        struct call_ending seen = *ending;
+        seen.relayed &= !deserted;
+        count_cancelled(tally, retry, seen, now_us);
+        return;
+    }
+    if (ending->outcome == REQUEST_FAILURE || ending->outcome == REQUEST_REJECTED) {
+        causes_add(&tally->causes, cause_of(retry, ending));
+    }
+    tally_request(tally, ending->outcome, ending->elapsed_us);
+}

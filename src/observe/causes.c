@@ -1,0 +1,140 @@
+/* The order of causes, and the words for each. */
+#include "observe/causes.h"
+
+#include "policy/classify.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static const struct {
+    const char *name, *text;
+} failures[] = {
+    [FAILURE_NONE] = {"unknown", "Attempts fail"},
+    [FAILURE_DNS] = {"dns", "Its name does not resolve"},
+    [FAILURE_REFUSED] = {"refused", "It refuses connections"},
+    [FAILURE_UNREACHABLE] = {"unreachable", "Its address cannot be reached"},
+    [FAILURE_CONNECT_TIMEOUT] = {"connect-timeout", "Connecting to it times out"},
+    [FAILURE_HANDSHAKE] = {"handshake", "The TLS handshake fails"},
+    [FAILURE_RESET] = {"reset", "It drops connections without an answer"},
+    [FAILURE_MALFORMED] = {"malformed", "Its responses are malformed"},
+    [FAILURE_TIMEOUT] = {"timeout", "It does not answer in time"},
+    [FAILURE_CERTIFICATE] = {"certificate", "A certificate is refused"},
+    [FAILURE_PARENT] = {"parent", "The parent proxy refuses"},
+    [FAILURE_DENIED] = {"denied", "Its address is in forward.deny, so clients get 403"},
+    [FAILURE_SHORTAGE] = {"shortage", "retryd is out of descriptors or memory"},
+};
+
+/* An open breaker refuses a hundred requests for each probe that shows why it is open. */
+static uint64_t weight(const struct cause *cause)
+{
+    bool explains = cause->count > 0 && cause->kind != CAUSE_UNSENT;
+    return (uint64_t)explains << 32 | cause->count;
+}
+
+void causes_add(struct causes *causes, struct cause cause)
+{
+    struct cause *least = causes->items;
+    for (struct cause *item = causes->items; item < causes->items + CAUSES_KEPT; item++) {
+        if (item->count > 0 && item->kind == cause.kind && item->code == cause.code) {
+            item->count += cause.count;
+            item->detail = cause.detail;
+            return;
+        }
+        least = weight(item) < weight(least) ? item : least;
+    }
+    if (weight(&cause) >= weight(least)) {
+        *least = cause;
+    }
+}
+
+void causes_merge(struct causes *sum, const struct causes *part)
+{
+    for (size_t i = 0; i < CAUSES_KEPT; i++) {
+        if (part->items[i].count > 0) {
+            causes_add(sum, part->items[i]);
+        }
+    }
+}
+
+const struct cause *causes_chief(const struct causes *causes)
+{
+    const struct cause *chief = causes->items;
+    for (size_t i = 1; i < CAUSES_KEPT; i++) {
+        chief = weight(&causes->items[i]) > weight(chief) ? &causes->items[i] : chief;
+    }
+    return chief->count > 0 ? chief : NULL;
+}
+
+static int compare(const void *left, const void *right)
+{
+    return (weight(left) < weight(right)) - (weight(left) > weight(right));
+}
+
+size_t causes_sort(struct causes *causes)
+{
+    qsort(causes->items, CAUSES_KEPT, sizeof(struct cause), compare);
+    size_t count = 0;
+    while (count < CAUSES_KEPT && causes->items[count].count > 0) {
+        count++;
+    }
+    return count;
+}
+
+const char *cause_name(const struct cause *cause, char space[CAUSE_NAME_SIZE])
+{
+    switch (cause->kind) {
+    case CAUSE_ANSWER:
+        return outcome_name(cause->code, space);
+    case CAUSE_FAILURE:
+        return failures[cause->code].name;
+    case CAUSE_CUT:
+        return "cut";
+    case CAUSE_SILENCE:
+        return "no-answer";
+    default:
+        return stop_name(cause->code);
+    }
+}
+
+static const char *unsent_text(enum stop stop)
+{
+    switch (stop) {
+    case STOP_BREAKER_OPEN:
+        return "The breaker refuses requests";
+    case STOP_THROTTLED:
+        return "Requests are refused for its rate limit";
+    case STOP_OVERLOADED:
+        return "Requests are refused as overloaded";
+    default:
+        return "Requests wait so long that they end unsent";
+    }
+}
+
+static const char *phrase_of(const struct cause *cause)
+{
+    switch (cause->kind) {
+    case CAUSE_FAILURE:
+        return failures[cause->code].text;
+    case CAUSE_CUT:
+        return cause->code == FAILURE_TIMEOUT ? "Its responses stall, and are cut"
+                                              : "It cuts responses short";
+    case CAUSE_SILENCE:
+        return "Clients give up waiting for its answer";
+    default:
+        return unsent_text(cause->code);
+    }
+}
+
+const char *cause_text(const struct cause *cause, char space[CAUSE_TEXT_SIZE])
+{
+    char name[CAUSE_NAME_SIZE];
+    if (cause->kind == CAUSE_ANSWER) {
+        snprintf(space, CAUSE_TEXT_SIZE, "It answers %s%s.", cause_name(cause, name),
+                 cause->code < 300 ? ", with an error inside" : "");
+    } else if (cause->detail != NULL) {
+        snprintf(space, CAUSE_TEXT_SIZE, "%s: %s.", phrase_of(cause), cause->detail);
+    } else {
+        snprintf(space, CAUSE_TEXT_SIZE, "%s.", phrase_of(cause));
+    }
+    return space;
+}
