@@ -272,6 +272,26 @@ static const struct family process_families[METRIC_COUNT] = {
                            "Sidecars last seen in the fleet; 0 without one.", NULL},
     [METRIC_FLEET_FALLBACKS] = {"retryd_fleet_fallbacks_total", "counter",
                                 "Times this sidecar fell back to its share.", NULL},
+    [METRIC_STORE_MAX_BYTES] = {"retryd_store_max_bytes", "gauge",
+                                "store.max_size; 0 without a store.", NULL},
+    [METRIC_STORE_BYTES] = {"retryd_store_bytes", "gauge", "The size of the store.", NULL},
+    [METRIC_STORE_ERRORS] = {"retryd_store_errors_total", "counter",
+                             "Reads and writes of the store that failed.", NULL},
+    [METRIC_STORE_FAILING] = {"retryd_store_failing", "gauge",
+                              "1 while the store's latest write has failed.", NULL},
+    [METRIC_OUTBOX_PENDING] = {"retryd_outbox_pending", "gauge",
+                               "Deliveries that are accepted and not finished.", NULL},
+    [METRIC_OUTBOX_OLDEST] = {"retryd_outbox_oldest_age_seconds", "gauge",
+                              "The age of the oldest pending delivery; 0 with none.", NULL},
+    [METRIC_OUTBOX_DISABLED_ENDPOINTS] = {"retryd_outbox_disabled_endpoints", "gauge",
+                                          "Endpoints that get nothing until they are enabled.",
+                                          NULL},
+    [METRIC_OUTBOX_ACCEPTED] = {"retryd_outbox_accepted_total", "counter",
+                                "Deliveries that were stored.", NULL},
+    [METRIC_OUTBOX_DELIVERED] = {"retryd_outbox_delivered_total", "counter",
+                                 "Deliveries that got a 2xx.", NULL},
+    [METRIC_OUTBOX_FAILED] = {"retryd_outbox_failed_total", "counter",
+                              "Deliveries that were turned down or given up on.", NULL},
 };
 
 static const struct family build_family = {"retryd_build_info", "gauge",
@@ -288,7 +308,8 @@ static void put_process(struct cursor *cursor)
 {
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
         put_family(cursor, &process_families[metric]);
-        PUT(cursor, "%s %lld\n", cursor->metric, (long long)metric_get(metric));
+        int64_t value = metric == METRIC_OUTBOX_OLDEST ? metric_age(metric) : metric_get(metric);
+        PUT(cursor, "%s %lld\n", cursor->metric, (long long)value);
     }
     put_family(cursor, &build_family);
     PUT(cursor, "%s{version=\"%s\"} 1\n", cursor->metric, PACKAGE_VERSION);

@@ -3,6 +3,7 @@
 
 #include "cli/upkeep.h"
 #include "daemon/systemd.h"
+#include "observe/events.h"
 #include "observe/log.h"
 
 #include <errno.h>
@@ -35,6 +36,7 @@ static bool reload(struct control *control, struct error *error)
         log_write(LEVEL_INFO, "reloaded", NULL, 0);
     } else {
         metric_add(METRIC_RELOAD_FAILURES, 1);
+        events_record(EVENT_RELOAD_FAILED, error->text);
         LOG(LEVEL_ERROR, "reload failed", LOG_TEXT("cause", error->text));
     }
     systemd_notify("READY=1");

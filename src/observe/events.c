@@ -22,7 +22,7 @@ static void remove_at(size_t index)
 static bool replaces(const struct process_event *event, const struct process_event *old)
 {
     if (event->kind == EVENT_RELOADED) {
-        return old->kind != EVENT_STARTED && old->kind != EVENT_REFUSED;
+        return old->kind >= EVENT_RELOADED && old->kind <= EVENT_RESTART_NEEDED;
     }
     return event->kind == old->kind &&
            (event->kind != EVENT_REFUSED || strcmp(event->text, old->text) == 0);
@@ -75,6 +75,6 @@ size_t events_read(struct process_event events[EVENTS_KEPT])
 const char *event_kind_name(enum process_event_kind kind)
 {
     static const char *const names[] = {"started", "reloaded", "reload-failed", "restart-needed",
-                                        "refused"};
+                                        "store-failed", "refused"};
     return names[kind];
 }

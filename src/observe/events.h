@@ -10,6 +10,7 @@ enum process_event_kind {
     EVENT_RELOADED,
     EVENT_RELOAD_FAILED,
     EVENT_RESTART_NEEDED,
+    EVENT_STORE_FAILED,
     EVENT_REFUSED, /* a request that reached no upstream */
 };
 

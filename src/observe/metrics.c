@@ -38,6 +38,12 @@ int64_t metric_get(enum metric metric)
     return metrics[metric].value;
 }
 
+int64_t metric_age(enum metric metric)
+{
+    int64_t since = metric_get(metric);
+    return since != 0 ? time_max(time(NULL) - since, 0) : 0;
+}
+
 const char *request_outcome_name(enum request_outcome outcome)
 {
     static const char *const names[REQUEST_OUTCOME_COUNT] = {

@@ -23,12 +23,25 @@ enum metric {
     METRIC_FLEET_CONNECTED,
     METRIC_FLEET_SIZE, /* 0 without a fleet */
     METRIC_FLEET_FALLBACKS,
+    METRIC_STORE_MAX_BYTES, /* 0 without a store */
+    METRIC_STORE_BYTES,
+    METRIC_STORE_ERRORS,
+    METRIC_STORE_FAILING, /* 1 from a write that failed until the next that works */
+    METRIC_OUTBOX_PENDING,
+    METRIC_OUTBOX_OLDEST, /* the Unix time at which the oldest pending one was accepted, or 0 */
+    METRIC_OUTBOX_DISABLED_ENDPOINTS,
+    METRIC_OUTBOX_ACCEPTED,
+    METRIC_OUTBOX_DELIVERED,
+    METRIC_OUTBOX_FAILED,
     METRIC_COUNT,
 };
 
 void metric_add(enum metric metric, int64_t amount);
 void metric_set(enum metric metric, int64_t value);
 int64_t metric_get(enum metric metric);
+
+/* The seconds since a metric that is a Unix time, or 0 while it is 0. */
+int64_t metric_age(enum metric metric);
 
 enum request_outcome {
     REQUEST_SUCCESS,
