@@ -72,6 +72,10 @@ struct address_list {
 
 #define DEFAULT_FLEET_NAME "default"
 
+enum {
+    MAX_SENTINELS = 16
+};
+
 struct origin_list {
     struct origin *items;
     size_t count;
@@ -80,6 +84,7 @@ struct origin_list {
 struct sentinel_settings {
     const char *master; /* NULL without Sentinel */
     struct origin_list addresses;
+    const char *user, *password; /* NULL where unset; never to be shown */
 };
 
 struct fleet_settings {

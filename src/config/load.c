@@ -34,6 +34,12 @@ static bool finish_fleet(const struct reader *reader, const struct place *top,
     if (!fleet->sentinel.master != (fleet->sentinel.addresses.count == 0)) {
         return reader_fail(reader, &sentinel, "it needs both a master and addresses");
     }
+    if (fleet->sentinel.addresses.count > MAX_SENTINELS) {
+        return reader_fail(reader, &sentinel, "too many addresses: the limit is %d", MAX_SENTINELS);
+    }
+    if (fleet->sentinel.user && !fleet->sentinel.password) {
+        return reader_fail(reader, &sentinel, "user needs a password");
+    }
     if (fleet->sentinel.master && fleet->server.scheme == SCHEME_UNIX) {
         return reader_fail(reader, &redis, "with sentinel, it must be redis:// or rediss://");
     }

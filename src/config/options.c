@@ -78,6 +78,8 @@ static const struct option_spec dns_options[] = {
 static const struct option_spec sentinel_options[] = {
     {"master", AT(sentinel_settings, master), .type = &type_name, .help = "The name under which the sentinels watch it."},
     {"addresses", AT(sentinel_settings, addresses), LIST(type_sentinel, ""), .help = "The sentinels. The port is 26379 unless given."},
+    {"user", AT(sentinel_settings, user), .type = &type_secret, .help = "The sentinels' user, if they have named ones."},
+    {"password", AT(sentinel_settings, password), .type = &type_secret, .help = "The sentinels' password, if it is not that of redis."},
     {0},
 };
 
@@ -86,7 +88,7 @@ static const struct option_spec fleet_options[] = {
      .help = "Redis or Valkey server through which budgets are shared. Unset, they are local."},
     {"name", AT(fleet_settings, name), .type = &type_name, .initial = DEFAULT_FLEET_NAME, .needs_restart = true,
      .help = "Sidecars that have the same name share budgets."},
-    {"tls", AT(fleet_settings, tls), SECTION(tls_options), .needs_restart = true,
+    {"tls", AT(fleet_settings, tls), SECTION(tls_options),
      .help = "Trust and identity for a rediss:// server, with the keys of an upstream's tls."},
     {"sentinel", AT(fleet_settings, sentinel), SECTION(sentinel_options), .needs_restart = true,
      .help = "Ask Redis Sentinel for the server. redis then gives only the scheme, the login and the database."},

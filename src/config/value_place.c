@@ -37,6 +37,12 @@ static bool parse_name(const struct value_input *input, void *value)
            error_set(input->error, "a name has 1 to %d bytes", MAX_NAME_LENGTH);
 }
 
+static bool parse_secret(const struct value_input *input, void *value)
+{
+    *(const char **)value = input->text;
+    return true;
+}
+
 static bool parse_file(const struct value_input *input, void *value)
 {
     const char *slash = input->file && input->text[0] != '/' ? strrchr(input->file, '/') : NULL;
@@ -281,6 +287,7 @@ static bool parse_parent_url(const struct value_input *input, void *value)
 
 /* clang-format off */
 const struct value_type type_name = {"name", parse_name, .is_text = true};
+const struct value_type type_secret = {"text", parse_secret, .is_text = true, .is_secret = true};
 const struct value_type type_file = {"file", parse_file, .is_text = true, .is_secret = true};
 const struct value_type type_listen_address = {
     "IP:PORT, unix:PATH or systemd:NAME", parse_listen_address,

@@ -119,6 +119,8 @@ static const struct {
     {"fleet: {sentinel: {addresses: a}}", "both a master and addresses"},
     {"fleet: {sentinel: {master: m, addresses: 'a:b'}}", "HOST:PORT"},
     {"fleet: {redis: 'unix:/r', sentinel: {master: m, addresses: a}}", "with sentinel"},
+    {"fleet: {sentinel: {master: m, addresses: a, user: u}}", "user needs a password"},
+    {"fleet: {sentinel: {master: m, addresses: [a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p,q]}}", "the limit is 16"},
     {"admin: {control: '127.0.0.1:9'}", "unix:PATH"},
     {"admin: {address: 'unix:/a', control: 'unix:/a'}", "admin.control: duplicate address"},
     {"tracing: {sample: 5}", "a percentage needs its %"},

@@ -251,7 +251,7 @@ START_TEST(a_change_inside_a_section_needs_a_restart)
     ck_assert(!config_needs_restart(running, load(text), &keys));
     text = "{fleet: {sentinel: {master: m, addresses: [a, 'b:2']}}, store: {path: s}}";
     ck_assert(config_needs_restart(running, load(text), &keys));
-    ck_assert_str_eq(keys.text, "fleet.tls, fleet.sentinel, store.path");
+    ck_assert_str_eq(keys.text, "fleet.sentinel, store.path");
     config_free(running);
 }
 
