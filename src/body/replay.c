@@ -137,6 +137,16 @@ ssize_t replay_read(struct replay *replay, int64_t offset, const char **data)
     return replay->length - offset;
 }
 
+struct replay replay_move(struct replay *from, struct task *owner)
+{
+    struct replay moved = {owner, from->store, from->length};
+    if (moved.store && moved.store->file) {
+        spill_set_owner(moved.store->file, owner);
+    }
+    *from = (struct replay){.owner = from->owner};
+    return moved;
+}
+
 void replay_fini(struct replay *replay)
 {
     struct replay_store *store = replay->store;

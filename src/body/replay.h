@@ -21,6 +21,9 @@ struct replay {
     int64_t length;
 };
 
+/* Leaves `from` empty. */
+struct replay replay_move(struct replay *from, struct task *owner);
+
 /* Leaves it empty. */
 void replay_fini(struct replay *replay);
 

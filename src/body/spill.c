@@ -257,6 +257,11 @@ struct spill *spill_new(struct task *owner)
 }
 
 /* One that has no file yet is freed here, or they would pile up behind a disk that hangs. */
+void spill_set_owner(struct spill *spill, struct task *owner)
+{
+    spill->owner = owner;
+}
+
 void spill_free(struct spill *spill)
 {
     if (!spill) {

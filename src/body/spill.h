@@ -20,6 +20,8 @@ struct spill;
 /* NULL when memory or threads are short. The file goes in $TMPDIR, or else in /var/tmp. */
 struct spill *spill_new(struct task *owner);
 
+void spill_set_owner(struct spill *spill, struct task *owner);
+
 /* Returns at once, and the file is closed later. Harmless on NULL. */
 void spill_free(struct spill *spill);
 

@@ -34,6 +34,12 @@ void upload_fini(struct upload *upload)
     replay_fini(&upload->kept);
 }
 
+void upload_move(struct upload *upload, struct upload *from, struct task *owner)
+{
+    *upload = *from;
+    upload->kept = replay_move(&from->kept, owner);
+}
+
 void upload_stop_keeping(struct upload *upload)
 {
     upload->room = 0;
@@ -90,18 +96,22 @@ static bool keep(struct upload *upload, struct str data)
     return kept;
 }
 
-void upload_gather(struct upload *upload, struct task *owner)
+size_t upload_gather(struct upload *upload, struct task *owner)
 {
     struct str data;
     size_t spent = 0;
-    while (peek_to_keep(upload, &data) == STREAM_OK && keep(upload, data)) {
+    while (peek_to_keep(upload, &data) == STREAM_OK) {
+        if (!keep(upload, data)) {
+            return data.len;
+        }
         upload->client->ops->consume(upload->client, data.len);
         spent += MAX(data.len, MIN_PIECE_BYTES);
         if (spent >= TURN_BYTES) {
             task_yield(owner);
-            return;
+            break;
         }
     }
+    return 0;
 }
 
 void upload_read_ahead(struct upload *upload, struct task *owner)

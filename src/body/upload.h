@@ -33,8 +33,14 @@ void upload_init(struct upload *upload, struct stream *client, const struct head
 /* Frees what is kept. No cursor may read afterwards. */
 void upload_fini(struct upload *upload);
 
-/* Takes in as much as can be kept, while no attempt is reading. */
-void upload_gather(struct upload *upload, struct task *owner);
+/* Gives what `from` has kept to another task. `from` is left with nothing to free. */
+void upload_move(struct upload *upload, struct upload *from, struct task *owner);
+
+/*
+ * Takes in as much as can be kept, while no attempt is reading. Returns the size of the piece that
+ * it stopped at for want of room, or 0.
+ */
+size_t upload_gather(struct upload *upload, struct task *owner);
 
 /*
  * A client that has left says so only after its last byte. So this takes in, once, as much beyond

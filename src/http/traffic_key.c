@@ -58,21 +58,41 @@ static const struct signature *signature_for(struct str scheme)
     return NULL;
 }
 
-static uint64_t hash_authorization(uint64_t seed, struct str value)
+/* False when the value is no signature with a key id. */
+static bool find_key_id(struct str value, struct str id[2])
 {
-    struct str rest = value;
-    const struct signature *signature = signature_for(str_cut(&rest, ' '));
+    const struct signature *signature = signature_for(str_cut(&value, ' '));
     if (!signature) {
-        return hash_bytes(seed, value);
+        return false;
     }
     const struct str *params = signature->params;
-    struct str id = params[0].len > 0 ? params_find(rest, ',', params[0]) : str_trim(rest);
-    struct str second_id = params[1].len > 0 ? params_find(rest, ',', params[1]) : STR("");
-    if (id.len == 0 && second_id.len == 0) {
-        /* Some services put a plain token after "OAuth". */
-        return hash_bytes(seed, value);
+    struct str first = params[0].len > 0 ? params_find(value, ',', params[0]) : str_trim(value);
+    id[1] = params[1].len > 0 ? params_find(value, ',', params[1]) : STR("");
+    /* Some services put a plain token after "OAuth". */
+    bool found = first.len > 0 || id[1].len > 0;
+    id[0] = str_cut(&first, signature->end);
+    return found;
+}
+
+static uint64_t hash_authorization(uint64_t seed, struct str value)
+{
+    struct str id[2];
+    return find_key_id(value, id) ? hash_bytes(hash_bytes(seed, id[0]), id[1])
+                                  : hash_bytes(seed, value);
+}
+
+bool traffic_caller_parts(const struct head *request, struct str parts[CALLER_PARTS])
+{
+    parts[0] = head_value(request, FIELD_X_API_KEY);
+    parts[1] = head_value(request, FIELD_API_KEY);
+    parts[2] = head_value(request, FIELD_AUTHORIZATION);
+    bool any = parts[0].len > 0 || parts[1].len > 0 || parts[2].len > 0;
+    if (find_key_id(parts[2], &parts[3])) {
+        parts[2] = STR("");
+    } else {
+        parts[3] = parts[4] = STR("");
     }
-    return hash_bytes(hash_bytes(seed, str_cut(&id, signature->end)), second_id);
+    return any;
 }
 
 uint64_t traffic_caller_key(const struct head *request)

@@ -15,3 +15,10 @@ uint64_t traffic_path_key(struct str target);
  * and one seen in a log cannot be used to test guesses.
  */
 uint64_t traffic_caller_key(const struct head *request);
+
+enum {
+    CALLER_PARTS = 5
+};
+
+/* The texts that such a hash covers, for one that must outlast the process. False without any. */
+bool traffic_caller_parts(const struct head *request, struct str parts[CALLER_PARTS]);

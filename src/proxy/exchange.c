@@ -181,15 +181,7 @@ static void on_call_failed(struct exchange *exchange)
 
 static void on_upload_failed(struct exchange *exchange)
 {
-    const struct stream *stream = exchange->downstream.stream;
-    struct problem problem = problem_bad_request(stream->cause);
-    if (!exchange->upload.failed) {
-        problem.status = 408;
-        problem.cause = "the request's body stopped coming";
-        problem.advice = "See timeouts.idle.";
-    } else if (stream->failure == FAILURE_SHORTAGE) {
-        problem = problem_of_refusal(REFUSAL_SHORTAGE, stream->cause);
-    }
+    struct problem problem = problem_of_body(exchange->downstream.stream, exchange->upload.failed);
     end_with_reply(exchange, &problem, REQUEST_CANCELLED);
 }
 

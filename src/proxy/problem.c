@@ -67,6 +67,16 @@ struct problem problem_overloaded(const char *cause, const char *advice)
     return (struct problem){503, STOP_OVERLOADED, "proxy_internal_error", cause, advice};
 }
 
+struct problem problem_of_body(const struct stream *client, bool failed)
+{
+    if (!failed) {
+        return (struct problem){408, STOP_NONE, "http_request_error",
+                                "the request's body stopped coming", "See timeouts.idle."};
+    }
+    bool shortage = client->failure == FAILURE_SHORTAGE;
+    return problem_of_refusal(shortage ? REFUSAL_SHORTAGE : REFUSAL_MALFORMED, client->cause);
+}
+
 struct problem problem_held(void)
 {
     return (struct problem){429, STOP_THROTTLED, "http_request_denied",

@@ -19,6 +19,9 @@ struct problem problem_denied(const char *cause, const char *advice);
 struct problem problem_misdirected(void);
 struct problem problem_overloaded(const char *cause, const char *advice);
 
+/* The request's body has `failed`, as the client's stream says, or else it has stopped coming. */
+struct problem problem_of_body(const struct stream *client, bool failed);
+
 /* The upstream has named a wait that the request cannot sit out. */
 struct problem problem_held(void);
 

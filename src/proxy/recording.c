@@ -1,0 +1,271 @@
+/* The two streams of a recording: the one that an exchange writes, and the one that is relayed. */
+#include "proxy/recording.h"
+
+#include "h1/encode.h"
+#include "h1/parse.h"
+
+#include <stdlib.h>
+
+static bool append(struct buffer **buffer, struct str data)
+{
+    if (data.len == 0) {
+        return true;
+    }
+    if (!buffer_reserve(buffer, data.len)) {
+        return false;
+    }
+    str_put(buffer_tail(*buffer), data);
+    (*buffer)->end += data.len;
+    return true;
+}
+
+static bool parse_head(struct recording *recording, struct str text)
+{
+    uint32_t scanned = 0;
+    enum h1_asked asked = recording->head_only ? H1_ASKED_HEAD : H1_ASKED_PLAIN;
+    struct head *head = recording->head = h1_parse_response(text, text.len, &scanned, asked).head;
+    /* The encoder frames every body, so a head with no framing is HTTP/2's with none. */
+    if (head && head->body_length == BODY_UNKNOWN && !head->chunked) {
+        head->body_length = BODY_NONE;
+    }
+    return head != NULL;
+}
+
+static bool parse_trailers(struct recording *recording, struct str text)
+{
+    uint32_t scanned = 0;
+    return text.len == 0 ||
+           (recording->output.trailers = h1_parse_trailers(text, text.len, &scanned, false).head);
+}
+
+static void wake_writer(struct recording *recording)
+{
+    recording->writer_waits = false;
+    if (recording->writer) {
+        task_wake(recording->writer);
+    }
+}
+
+/* What has been played is dropped once it is known that the response will not be kept. */
+static void drop_played(struct recording *recording)
+{
+    if (recording->deserted) {
+        recording->played = recording->length;
+    }
+    if (recording->oversized) {
+        size_t unplayed = (size_t)(recording->length - recording->played);
+        buffer_consume(&recording->body, buffer_bytes(recording->body).len - unplayed);
+    }
+}
+
+/* ---- The input ---- */
+
+static struct recording *of_input(struct stream *stream)
+{
+    return CONTAINER_OF(stream, struct recording, input);
+}
+
+static enum stream_status after_writing(struct recording *recording, bool written)
+{
+    task_wake(recording->owner);
+    if (!written) {
+        recording->input.failure = FAILURE_SHORTAGE;
+        recording->input.cause = "out of memory";
+    }
+    return written ? STREAM_OK : STREAM_FAILED;
+}
+
+static void input_attach(struct stream *stream, struct task *writer)
+{
+    of_input(stream)->writer = writer;
+}
+
+static enum stream_status input_watch(struct stream *stream, bool thorough)
+{
+    (void)thorough;
+    return of_input(stream)->deserted ? STREAM_FAILED : STREAM_AGAIN;
+}
+
+/* Interim responses are hints, which are neither kept nor left to pile up. */
+static void pass_interim(struct stream *client, const struct outgoing *head)
+{
+    if (client->ops->flush(client) == STREAM_OK &&
+        client->ops->write_head(client, head) == STREAM_OK) {
+        client->ops->flush(client);
+    }
+}
+
+static enum stream_status input_write_head(struct stream *stream, const struct outgoing *head)
+{
+    struct recording *recording = of_input(stream);
+    if (head->status < 200) {
+        pass_interim(recording->client, head);
+        return STREAM_OK;
+    }
+    if (!buffer_reserve(&recording->head_text, h1_head_bound(head))) {
+        return after_writing(recording, false);
+    }
+    recording->head_text->end += h1_encode_response(buffer_tail(recording->head_text), head, 11);
+    recording->last = head->last;
+    recording->oversized = head->body_length > RECORDING_MAX_BODY;
+    return after_writing(recording, parse_head(recording, buffer_bytes(recording->head_text)));
+}
+
+static enum stream_status input_write(struct stream *stream, struct str data, size_t *taken)
+{
+    struct recording *recording = of_input(stream);
+    if (recording->refusing) {
+        return STREAM_FAILED;
+    }
+    if (recording->oversized && buffer_bytes(recording->body).len >= BUFFER_SIZE) {
+        recording->writer_waits = true;
+        return STREAM_AGAIN;
+    }
+    if (!append(&recording->body, data)) {
+        return after_writing(recording, false);
+    }
+    *taken = data.len;
+    recording->length += (int64_t)data.len;
+    recording->oversized |= recording->length > RECORDING_MAX_BODY;
+    drop_played(recording);
+    return after_writing(recording, true);
+}
+
+static bool keep_trailers(struct recording *recording, const struct head *trailers)
+{
+    struct buffer **text = &recording->trailer_text;
+    if (!buffer_reserve(text, h1_last_chunk_bound(trailers))) {
+        return false;
+    }
+    (*text)->end += h1_encode_last_chunk(buffer_tail(*text), trailers);
+    buffer_consume(text, STR("0\r\n").len);
+    return parse_trailers(recording, buffer_bytes(*text));
+}
+
+static enum stream_status input_write_end(struct stream *stream, const struct head *trailers)
+{
+    struct recording *recording = of_input(stream);
+    recording->ended = !trailers || keep_trailers(recording, trailers);
+    return after_writing(recording, recording->ended);
+}
+
+static enum stream_status input_flush(struct stream *stream)
+{
+    (void)stream;
+    return STREAM_OK;
+}
+
+static void input_close(struct stream *stream)
+{
+    struct recording *recording = of_input(stream);
+    recording->writer = NULL;
+    recording->on_close(recording);
+}
+
+static bool cannot_splice(const struct stream *stream)
+{
+    (void)stream;
+    return false;
+}
+
+/* ---- The output ---- */
+
+static struct recording *of_output(struct stream *stream)
+{
+    return CONTAINER_OF(stream, struct recording, output);
+}
+
+/* A response that has come whole waits whole, so that it can still leave in one piece. */
+static bool is_held(const struct recording *recording)
+{
+    return !recording->released && recording->ended;
+}
+
+bool recording_may_begin(const struct recording *recording)
+{
+    const struct head *head = recording->head;
+    return head && !is_held(recording) &&
+           (recording->released || head->body_length > 0 || head->body_length == BODY_UNKNOWN);
+}
+
+static enum stream_status output_peek(struct stream *stream, struct str *data)
+{
+    struct recording *recording = of_output(stream);
+    struct str kept = buffer_bytes(recording->body);
+    *data = str_skip(kept, kept.len - (size_t)(recording->length - recording->played));
+    if (!recording->released && recording->length == recording->head->body_length &&
+        data->len > 0) {
+        data->len--;
+    }
+    if (data->len > 0 && !is_held(recording)) {
+        return STREAM_OK;
+    }
+    if (!recording->released || recording->writer) {
+        return STREAM_AGAIN;
+    }
+    return recording->ended ? STREAM_END : STREAM_FAILED;
+}
+
+static void output_consume(struct stream *stream, size_t count)
+{
+    struct recording *recording = of_output(stream);
+    recording->played += (int64_t)count;
+    drop_played(recording);
+    if (recording->writer_waits) {
+        wake_writer(recording);
+    }
+}
+
+/* ---- Its life ---- */
+
+void recording_init(struct recording *recording, struct stream *client, const struct head *request,
+                    struct task *owner)
+{
+    static const struct stream_ops input_ops = {
+        .attach = input_attach,
+        .watch = input_watch,
+        .write_head = input_write_head,
+        .write = input_write,
+        .write_end = input_write_end,
+        .flush = input_flush,
+        .can_splice_out = cannot_splice,
+        .close = input_close,
+    };
+    static const struct stream_ops output_ops = {
+        .peek = output_peek,
+        .consume = output_consume,
+        .can_splice_in = cannot_splice,
+    };
+    *recording = (struct recording){
+        .input.ops = &input_ops,
+        .output.ops = &output_ops,
+        .head_only = str_equal(request->method, STR("HEAD")),
+        .owner = owner,
+        .client = client,
+    };
+}
+
+void recording_fini(struct recording *recording)
+{
+    free(recording->head);
+    free(recording->output.trailers);
+    buffer_release(&recording->head_text);
+    buffer_release(&recording->body);
+    buffer_release(&recording->trailer_text);
+}
+
+bool recording_load(struct recording *recording, struct str head, struct str body,
+                    struct str trailers)
+{
+    recording->length = (int64_t)body.len;
+    recording->ended = recording->released = true;
+    return parse_head(recording, head) && append(&recording->body, body) &&
+           parse_trailers(recording, trailers);
+}
+
+void recording_desert(struct recording *recording)
+{
+    recording->deserted = true;
+    drop_played(recording);
+    wake_writer(recording);
+}

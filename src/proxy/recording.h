@@ -1,0 +1,53 @@
+/*
+ * A response on its way to a client that may leave, or from the store to one that repeats. An
+ * exchange writes to `input` as it would to its client. Playing passes that on at the client's
+ * pace, but keeps the very end back until the owner has stored the response.
+ */
+#pragma once
+
+#include "body/relay.h"
+#include "io/buffer.h"
+
+enum {
+    RECORDING_MAX_BODY = 1024 * 1024
+};
+
+struct recording {
+    struct stream input;
+    struct head *head;        /* NULL until the final head has come */
+    struct buffer *head_text; /* it and the trailers are in HTTP/1.1's syntax */
+    struct buffer *body;
+    struct buffer *trailer_text;
+    bool last;      /* the client's connection is to close after it */
+    bool ended;     /* all of it has come */
+    bool oversized; /* it is too large to keep, so `body` has only what is yet to be played */
+
+    /* The owner sets these. */
+    bool released;  /* the end may be played */
+    bool deserted;  /* the client has gone, which the writer sees if it watches */
+    bool refusing;  /* the next write fails */
+    void (*on_close)(struct recording *recording);
+
+    /* Its own. */
+    bool head_only;
+    bool writer_waits;
+    struct task *owner, *writer;
+    struct stream *client;
+    struct stream output;
+    int64_t length, played;
+};
+
+/* `owner` is woken whenever the writer has added something. */
+void recording_init(struct recording *recording, struct stream *client, const struct head *request,
+                    struct task *owner);
+void recording_fini(struct recording *recording);
+
+/* Fills it with a stored response, whole and released. False when that cannot be read. */
+bool recording_load(struct recording *recording, struct str head, struct str body,
+                    struct str trailers);
+
+/* Whether the client may be sent the head. If no body follows it, the head is the end. */
+bool recording_may_begin(const struct recording *recording);
+
+/* The client is gone: tells the writer, and from now on drops what will not be kept. */
+void recording_desert(struct recording *recording);
