@@ -124,7 +124,7 @@ static void leave_hold(struct retry *retry)
 static int64_t grace_length_us(const struct retry *retry)
 {
     const struct retry_settings *settings = &retry->policy->retry;
-    return settings->max_retries > 0 ? settings->restart_grace_us : 0;
+    return settings->max_retries > 0 && !retry->facts.background ? settings->restart_grace_us : 0;
 }
 
 bool admission_is_deferred(const struct retry *retry, int64_t now_us)
@@ -237,9 +237,29 @@ void admission_begin(struct retry *retry, int64_t not_before_us)
     retry->not_before_us = not_before_us;
 }
 
+/* It takes only what no live request is waiting for, so it passes at once or not at all. */
+static struct ruling ask_for_background(struct retry *retry, struct turn *turn)
+{
+    struct protection *protection = retry->protection;
+    struct ruling ruling = ask_breakers(retry, turn);
+    if (ruling.answer != ANSWER_GRANTED) {
+        return ruling;
+    }
+    struct hold *hold = hold_find(&protection->holds, retry->facts.quota, turn->now_us);
+    if (hold != NULL && !hold_lets_pass(hold, turn->now_us)) {
+        return refuse_held(retry);
+    }
+    retry->first.placed = limiter_limit(&protection->limiter, turn->now_us) == 0 &&
+                          bulkhead_take_spare(&protection->bulkhead);
+    return retry->first.placed ? PASS : refuse(STOP_OVERLOADED);
+}
+
 struct ruling admission_ask(struct retry *retry, struct turn *turn)
 {
     struct admission *admission = &retry->admission;
+    if (retry->facts.background) {
+        return ask_for_background(retry, turn);
+    }
     while (admission->gate < GATE_COUNT) {
         struct ruling ruling = ask_gate(retry, turn);
         if (ruling.answer != ANSWER_GRANTED) {

@@ -132,6 +132,7 @@ static void judge(struct retry *retry, struct slot *slot, struct turn *turn)
     apply_failure_rule(retry, &slot->result);
     token_withdraw(retry);
     slot_note_doubt(retry, &slot->result);
+    retry->ever_sent |= slot->result.sent;
     retry->may_have_run |= decision_may_have_run(retry, &slot->result);
     if (may_resend(retry, &slot->result, turn->now_us)) {
         retry->resent = true;

@@ -75,11 +75,16 @@ static void close_again(struct breaker *breaker, int64_t now_us)
     breaker->forgiven_at_us = now_us + breaker->settings->window_us;
 }
 
+void breaker_reset(struct breaker *breaker)
+{
+    enter(breaker, BREAKER_CLOSED);
+}
+
 void breaker_configure(struct breaker *breaker, const struct breaker_settings *old, int64_t now_us)
 {
     const struct breaker_settings *settings = breaker->settings;
     if (!settings->enabled) {
-        enter(breaker, BREAKER_CLOSED);
+        breaker_reset(breaker);
         return;
     }
     /* A window's steps have the length of its old span. */
@@ -319,4 +324,10 @@ const char *breaker_state_name(enum breaker_state state)
 {
     static const char *const names[] = {"closed", "half-open", "open"};
     return names[state];
+}
+
+const char *breaker_force_name(enum breaker_force force)
+{
+    static const char *const names[] = {"auto", "open", "closed"};
+    return names[force];
 }

@@ -17,6 +17,13 @@ enum breaker_state {
     BREAKER_OPEN,
 };
 
+/* What an operator has put in place of an upstream's breakers. */
+enum breaker_force {
+    FORCE_NONE,
+    FORCE_OPEN,
+    FORCE_CLOSED,
+};
+
 /* How the latest attempt of the same caller on the same route ended. */
 enum precedent {
     PRECEDENT_NONE,
@@ -75,6 +82,9 @@ void breaker_init(struct breaker *breaker, const struct breaker_settings *settin
 /* To be called when the settings have changed from `old`. */
 void breaker_configure(struct breaker *breaker, const struct breaker_settings *old, int64_t now_us);
 
+/* Closes it, and forgets what it has counted and every ticket. */
+void breaker_reset(struct breaker *breaker);
+
 /* Turns half-open once the pause is over. */
 void breaker_advance(struct breaker *breaker, int64_t now_us);
 
@@ -121,3 +131,6 @@ void breaker_excuse(struct breaker *breaker, int failures);
 int64_t breaker_wait_us(const struct breaker *breaker, int64_t now_us);
 
 const char *breaker_state_name(enum breaker_state state);
+
+/* As `retryd breaker` spells it: "auto", "open" or "closed". */
+const char *breaker_force_name(enum breaker_force force);

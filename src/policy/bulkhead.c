@@ -39,3 +39,19 @@ void bulkhead_release(struct bulkhead *bulkhead)
     bulkhead->active--;
     bulkhead_admit_waiters(bulkhead);
 }
+
+bool bulkhead_take_spare(struct bulkhead *bulkhead)
+{
+    int places = bulkhead->settings->max_concurrent;
+    bool spare = places == AUTO || bulkhead->active == 0 ||
+                 (bulkhead->spares < places / 2 && bulkhead->active < places - 1);
+    bulkhead->active += spare;
+    bulkhead->spares += spare;
+    return spare;
+}
+
+void bulkhead_release_spare(struct bulkhead *bulkhead)
+{
+    bulkhead->spares--;
+    bulkhead_release(bulkhead);
+}

@@ -7,6 +7,7 @@
 struct bulkhead {
     const struct limit_settings *settings;
     int active;
+    int spares;  /* those of the active that bulkhead_take_spare let in */
     int waiting; /* requests that wait for anything, not only those in `queue` */
     struct list queue;
 };
@@ -29,3 +30,7 @@ void bulkhead_ask(struct bulkhead *bulkhead, struct waiter *waiter);
 /* Undoes bulkhead_ask, whether it was answered or not. */
 void bulkhead_withdraw(struct bulkhead *bulkhead, struct waiter *waiter);
 void bulkhead_release(struct bulkhead *bulkhead);
+
+/* Takes a place for work that can wait, which may fill half of them, and the last only if idle. */
+bool bulkhead_take_spare(struct bulkhead *bulkhead);
+void bulkhead_release_spare(struct bulkhead *bulkhead);

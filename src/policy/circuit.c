@@ -3,6 +3,9 @@
 
 #include "base/hash.h"
 
+/* Whoever forced a breaker open may lift that at any moment, so nobody is sent away for long. */
+#define FORCED_WAIT_US (5 * SECOND_US)
+
 void circuit_init(struct circuit *circuit, struct scope_table *table, struct scope *upstream,
                   uint64_t route, uint64_t caller)
 {
@@ -37,6 +40,9 @@ static enum precedent precedent_for(const struct circuit *circuit, int kind)
 
 bool circuit_allows(struct circuit *circuit, bool first, int64_t now_us)
 {
+    if (circuit->table->force != FORCE_NONE) {
+        return circuit->table->force == FORCE_CLOSED;
+    }
     for (int kind = 0; kind < SCOPE_KINDS; kind++) {
         struct scope *scope = circuit->scopes[kind];
         if (scope == NULL || scope->breaker.state == BREAKER_CLOSED) {
@@ -57,6 +63,10 @@ bool circuit_allows(struct circuit *circuit, bool first, int64_t now_us)
 struct circuit_tickets circuit_admit(struct circuit *circuit, bool first, int64_t now_us)
 {
     struct circuit_tickets tickets = {0};
+    /* With no tickets, its result moves no breaker. */
+    if (circuit->table->force != FORCE_NONE) {
+        return tickets;
+    }
     for (int kind = 0; kind < SCOPE_KINDS; kind++) {
         if (circuit->scopes[kind] != NULL) {
             tickets.amid_failures |= breaker_is_troubled(&circuit->scopes[kind]->breaker);
@@ -134,7 +144,7 @@ void circuit_record(struct circuit *circuit, struct circuit_tickets *tickets,
 
 int64_t circuit_wait_us(const struct circuit *circuit, int64_t now_us)
 {
-    int64_t wait_us = 0;
+    int64_t wait_us = circuit->table->force == FORCE_OPEN ? FORCED_WAIT_US : 0;
     for (int kind = 0; kind < SCOPE_KINDS; kind++) {
         if (circuit->scopes[kind] != NULL) {
             wait_us = time_max(wait_us, breaker_wait_us(&circuit->scopes[kind]->breaker, now_us));

@@ -101,11 +101,24 @@ struct request_facts classify_request(const struct retry_settings *settings,
     if (head_has(request, FIELD_IDEMPOTENCY_KEY)) {
         /* No upstream can tell repeats apart by an empty key. */
         facts.keyed = settings->idempotency_key != KEY_IGNORE &&
+                      settings->idempotency_key != KEY_ENFORCE &&
                       head_value(request, FIELD_IDEMPOTENCY_KEY).len > 0;
     } else if (settings->idempotency_key == KEY_GENERATE && !facts.listed_method && !connect) {
         facts.keyed = facts.needs_key = true;
     }
     return facts;
+}
+
+void request_facts_enforce(struct request_facts *facts)
+{
+    facts->enforced = facts->write = true;
+    facts->keyed = facts->needs_key = facts->safe = facts->listed_method = false;
+}
+
+void request_facts_background(struct request_facts *facts)
+{
+    facts->background = facts->safe = true;
+    facts->route = 0;
 }
 
 bool request_is_repeatable(const struct request_facts *facts)
@@ -121,7 +134,7 @@ bool request_is_hedgeable(const struct request_facts *facts, const struct policy
     if (hedge->after_us == AUTO) {
         on = policy->timeouts.attempt_us == AUTO && policy->retry.max_retries > 0 && !facts->write;
     }
-    return on && !facts->tunnel && request_is_repeatable(facts);
+    return on && !facts->tunnel && !facts->background && request_is_repeatable(facts);
 }
 
 static bool advises(const struct head *response, struct str word)

@@ -27,9 +27,11 @@ struct request_facts {
     bool listed_method : 1; /* in retry.methods */
     bool write : 1;
     bool conditional : 1;
-    bool keyed : 1;     /* has an Idempotency-Key that counts, or will get one */
-    bool needs_key : 1; /* the caller must generate it */
-    bool tunnel : 1;    /* CONNECT or Upgrade, which is never hedged */
+    bool keyed : 1;      /* has an Idempotency-Key that counts, or will get one */
+    bool needs_key : 1;  /* the caller must generate it */
+    bool tunnel : 1;     /* CONNECT or Upgrade, which is never hedged */
+    bool enforced : 1;   /* see request_facts_enforce */
+    bool background : 1; /* see request_facts_background */
 };
 
 enum advice {
@@ -52,6 +54,7 @@ struct result {
     bool ruled_final : 1; /* that rule says stop */
     bool limited : 1;   /* that rule says that it did no work and names a wait, like a rate limit */
     bool elsewhere : 1; /* the wait is one replica's alone, and another can stand in */
+    bool fault : 1;     /* an injected fault took the attempt's place, or delayed it */
     int64_t retry_after_us; /* 0 for none */
 };
 
@@ -62,6 +65,21 @@ enum {
 /* `route` stands for the configured route, and `path` is the request's, query included. */
 struct request_facts classify_request(const struct retry_settings *settings,
                                       const struct head *request, uint64_t route, struct str path);
+
+/*
+ * For a request that is to run at most once. Whatever its method, key or retry.safe, it is sent
+ * again only when the upstream has said that it did no work. It gets no hedge, and no fallback once
+ * it was sent.
+ */
+void request_facts_enforce(struct request_facts *facts);
+
+/*
+ * For a request that no client waits for, and that its driver will repeat by itself. It gets one
+ * attempt, and no hedge or fallback. It waits in no queue: where a live request would wait or be
+ * refused, it fails with no attempt and with a delay. It meets only the upstream's own breaker,
+ * which it can close but not open, and it starts no hold and no limit.
+ */
+void request_facts_background(struct request_facts *facts);
 
 /* `wall_us` is the time since the epoch, for a Retry-After date. */
 struct result classify_response(const struct head *response, bool reused, int64_t wall_us);

@@ -46,7 +46,7 @@ bool decision_wants_retry(const struct retry *retry, const struct slot *slot)
 
 bool decision_is_safe(const struct retry *retry, const struct result *result)
 {
-    if (!result->sent || retry->facts.single_use) {
+    if (!result->sent || retry->facts.single_use || (retry->facts.enforced && retry->in_doubt)) {
         return !result->sent;
     }
     if (request_is_repeatable(&retry->facts) || is_unprocessed(retry, result)) {
@@ -63,6 +63,13 @@ bool decision_may_have_run(const struct retry *retry, const struct result *resul
     return result->sent && result->failure == FAILURE_NONE && !turned_away;
 }
 
+bool retry_was_turned_away(const struct retry *retry)
+{
+    const struct result *last = &retry->last;
+    return last->failure == FAILURE_NONE &&
+           (result_is_rate_limit(last) || last->status == 503 || is_unprocessed(retry, last));
+}
+
 void decision_share_wait(struct retry *retry, struct slot *slot, int64_t now_us)
 {
     struct protection *protection = retry->protection;
@@ -70,7 +77,7 @@ void decision_share_wait(struct retry *retry, struct slot *slot, int64_t now_us)
     int64_t longest_us = retry->policy->retry.max_retry_after_us;
     int64_t wait_us = time_min(result->retry_after_us, longest_us);
     retry->admission.free = false;
-    if (wait_us <= 0 || result->ruled_final) {
+    if (wait_us <= 0 || result->ruled_final || retry->facts.background) {
         return;
     }
     /* A second replica that tells one call to wait speaks of the request, and not of itself. */
@@ -86,9 +93,16 @@ void decision_share_wait(struct retry *retry, struct slot *slot, int64_t now_us)
     }
 }
 
+/* Whoever makes retries of its own gets none on top. */
+static int most_retries(const struct retry *retry)
+{
+    bool own = retry->facts.client_retry || retry->facts.background;
+    return own ? 0 : retry->policy->retry.max_retries;
+}
+
 static bool has_retries_left(struct retry *retry, int64_t now_us)
 {
-    int most = retry->facts.client_retry ? 0 : retry->policy->retry.max_retries;
+    int most = most_retries(retry);
     if (!is_conflict(retry)) {
         return retry->retries - retry->conflicts < most;
     }
@@ -174,7 +188,7 @@ bool retry_may_follow_head(const struct retry *retry)
                        outcome_set_has(&settings->conditions, OUTCOME_RESET);
     /* Only its trailers will say whether a gRPC call may be repeated. */
     return (after_reset || retry->facts.grpc) && !retry->body_lost &&
-           retry->retries - retry->conflicts < settings->max_retries;
+           retry->retries - retry->conflicts < most_retries(retry);
 }
 
 static bool stop_invites_fallback(const struct retry *retry, int64_t now_us)
@@ -198,11 +212,12 @@ static bool stop_invites_fallback(const struct retry *retry, int64_t now_us)
 bool retry_may_fall_back(const struct retry *retry, int64_t now_us)
 {
     const struct result *last = &retry->last;
-    if (!stop_invites_fallback(retry, now_us) || retry_client_left(retry) || retry->resumed) {
+    const struct request_facts *facts = &retry->facts;
+    if (!stop_invites_fallback(retry, now_us) || retry_client_left(retry) || retry->resumed ||
+        facts->background || (facts->enforced && retry->ever_sent)) {
         return false;
     }
     /* A key makes a repeat safe only where it has been seen, which the fallback has not. */
-    const struct request_facts *facts = &retry->facts;
     bool only_by_key =
         facts->keyed && facts->write && (!facts->listed_method || facts->conditional);
     if (retry->in_doubt || (retry->may_have_run && only_by_key)) {

@@ -33,6 +33,7 @@ enum step ending_expire(struct retry *retry, enum stop stop, struct turn *turn)
     retry->last = (struct result){.failure = FAILURE_TIMEOUT};
     EACH_SLOT (slot, retry) {
         retry->last.sent |= slot->state == SLOT_LIVE && slot->result.sent;
+        retry->last.fault |= slot->state == SLOT_LIVE && slot->result.fault;
     }
     slot_note_doubt(retry, &retry->last);
     slot_give_up(retry, turn->now_us);

@@ -44,6 +44,15 @@ void protection_configure(struct protection *protection, const struct protection
     }
 }
 
+void protection_force_breaker(struct protection *protection, enum breaker_force force)
+{
+    protection->scopes.force = force;
+    if (force == FORCE_CLOSED) {
+        scope_reset(&protection->scopes, protection->whole.scope);
+        scope_table_reset(&protection->scopes);
+    }
+}
+
 void protection_sweep(struct protection *protection, int64_t now_us)
 {
     scope_table_sweep(&protection->scopes, now_us);
@@ -69,6 +78,7 @@ struct protection_view protection_view(struct protection *protection, int64_t no
     scope_advance(&protection->scopes, protection->whole.scope, now_us);
     struct protection_view view = {
         .whole_breaker = protection->whole.scope->breaker.state,
+        .forced = protection->scopes.force,
         .tokens = budget_tokens(&protection->budget, now_us),
         .ratio = budget_ratio(&protection->budget),
         .limit = written == AUTO ? limiter_limit(&protection->limiter, now_us) : written,
@@ -83,6 +93,10 @@ struct protection_view protection_view(struct protection *protection, int64_t no
         scope_advance(&protection->scopes, scope, now_us);
         view_breaker(&view, &scope->breaker, now_us);
         view.tripped_scopes++;
+    }
+    if (view.forced == FORCE_OPEN) {
+        view.breaker = view.whole_breaker = BREAKER_OPEN;
+        view.breaker_wait_us = 0;
     }
     return view;
 }

@@ -31,7 +31,8 @@ struct protection_view {
     enum breaker_state breaker; /* the most severe state of any of its breakers */
     int64_t breaker_wait_us;    /* until the first open one lets a probe through */
     enum breaker_state whole_breaker;
-    int tripped_scopes; /* routes, callers and flows whose breaker is not closed */
+    enum breaker_force forced; /* forced open, both states above are open, and no probe is due */
+    int tripped_scopes;        /* routes, callers and flows whose breaker is not closed */
     double tokens;
     double ratio; /* what a success earns at present */
     int limit;    /* on concurrency, written or found; 0 for none */
@@ -50,6 +51,12 @@ void protection_fini(struct protection *protection);
 /* Keeps tokens, breaker states and waiters. */
 void protection_configure(struct protection *protection, const struct protection_settings *settings,
                           int64_t now_us);
+
+/*
+ * Overrules all of its breakers, enabled or not, until FORCE_NONE. Forced closed, they also forget
+ * the failures so far, so that none of them is found open afterwards.
+ */
+void protection_force_breaker(struct protection *protection, enum breaker_force force);
 
 /* Forgets the routes, callers and holds that have gone unused. */
 void protection_sweep(struct protection *protection, int64_t now_us);

@@ -52,8 +52,16 @@ void retry_on_phase(struct retry *retry, int slot, enum attempt_phase phase, int
         /* A request that was still waiting at the client's FIN gets its full second too. */
         retry->cutoff_us = time_max(retry->cutoff_us, now_us + AFTER_FIN_US);
     }
+    int64_t from_us = attempt->result.fault ? attempt->started_us : now_us;
     attempt->timeout_at_us =
-        phase == PHASE_AWAITING ? now_us + attempt_timeout_us(&retry->policy->timeouts) : NEVER_US;
+        phase == PHASE_AWAITING ? from_us + attempt_timeout_us(&retry->policy->timeouts) : NEVER_US;
+}
+
+void retry_on_fault(struct retry *retry, int slot)
+{
+    struct slot *attempt = retry_slot(retry, slot);
+    attempt->result.fault = true;
+    attempt->timeout_at_us = attempt->started_us + attempt_timeout_us(&retry->policy->timeouts);
 }
 
 void retry_on_result(struct retry *retry, int slot, struct result result)
@@ -62,6 +70,7 @@ void retry_on_result(struct retry *retry, int slot, struct result result)
     if (attempt->state == SLOT_LIVE) {
         result.sent |= attempt->result.sent || result.failure == FAILURE_NONE;
         result.sent &= !result.disowned;
+        result.fault = attempt->result.fault;
         result_heed(&result, &attempt->result);
         attempt->result = result;
         attempt->state = SLOT_ENDED;

@@ -135,6 +135,7 @@ struct retry {
     bool resent : 1;         /* after a stale connection */
     bool sent_elsewhere : 1; /* after one replica asked for a wait */
     bool may_have_run : 1;   /* an answer left it open whether the work was done */
+    bool ever_sent : 1;
     bool body_lost : 1;
     bool resumed : 1;
     enum retry_state state : 4;
@@ -186,6 +187,10 @@ struct retry_action retry_next(struct retry *retry, int64_t now_us, struct rng *
 /* Phases may be skipped, and SENDING may follow AWAITING, as after a 100 Continue. */
 void retry_on_phase(struct retry *retry, int slot, enum attempt_phase phase, int64_t now_us);
 
+/* Right after RETRY_SEND: a fault was injected, and any delay of it counts toward timeouts.attempt.
+ */
+void retry_on_fault(struct retry *retry, int slot);
+
 /* The driver keeps the attempt, and its response, until RETRY_DROP or RETRY_COMMIT. */
 void retry_on_result(struct retry *retry, int slot, struct result result);
 
@@ -217,6 +222,9 @@ void retry_locate(struct retry *retry, int slot, const struct address *reached, 
 
 /* Whether a retry could still follow, should the response fail between its head and its body. */
 bool retry_may_follow_head(const struct retry *retry);
+
+/* Whether `last` is a response which says that the upstream did no work. */
+bool retry_was_turned_away(const struct retry *retry);
 
 /* After RETRY_COMMIT or RETRY_FAIL: whether another upstream may be given the request. */
 bool retry_may_fall_back(const struct retry *retry, int64_t now_us);

@@ -70,11 +70,25 @@ void scope_table_configure(struct scope_table *table, const struct breaker_setti
     }
 }
 
-static void forget(struct scope_table *table, struct scope *scope)
+void scope_reset(struct scope_table *table, struct scope *scope)
 {
     enum breaker_state before = scope->breaker.state;
-    scope->breaker.state = BREAKER_CLOSED;
+    breaker_reset(&scope->breaker);
     scope_note(table, scope, before);
+}
+
+void scope_table_reset(struct scope_table *table)
+{
+    for (size_t i = 0; i < table->by_id.bucket_count; i++) {
+        for (struct table_entry *entry = table->by_id.buckets[i]; entry; entry = entry->next) {
+            scope_reset(table, CONTAINER_OF(entry, struct scope, entry));
+        }
+    }
+}
+
+static void forget(struct scope_table *table, struct scope *scope)
+{
+    scope_reset(table, scope);
     table_remove(&table->by_id, &scope->entry);
     list_remove(&scope->unused);
     free(scope);

@@ -44,6 +44,7 @@ struct scope_table {
     struct table by_id;
     struct list unused; /* the longest unused first */
     struct list tripped;
+    enum breaker_force force; /* it overrules every scope, those outside the table too */
 };
 
 void scope_table_init(struct scope_table *table, const struct breaker_settings *settings,
@@ -64,6 +65,10 @@ void scope_table_sweep(struct scope_table *table, int64_t now_us);
 /* To be called when the settings have changed from `old`. */
 void scope_table_configure(struct scope_table *table, const struct breaker_settings *old,
                            int64_t now_us);
+
+/* Closes the breaker of one scope, or of each in the table, and forgets its failures. */
+void scope_reset(struct scope_table *table, struct scope *scope);
+void scope_table_reset(struct scope_table *table);
 
 /* For a scope outside the table. Its `id` is for the log alone. */
 void scope_init(struct scope *scope, enum scope_kind kind, uint64_t id,

@@ -36,7 +36,7 @@ static void use(struct retry *retry, struct slot *slot, struct replica *replica)
 
 static void start(struct retry *retry, struct slot *slot, enum send_kind kind, struct turn *turn)
 {
-    slot->result = (struct result){0};
+    slot->result = (struct result){.fault = slot->result.fault};
     slot->started_us = turn->now_us;
     slot->timeout_at_us = NEVER_US;
     slot->state = SLOT_LIVE;
@@ -60,7 +60,7 @@ void slot_launch(struct retry *retry, struct slot *slot, enum send_kind kind, st
         .placed = true,
     };
     use(retry, slot, choose(retry, slot, turn->now_us));
-    if (!slot->hedge) {
+    if (!slot->hedge && !retry->facts.background) {
         limiter_admit(limiter_of(retry), route_of(retry), &retry->limiter_ticket);
     }
     retry->attempts++;
@@ -122,7 +122,9 @@ void slot_note_doubt(struct retry *retry, const struct result *result)
 
 void slot_tell_throttle(struct retry *retry, bool success, int64_t now_us)
 {
-    throttle_record(&retry->protection->throttle, !retry->throttle_counted, success, now_us);
+    if (!retry->facts.background) {
+        throttle_record(&retry->protection->throttle, !retry->throttle_counted, success, now_us);
+    }
     retry->throttle_counted = true;
 }
 
@@ -160,9 +162,20 @@ void slot_give_up(struct retry *retry, int64_t now_us)
     }
 }
 
+/* One endpoint's trouble must not shut out the rest, so a background call counts only as a probe.
+ */
+static bool speaks_for_upstream(const struct slot *slot, enum circuit_result result)
+{
+    return slot->tickets.of[SCOPE_UPSTREAM].pass > PASS_FIRST && result != CIRCUIT_FAILURE &&
+           result != CIRCUIT_CUT;
+}
+
 static void tell_circuit(struct retry *retry, struct slot *slot, enum circuit_result result,
                          struct turn *turn)
 {
+    if (retry->facts.background && !speaks_for_upstream(slot, result)) {
+        result = CIRCUIT_CANCELLED;
+    }
     circuit_record(&retry->circuit, &slot->tickets, result, turn->now_us, turn->rng);
 }
 
@@ -271,8 +284,10 @@ void slot_drop(struct retry *retry, struct slot *slot, struct turn *turn)
         slot->dropped |= slot->state != SLOT_AGAIN;
         slot->state = SLOT_EMPTY;
     }
-    if (slot->placed) {
-        slot->placed = false;
+    if (slot->placed && retry->facts.background) {
+        bulkhead_release_spare(&retry->protection->bulkhead);
+    } else if (slot->placed) {
         bulkhead_release(&retry->protection->bulkhead);
     }
+    slot->placed = false;
 }
