@@ -24,7 +24,8 @@ static void report_failure(struct call_state *call, int slot, struct result resu
 
 static bool is_multiplexed(const struct lease *lease)
 {
-    return lease->stream && lease->connection->codec->protocol->streams > 1;
+    const struct codec *codec = lease->stream ? lease->connection->codec : NULL;
+    return codec && codec->protocol->streams > 1;
 }
 
 /* A reset of one stream among several is the server's answer, and no sign of an old connection. */
@@ -159,9 +160,35 @@ static void begin_asking(struct attempt *attempt, const struct endpoint *endpoin
     }
 }
 
+/* Whether the attempt is to go on as any other. */
+static bool run_fault(struct attempt *attempt)
+{
+    const struct request *request = attempt->call->request;
+    struct fault *fault = attempt->fault;
+    if (fault->settings.delay_us > 0) {
+        bool due = task_is_due(request->task, fault->began_us + fault->settings.delay_us);
+        if (due) {
+            acquire(attempt, fault->fresh, 0);
+        }
+        return due;
+    }
+    /* A tunnel has no request to send and no status to get, so all that can fail is its dial. */
+    if (request->connect) {
+        fail(attempt, FAILURE_UNREACHABLE, "an injected fault failed the connection");
+        return false;
+    }
+    struct endpoint endpoint = endpoint_of(attempt);
+    attempt->lease = fault_lease(fault);
+    begin_asking(attempt, &endpoint);
+    return false;
+}
+
 static void run_connecting(struct attempt *attempt)
 {
     const struct lease *lease = &attempt->lease;
+    if (attempt->fault && !lease->owner && !run_fault(attempt)) {
+        return;
+    }
     if (lease->crowded_out) {
         acquire(attempt, false, 0);
     }
@@ -340,7 +367,14 @@ struct attempt *attempt_start(struct call_state *call, const struct retry_action
     }
     *attempt = (struct attempt){.call = call, .slot = action->slot, .number = action->number};
     attempt->url = replica_of(attempt)->url->index;
-    acquire(attempt, action->fresh, avoid);
+    if (fault_is_possible(call)) {
+        attempt->fault = fault_draw(call, action);
+    }
+    if (attempt->fault) {
+        retry_on_fault(&call->retry, action->slot);
+    } else {
+        acquire(attempt, action->fresh, avoid);
+    }
     return attempt;
 }
 
@@ -354,7 +388,10 @@ static int64_t pool_idle_us(const struct attempt *attempt)
 void attempt_free(struct attempt *attempt)
 {
     if (attempt) {
-        pool_release(&attempt->lease, pool_idle_us(attempt));
+        if (!attempt->fault || attempt->fault->settings.delay_us > 0) {
+            pool_release(&attempt->lease, pool_idle_us(attempt));
+        }
+        free(attempt->fault);
         relay_fini(&attempt->sending);
         screening_fini(&attempt->screening);
         free(attempt);

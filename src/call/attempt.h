@@ -2,6 +2,7 @@
 #pragma once
 
 #include "body/relay.h"
+#include "call/fault.h"
 #include "call/screening.h"
 
 enum attempt_state {
@@ -17,6 +18,7 @@ struct attempt {
     int slot;
     int number;
     unsigned url;
+    struct fault *fault; /* NULL unless one was injected */
     struct lease lease;
     struct cursor cursor;
     struct relay sending;

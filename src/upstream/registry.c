@@ -2,6 +2,7 @@
 #include "upstream/registry.h"
 
 #include "config/profile.h"
+#include "config/route.h"
 #include "io/loop.h"
 
 #include <stdlib.h>
@@ -89,6 +90,18 @@ static struct upstream *find(struct upstream_table *table, struct str name)
     return entry ? CONTAINER_OF(entry, struct upstream, entry) : NULL;
 }
 
+static struct configured_faults faults_of(const struct policy *policy,
+                                          const struct route_config *routes, size_t route_count)
+{
+    struct configured_faults found = {policy->faults, faults_are_on(&policy->faults), 0};
+    for (size_t i = 0; i < route_count; i++) {
+        if (faults_are_on(&routes[i].policy.faults) && found.routes++ == 0 && !found.whole) {
+            found.first = routes[i].policy.faults;
+        }
+    }
+    return found;
+}
+
 /* `origin` is NULL for a listed one. */
 static struct upstream *add(struct registry *registry, struct str name, const struct origin *origin,
                             const struct protection_settings *settings)
@@ -103,6 +116,9 @@ static struct upstream *add(struct registry *registry, struct str name, const st
         return NULL;
     }
     list_append(&table->by_use, &upstream->link);
+    if (origin) {
+        upstream->configured_faults = faults_of(&registry->defaults, NULL, 0);
+    }
     apply_fleet(upstream, registry);
     return upstream;
 }
@@ -150,6 +166,20 @@ struct upstream *registry_pin_unlisted(struct registry *registry, const struct o
     return upstream;
 }
 
+struct upstream *registry_pin_known(struct registry *registry, const char *name)
+{
+    pthread_mutex_lock(&registry->lock);
+    struct upstream *upstream = find(&registry->listed, str_from(name));
+    if (!upstream) {
+        upstream = find(&registry->unlisted, str_from(name));
+    }
+    if (upstream) {
+        upstream_pin(upstream);
+    }
+    pthread_mutex_unlock(&registry->lock);
+    return upstream;
+}
+
 void registry_configure_unlisted(struct registry *registry, const struct policy *defaults)
 {
     pthread_mutex_lock(&registry->lock);
@@ -171,6 +201,26 @@ static void visit_all(struct registry *registry, void (*visit)(struct upstream *
     LIST_EACH (node, &registry->unlisted.by_use) {
         visit(upstream_at(node), context);
     }
+}
+
+static void note_faults(struct upstream *upstream, void *context)
+{
+    const struct config *config = context;
+    const struct upstream_config *own = route_name(config, upstream->name);
+    struct configured_faults faults = {0};
+    if (!upstream->listed) {
+        faults = faults_of(&config->defaults, NULL, 0);
+    } else if (own) {
+        faults = faults_of(&own->policy, own->routes, own->route_count);
+    }
+    upstream_lock(upstream);
+    upstream->configured_faults = faults;
+    upstream_unlock(upstream);
+}
+
+void registry_note_faults(struct registry *registry, const struct config *config)
+{
+    registry_visit(registry, note_faults, (void *)config);
 }
 
 void registry_set_fleet_size(struct registry *registry, int size, bool connected)

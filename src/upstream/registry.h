@@ -21,8 +21,14 @@ struct upstream *registry_pin_listed(struct registry *registry, const char *name
                                      const struct protection_settings *settings);
 struct upstream *registry_pin_unlisted(struct registry *registry, const struct origin *origin);
 
+/* Pins the upstream of that name, listed or not, if there is one. */
+struct upstream *registry_pin_known(struct registry *registry, const char *name);
+
 /* Gives every unlisted upstream, now and to come, these defaults over its host's profile. */
 void registry_configure_unlisted(struct registry *registry, const struct policy *defaults);
+
+/* Sets `configured_faults` of each upstream that `config` lists, and of every unlisted one. */
+void registry_note_faults(struct registry *registry, const struct config *config);
 
 /* Has every upstream, now and to come, share a fleet's budget or, when not connected, its share. */
 void registry_set_fleet_size(struct registry *registry, int size, bool connected);

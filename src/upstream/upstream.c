@@ -22,6 +22,7 @@ struct upstream *upstream_new(struct str name, const struct origin *origin,
     memcpy(upstream->name, name.ptr, name.len);
     pthread_mutex_init(&upstream->lock, NULL);
     list_init(&upstream->link);
+    list_init(&upstream->awaited);
     upstream->listed = !origin;
     bool ready = protection_init(&upstream->protection, settings, loop_now_us());
     upstream->protection.observer.on_change = on_change;
@@ -84,6 +85,15 @@ struct replica_set *upstream_replicas_for(struct upstream *upstream,
             : protection_new_replicas(&upstream->protection, names, config->url_count);
     upstream_unlock(upstream);
     return set;
+}
+
+void upstream_override(struct upstream *upstream, const struct overrides *overrides)
+{
+    upstream_lock(upstream);
+    upstream->overrides = *overrides;
+    protection_force_breaker(&upstream->protection, overrides->breaker);
+    atomic_store(&upstream->faults_overridden, overrides->faults_until_us != 0);
+    upstream_unlock(upstream);
 }
 
 void upstream_pin(struct upstream *upstream)

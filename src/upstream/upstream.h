@@ -9,6 +9,21 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+/* What an operator has asked for by command. Each time is monotonic, and 0 when there is none. */
+struct overrides {
+    enum breaker_force breaker;
+    int64_t breaker_until_us;
+    struct fault_settings faults; /* until then, they take the place of all configured ones */
+    int64_t faults_until_us;
+};
+
+/* The faults that the config gives an upstream. This is for show: a request reads its route. */
+struct configured_faults {
+    struct fault_settings first; /* its own, or else its first route's that are on */
+    bool whole;                  /* they are its own */
+    int routes;                  /* how many of its routes have any */
+};
+
 struct upstream {
     bool listed;
     struct origin origin; /* of an unlisted one */
@@ -17,6 +32,10 @@ struct upstream {
     struct protection protection;
     struct replica_set *replicas; /* of its present urls. An unlisted one's never changes */
     struct tally tally;
+    struct list awaited; /* the calls that wait for its answer, oldest first */
+    struct overrides overrides;
+    struct configured_faults configured_faults;
+    atomic_bool faults_overridden; /* lets an attempt skip the lock when they are not */
 
     /* The registry's own. */
     struct table_entry entry;
@@ -41,6 +60,8 @@ void upstream_configure(struct upstream *upstream, const struct protection_setti
  */
 struct replica_set *upstream_replicas_for(struct upstream *upstream,
                                           const struct upstream_config *config);
+
+void upstream_override(struct upstream *upstream, const struct overrides *overrides);
 
 /* A pin keeps the registry from forgetting it. The first needs one already, or a visit. */
 void upstream_pin(struct upstream *upstream);
