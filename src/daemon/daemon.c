@@ -4,6 +4,7 @@
  */
 #include "daemon/daemon.h"
 
+#include "observe/events.h"
 #include "observe/log.h"
 
 #include <sched.h>
@@ -46,6 +47,17 @@ static void log_ports(struct daemon *daemon)
                 LOG_TEXT("cause", "systemd passed it, and no listener has its name or address"));
         }
         port->logged = port->config != NULL;
+    }
+}
+
+static void show_listeners(const struct daemon *daemon)
+{
+    admin_clear_listeners(daemon->admin);
+    LIST_EACH (node, &daemon->ports.all) {
+        const struct port *port = port_at(node);
+        if (port->config && port != daemon->admin_port) {
+            admin_add_listener(daemon->admin, port->config, &port->address);
+        }
     }
 }
 
@@ -103,7 +115,8 @@ static int descriptor_limit(void)
 
 static int worker_fd_budget(const struct daemon *daemon)
 {
-    int left = descriptor_limit() - KEPT_FOR_PROCESS;
+    int left =
+        descriptor_limit() - KEPT_FOR_PROCESS - (int)daemon->first->fleet.sentinel.addresses.count;
     LIST_EACH (node, &daemon->ports.all) {
         left -= port_at(node)->config || port_at(node)->systemd_name;
     }
@@ -156,6 +169,7 @@ static bool apply(struct daemon *daemon, struct snapshot *snapshot, struct error
     serve(daemon);
     snapshot_release(old);
     if (daemon->admin) {
+        show_listeners(daemon);
         admin_set_ready(daemon->admin, true);
     }
     warn_of_few_descriptors(daemon);
@@ -178,9 +192,11 @@ bool daemon_reload(struct daemon *daemon, struct error *error)
         return false;
     }
     fleet_set_name_servers(daemon->fleet, &snapshot->config->dns_servers);
+    events_record(EVENT_RELOADED, "");
     struct error keys;
     if (config_needs_restart(daemon->first, snapshot->config, &keys)) {
         LOG(LEVEL_WARN, "restart needed", LOG_TEXT("keys", keys.text));
+        events_record(EVENT_RESTART_NEEDED, keys.text);
     }
     return true;
 }
@@ -228,6 +244,7 @@ int daemon_start(struct daemon *daemon, const struct config_source *source, stru
                  struct error *error)
 {
     *daemon = (struct daemon){.source = source, .registry = registry_new()};
+    events_record(EVENT_STARTED, "");
     if (!ports_init(&daemon->ports, error)) {
         return EXIT_RUNTIME;
     }
