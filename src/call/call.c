@@ -25,6 +25,9 @@ static struct request_facts facts_of(const struct call_state *state)
     const struct head *head = state->additions.edited ? state->additions.edited : request->head;
     struct request_facts facts =
         classify_request(&route->policy.retry, head, route->id, request->path);
+    if (request->enforced) {
+        request_facts_enforce(&facts);
+    }
     if (request->pinned) {
         facts.url_choice = URL_ONLY;
         facts.url = request->url;
@@ -123,6 +126,7 @@ static struct retry_action next_action(struct call *call)
     upstream_lock(upstream);
     struct retry_action action = retry_next(retry, loop_now_us(), loop_rng());
     record_action(upstream, retry, &action, &call->counted_attempts);
+    awaited_update(&upstream->awaited, &call->awaited, retry, loop_now_us());
     upstream_unlock(upstream);
     return action;
 }
@@ -138,12 +142,18 @@ static void send_attempt(struct call *call, const struct retry_action *action)
 {
     /* A balancer may have tied a connection to a bad server. */
     uint64_t avoid = call->failed_twice ? call->failing_connection : 0;
+    if (call->state.request->timeline) {
+        record_attempt_start(&call->state, action, call->fell_back);
+    }
     call->attempts[action->slot] = attempt_start(&call->state, action, avoid);
 }
 
 static void drop_attempt(struct call *call, int slot)
 {
     struct attempt *attempt = take_attempt(call, slot);
+    if (call->state.request->timeline) {
+        record_attempt_end(&call->state, slot, attempt, NULL);
+    }
     if (attempt && attempt->lease.stream) {
         uint64_t id = attempt->lease.connection->id;
         call->failed_twice = id == call->failing_connection;
@@ -159,7 +169,7 @@ static void answer(struct call *call)
     call->response = attempt->screening.response;
     attempt->screening.response = NULL;
     call->status = CALL_ANSWERED;
-    if (!request->connect && call->state.retry.policy->retry.resume &&
+    if (!request->connect && !request->enforced && call->state.retry.policy->retry.resume &&
         range_can_resume(request->head, call->response)) {
         call->state.additions.resumable = call->response;
     }
@@ -228,8 +238,7 @@ static bool make_attempts(struct call *call)
     while ((action = next_action(call)).verb == RETRY_DROP) {
         drop_attempt(call, action.slot);
     }
-    record_log_action(call->state.destination.upstream, call->state.request->head,
-                      &call->state.retry, &action);
+    record_log_action(&call->state, &action);
     return carry_out(call, &action);
 }
 
@@ -390,13 +399,35 @@ struct relay *call_start_tunnel(struct call *call, struct stream *client)
     return &attempt->sending;
 }
 
+static void record_last_attempts(struct call *call)
+{
+    if (call->serving) {
+        record_attempt_end(&call->state, call->serving->slot, call->serving, call->body.cause);
+    }
+    for (int i = 0; i < RETRY_SLOTS; i++) {
+        record_attempt_end(&call->state, i, call->attempts[i], NULL);
+    }
+}
+
 void call_finish(struct call *call, enum request_outcome outcome, int64_t elapsed_us)
 {
     struct upstream *upstream = call->state.destination.upstream;
+    struct call_ending ending = {
+        .outcome = outcome,
+        .elapsed_us = elapsed_us,
+        .answered = call->response != NULL,
+        .relayed = call->state.additions.offset > 0,
+        .failure = call->state.cause_failure,
+        .detail = call->state.cause,
+    };
+    if (call->state.request->timeline) {
+        record_last_attempts(call);
+    }
     upstream_lock(upstream);
+    tally_call(&upstream->tally, &call->state.retry, &ending, loop_now_us());
+    awaited_leave(&call->awaited);
     retry_fini(&call->state.retry, loop_now_us(), loop_rng());
     record_attempts(upstream, &call->state.retry, &call->counted_attempts);
-    tally_request(&upstream->tally, outcome, elapsed_us);
     upstream_unlock(upstream);
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "call/attempt.h"
+#include "observe/calls.h"
 
 enum call_status {
     CALL_PENDING,     /* the request's task will be woken */
@@ -31,6 +32,7 @@ struct call {
     uint64_t failing_connection;
     int64_t moved_us; /* when the body last moved or, before that, the last backoff */
     struct doorbell doorbell;
+    struct awaited awaited;
     struct attempt *attempts[RETRY_SLOTS];
     struct attempt *serving; /* the one whose response is being read */
 };

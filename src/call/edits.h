@@ -5,7 +5,7 @@
 #include "http/head.h"
 
 enum {
-    MAX_ADDED_FIELDS = 16
+    MAX_ADDED_FIELDS = 20
 };
 
 struct edits {

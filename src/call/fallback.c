@@ -3,7 +3,6 @@
 
 #include "call/record.h"
 #include "http/credentials.h"
-#include "observe/log.h"
 
 bool fallback_applies(const struct call *call)
 {
@@ -31,14 +30,11 @@ void fallback_start(struct call *call, struct request *request, struct head *hea
     struct retry before = call->state.retry;
     enum error_form errors = call->errors;
     int earlier_attempts = call->earlier_attempts + before.attempts;
-    LOG(LEVEL_WARN, "fallback", LOG_TEXT("upstream", old->upstream->name),
-        LOG_STR("method", head->method), LOG_TEXT("reason", stop_name(before.stop)),
-        LOG_TEXT("to", next.upstream->name));
+    record_fallback(&call->state, next.upstream);
     fallback_aim(request, old->route);
     if (!old->route->fallback_credentials) {
         credentials_remove(head);
     }
-    record_fallback(old->upstream);
     call_finish(call, before.attempts > 0 ? REQUEST_FAILURE : REQUEST_REJECTED,
                 loop_now_us() - before.waiter.arrived_us);
     call_fini(call);

@@ -6,9 +6,8 @@
 
 #include <stdlib.h>
 
-static bool mentions_codings(struct str text)
+static bool mentions(struct str text, struct str name)
 {
-    struct str name = STR("accept-encoding");
     for (; text.len >= name.len; text = str_skip(text, 1)) {
         if (str_starts_with_nocase(text, name)) {
             return true;
@@ -18,16 +17,16 @@ static bool mentions_codings(struct str text)
 }
 
 /* Each signing scheme lists the names of the fields that it covers: in a field, or in the query. */
-static bool codings_are_signed(const struct head *request)
+static bool is_signed(const struct head *request, struct str name)
 {
-    bool is_signed = mentions_codings(request->target);
-    for (size_t i = 0; !is_signed && i < request->field_count; i++) {
+    bool found = mentions(request->target, name);
+    for (size_t i = 0; !found && i < request->field_count; i++) {
         const struct field *field = &request->fields[i];
-        is_signed = (field->id == FIELD_AUTHORIZATION ||
-                     str_starts_with_nocase(field->name, STR("Signature"))) &&
-                    mentions_codings(field->value);
+        found = (field->id == FIELD_AUTHORIZATION ||
+                 str_starts_with_nocase(field->name, STR("Signature"))) &&
+                mentions(field->value, name);
     }
-    return is_signed;
+    return found;
 }
 
 static bool is_readable(struct str element)
@@ -43,7 +42,7 @@ static bool needs_fewer_codings(const struct head *request, const struct route *
     struct elements codings = head_elements(request, FIELD_ACCEPT_ENCODING);
     for (struct str coding; elements_next(&codings, &coding);) {
         if (!is_readable(coding)) {
-            return !codings_are_signed(request);
+            return !is_signed(request, STR("accept-encoding"));
         }
     }
     return false;
@@ -64,6 +63,20 @@ static struct field_list headers_for(const struct request *request, const struct
 bool fields_need_edits(const struct request *request, const struct route *route)
 {
     return headers_for(request, route).count > 0 || needs_fewer_codings(request->head, route);
+}
+
+bool fields_fix_trace_context(const struct request *request, const struct route *route)
+{
+    const struct head *head = request->head;
+    struct field_list headers = headers_for(request, route);
+    for (size_t i = 0; i < headers.count; i++) {
+        if (headers.items[i].id == FIELD_TRACEPARENT) {
+            return true;
+        }
+    }
+    return (head_has(head, FIELD_TRACEPARENT) && is_signed(head, STR("traceparent"))) ||
+           (head_has(head, FIELD_TRACESTATE) && !head_has(head, FIELD_TRACEPARENT) &&
+            is_signed(head, STR("tracestate")));
 }
 
 static size_t codings_size(const struct head *request)

@@ -12,3 +12,6 @@ bool fields_need_edits(const struct request *request, const struct route *route)
  * body rules could not read. It borrows from both. The caller frees it; NULL when memory is short.
  */
 struct head *fields_edit(const struct request *request, const struct route *route);
+
+/* Whether a signature or the route's `headers` has settled traceparent, so that retryd may not. */
+bool fields_fix_trace_context(const struct request *request, const struct route *route);

@@ -10,12 +10,9 @@ uint64_t request_id_new(void);
 /* Sets Retryd-Request-Id, in place of any that the response has. */
 void request_id_add(struct edits *edits, uint64_t id);
 
-/* The request's path with no query, which may hold credentials. */
-struct str request_bare_path(const struct request *request);
-
 /*
  * As LOG, and adds `id`, `trace` if the request is part of one, and `path` under log.access. Of the
- * request it needs only `id`. One whose id is 0 is retryd's own, and is not logged.
+ * request it needs only `id`.
  */
 #define LOG_REQUEST(request, level, event, ...)                           \
     request_log(request, level, event, (struct log_field[]){__VA_ARGS__}, \

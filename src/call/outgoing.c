@@ -1,6 +1,7 @@
 /* The target, Host and added fields of each attempt. */
 #include "call/outgoing.h"
 
+#include "call/timeline.h"
 #include "http/range.h"
 
 #include <inttypes.h>
@@ -102,6 +103,7 @@ enum stream_status outgoing_write(struct stream *stream, const struct request *r
     bool own_host = additions->preserve_host && request->authority.len > 0;
     char range[RANGE_SIZE];
     char timeout[GRPC_TIMEOUT_SIZE];
+    char traceparent[TRACEPARENT_SIZE];
     struct edits edits;
     edits_init(&edits, FIELD_BIT(FIELD_RETRYD_RETRY) | FIELD_BIT(FIELD_RETRYD_TIMEOUT_MS));
     if (request->hooks->on_head) {
@@ -122,6 +124,9 @@ enum stream_status outgoing_write(struct stream *stream, const struct request *r
     }
     if (additions->resumable) {
         add_range(&edits, additions, range);
+    }
+    if (request->timeline) {
+        timeline_announce(request->timeline, number, &edits, traceparent);
     }
     struct outgoing head = {
         .source = source,

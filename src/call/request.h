@@ -35,12 +35,22 @@ struct request {
     struct upload *upload;     /* a later call can send the same body again */
     struct str path;           /* query included */
     struct str authority;      /* the client's, for a route that preserves it; may be empty */
-    uint64_t id;               /* from trace_begin; 0 for a request of retryd's own */
-    struct timeline *timeline; /* from trace_begin too; NULL unless it is sampled or tailed */
+    uint64_t id;               /* its Retryd-Request-Id */
+    struct timeline *timeline; /* from trace_begin; NULL unless it is sampled or tailed */
     uint64_t client_id;        /* 0, or that of the client whose login its connections hold */
     bool prefixed;             /* the url's path goes before `path` */
     bool bare;                 /* and no slash follows it, for the client named the url itself */
     bool connect;              /* asks for a tunnel, so nothing is sent */
+    bool own;                  /* it is retryd's own business, and no log line tells of it */
+    bool enforced;             /* retryd enforces its key, so once sent it is never sent again */
     bool pinned; /* it is a CONNECT or came inside one, and keeps that target and its Host */
     uint8_t url; /* with `pinned`, the one that it names */
 };
+
+/* Its path with no query, which may hold credentials. */
+static inline struct str request_bare_path(const struct request *request)
+{
+    struct str target = request->path.len > 0 ? request->path : STR("");
+    struct str path = str_cut(&target, '?');
+    return str_cut(&path, '#');
+}

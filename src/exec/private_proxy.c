@@ -42,6 +42,8 @@ static bool amend(struct config *config, const struct config_source *source, str
     struct intercept_settings *intercept = &config->forward.intercept;
     replace_listeners(config);
     config->log = (struct log_settings){.level = LEVEL_INFO};
+    /* The file may be a daemon's too, whose socket is not to be taken from it. */
+    config->admin.control = NULL;
     intercept->authority = &proxy->authority;
     intercept->tunnel_unverified = true;
     return ((intercept->hosts.count > 0 ||

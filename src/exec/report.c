@@ -27,6 +27,7 @@ static const struct sentence {
     {"bypassed", "no retries for {scheme}, which keeps the proxy that was set for it: {cause}"},
     {"no trust store",
      "no retries for public https hosts, since this machine has no CAs: install {package}"},
+    {"spans dropped", "{spans} spans were not exported: {cause}"},
     {"summary", "{retries} in all; {failures} failed for good"},
 };
 

@@ -17,8 +17,13 @@ enum {
 struct traceparent {
     uint64_t trace_id[2]; /* the high half first */
     uint64_t span_id;
-    uint8_t flags;
+    uint8_t flags; /* those two alone, since no other may be passed on */
 };
+
+static inline bool traceparent_has_trace(const struct traceparent *parent)
+{
+    return (parent->trace_id[0] | parent->trace_id[1]) != 0;
+}
 
 /* Reads a later version as far as version 00 goes. On failure, `parent` is left as it was. */
 bool traceparent_parse(struct traceparent *parent, struct str value);
@@ -26,7 +31,7 @@ bool traceparent_parse(struct traceparent *parent, struct str value);
 /* The same, for a head that has exactly one. */
 bool traceparent_of(struct traceparent *parent, const struct head *request);
 
-/* None of the three is terminated. The first writes version 00, with the flags that it knows. */
+/* None of the three is terminated. The first writes version 00. */
 struct str traceparent_format(const struct traceparent *parent, char text[TRACEPARENT_SIZE]);
 struct str trace_id_format(const struct traceparent *parent, char text[TRACE_ID_SIZE]);
 struct str hex_id_format(uint64_t id, char text[HEX_ID_SIZE]);

@@ -70,6 +70,7 @@ static struct {
 static pthread_t writer;
 static atomic_int lowest_level;
 static atomic_int line_format;
+static atomic_bool has_access;
 static atomic_uint writes_done;
 static log_formatter *own_format;
 
@@ -204,6 +205,12 @@ void log_configure(const struct log_settings *settings)
 {
     lowest_level = settings->level;
     line_format = settings->format;
+    has_access = settings->access;
+}
+
+bool log_has_access(void)
+{
+    return has_access;
 }
 
 void log_replace_format(log_formatter *format)

@@ -11,6 +11,9 @@
 bool log_start(const struct log_settings *settings, struct error *error);
 void log_configure(const struct log_settings *settings);
 
+/* Whether log.access is on. */
+bool log_has_access(void);
+
 /* Returns the line's length, or 0 for none. It sees every record, on the thread that logs it. */
 typedef size_t log_formatter(const struct log_record *record, char line[LOG_LINE_SIZE]);
 

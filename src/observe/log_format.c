@@ -8,7 +8,6 @@
 #include <stdio.h>
 
 enum {
-    TIME_TEXT_SIZE = 48,
     /* The worst case: every byte escaped, two quotes, a space, an equals sign and a newline. */
     FIELD_ROOM = 2 * LOG_VALUE_SIZE + 5,
 };
@@ -20,11 +19,11 @@ static const char *const level_names[] = {
     [LEVEL_ERROR] = "error",
 };
 
-static void format_time(struct timespec time, char text[TIME_TEXT_SIZE])
+void log_format_time(struct timespec time, char text[LOG_TIME_SIZE])
 {
     struct tm parts;
-    size_t length = strftime(text, TIME_TEXT_SIZE, "%FT%T", gmtime_r(&time.tv_sec, &parts));
-    snprintf(text + length, TIME_TEXT_SIZE - length, ".%03ldZ", time.tv_nsec / 1000000);
+    size_t length = strftime(text, LOG_TIME_SIZE, "%FT%T", gmtime_r(&time.tv_sec, &parts));
+    snprintf(text + length, LOG_TIME_SIZE - length, ".%03ldZ", time.tv_nsec / 1000000);
 }
 
 static char *put_value(char *end, const struct log_field *field)
@@ -96,7 +95,7 @@ static size_t format_json(const struct log_record *record, const char *time, cha
 
 size_t log_format(enum log_format format, const struct log_record *record, char line[LOG_LINE_SIZE])
 {
-    char time[TIME_TEXT_SIZE];
-    format_time(record->time, time);
+    char time[LOG_TIME_SIZE];
+    log_format_time(record->time, time);
     return (format == FORMAT_JSON ? format_json : format_text)(record, time, line);
 }

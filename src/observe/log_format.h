@@ -8,6 +8,7 @@
 enum {
     LOG_VALUE_SIZE = 1024, /* a longer value is cut */
     LOG_LINE_SIZE = 16384,
+    LOG_TIME_SIZE = 48,
 };
 
 struct log_field {
@@ -31,3 +32,6 @@ struct log_record {
 /* The length of the line, with its newline; 0 when it does not fit or memory is short. */
 size_t log_format(enum log_format format, const struct log_record *record,
                   char line[LOG_LINE_SIZE]);
+
+/* As a line has it: RFC 3339, in UTC, to the millisecond. */
+void log_format_time(struct timespec time, char text[LOG_TIME_SIZE]);

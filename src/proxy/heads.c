@@ -1,6 +1,7 @@
 /* Via and its like on the way in; the report of the call, and redirects, on the way out. */
 #include "proxy/heads.h"
 
+#include "call/identity.h"
 #include "http/location.h"
 #include "proxy/reply.h"
 
@@ -100,6 +101,9 @@ void heads_add_report(struct edits *edits, const struct call *call, enum stop st
     if (retry->in_doubt) {
         edits_replace(edits, FIELD_RETRYD_IN_DOUBT, STR("true"));
     }
+    if (retry->last.fault) {
+        edits_replace(edits, FIELD_RETRYD_FAULT, STR("true"));
+    }
     if (key[0]) {
         edits_replace(edits, FIELD_IDEMPOTENCY_KEY, str_from(key));
     }
@@ -157,13 +161,16 @@ enum stream_status heads_write_interim(const struct downstream *downstream,
                                        const struct head *response)
 {
     struct edits edits;
-    edits_init(&edits, 0);
+    edits_init(&edits, FIELD_BIT(FIELD_RETRYD_REQUEST_ID));
     return write_to_client(downstream, response, &edits, false);
 }
 
 enum stream_status heads_write_established(const struct downstream *downstream)
 {
-    return heads_write_interim(downstream, NULL);
+    struct edits edits;
+    edits_init(&edits, 0);
+    request_id_add(&edits, downstream->id);
+    return write_to_client(downstream, NULL, &edits, false);
 }
 
 enum stream_status heads_write_response(const struct downstream *downstream,
@@ -173,6 +180,7 @@ enum stream_status heads_write_response(const struct downstream *downstream,
     struct edits edits;
     edits_init(&edits, 0);
     heads_add_report(&edits, call, call->state.retry.stop);
+    request_id_add(&edits, call->state.request->id);
     /* RFC 9110, section 6.6.1, asks this of whoever forwards a response. */
     if (response && response->status >= 200 && !head_has(response, FIELD_DATE)) {
         edits_append(&edits, FIELD_DATE, reply_date());

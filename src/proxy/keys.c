@@ -5,6 +5,18 @@
 
 #include <stdlib.h>
 
+/* The exporter makes a context of its own, which outlives the config. */
+static bool can_meet_collector(const struct tracing_settings *tracing, struct error *error)
+{
+    if (tracing->otlp.origin.scheme != SCHEME_HTTPS) {
+        return true;
+    }
+    struct tls_context *context = tls_context_new(&tracing->tls, error);
+    bool made = context != NULL;
+    tls_context_free(context);
+    return made;
+}
+
 bool keys_load(struct keys *keys, const struct config *config, const char *source,
                struct error *error)
 {
@@ -25,7 +37,11 @@ bool keys_load(struct keys *keys, const struct config *config, const char *sourc
     if (intercept->hosts.count > 0 && !(keys->issuer = issuer_new(intercept, &cause))) {
         return error_set(error, "%s: %s", source, cause.text);
     }
-    return true;
+    if (config->fleet.secure && !(keys->fleet = tls_context_new(&config->fleet.tls, &cause))) {
+        return error_set(error, "%s: fleet: %s", source, cause.text);
+    }
+    return can_meet_collector(&config->tracing, &cause) ||
+           error_set(error, "%s: tracing.tls: %s", source, cause.text);
 }
 
 void keys_fini(struct keys *keys)
@@ -34,5 +50,6 @@ void keys_fini(struct keys *keys)
         tls_context_free(keys->listeners[i]);
     }
     free(keys->listeners);
+    tls_context_free(keys->fleet);
     issuer_free(keys->issuer);
 }

@@ -1,4 +1,4 @@
-/* The certificates and keys with which one config's clients are met. */
+/* The certificates and keys with which one config meets its clients and Redis. */
 #pragma once
 
 #include "intercept/issuer.h"
@@ -8,6 +8,7 @@ struct keys {
     struct issuer *issuer;          /* NULL without interception */
     struct tls_context **listeners; /* in the order of the config's; NULL for a plain one */
     size_t listener_count;
+    struct tls_context *fleet; /* for Redis; NULL unless its url is rediss:// */
 };
 
 /* Reads the files. `source` names the config in an error. It needs keys_fini even if it fails. */

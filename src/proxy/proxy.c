@@ -13,6 +13,7 @@ bool proxy_init(struct proxy *proxy, const struct config *config, struct fleet *
     pipe_pool_init(&calls->pipes);
     list_init(&proxy->exchanges);
     list_init(&proxy->openings);
+    list_init(&proxy->gatherings);
     return calls->resolver != NULL;
 }
 

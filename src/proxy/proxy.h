@@ -4,11 +4,18 @@
 #include "call/request.h"
 #include "io/fd_budget.h"
 
+struct outbox;
+struct store;
+
 struct proxy {
     struct call_context calls;
     struct list exchanges;
     struct list openings;
-    struct fd_budget *budget; /* the owner sets it */
+    struct list gatherings;
+    /* The owner sets these three. The last two are NULL without a store. */
+    struct fd_budget *budget;
+    struct store *store;
+    struct outbox *outbox;
     bool access_log;
 };
 

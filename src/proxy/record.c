@@ -1,14 +1,9 @@
-/* Log lines and counts. No line holds a query, a field's value or a body. */
+/* Log lines, counts and the ends of timelines. No line holds a query, a field's value or a body. */
 #include "proxy/record.h"
 
-#include "observe/log.h"
+#include "observe/events.h"
 #include "proxy/reply.h"
-
-static struct str without_query(struct str target)
-{
-    struct str path = str_cut(&target, '?');
-    return str_cut(&path, '#');
-}
+#include "trace/trace.h"
 
 static struct log_field upstream_of(const struct call *call)
 {
@@ -77,42 +72,107 @@ void record_stop(const struct call *call, int status, const char *cause)
     if (cause) {
         fields[count++] = LOG_TEXT("cause", cause);
     }
-    log_write(LEVEL_WARN, stop != STOP_NONE ? "stop" : "failed", fields, count);
+    request_log(call->state.request, LEVEL_WARN, stop != STOP_NONE ? "stop" : "failed", fields,
+                count);
 }
 
 void record_cut(const struct call *call, const char *cause)
 {
-    LOG(LEVEL_WARN, "cut", upstream_of(call), method_of(call),
-        LOG_NUMBER("bytes", call->state.additions.offset), LOG_TEXT("cause", cause));
+    LOG_REQUEST(call->state.request, LEVEL_WARN, "cut", upstream_of(call), method_of(call),
+                LOG_NUMBER("bytes", call->state.additions.offset), LOG_TEXT("cause", cause));
+}
+
+static void log_access(const struct request *request, const struct request_ending *ending,
+                       int attempts, int64_t arrived_us)
+{
+    struct log_field fields[] = {
+        LOG_TEXT("upstream", ending->upstream),
+        LOG_STR("method", request->head->method),
+        LOG_STR("path", request_bare_path(request)),
+        LOG_NUMBER("status", ending->status),
+        LOG_TEXT("outcome", request_outcome_name(ending->outcome)),
+        LOG_NUMBER("attempts", attempts),
+        LOG_NUMBER("bytes", ending->bytes),
+        LOG_NUMBER("duration_ms", (loop_now_us() - arrived_us) / MILLISECOND_US),
+        grpc_of(ending->grpc - 1),
+    };
+    request_log(request, LEVEL_INFO, "access", fields, COUNT_OF(fields) - (ending->grpc == 0));
+}
+
+void record_begin(struct request *request, const struct downstream *downstream)
+{
+    trace_begin(request, downstream->id);
+    if (request->timeline) {
+        request->timeline->secure = downstream->client->secure;
+    }
+}
+
+void record_end(struct request *request, const struct call *call, int status,
+                enum request_outcome outcome)
+{
+    if (!request->timeline && !log_has_access()) {
+        return;
+    }
+    const struct retry *retry = &call->state.retry;
+    struct request_ending ending = {
+        .upstream = call->state.destination.upstream->name,
+        .status = status,
+        .outcome = outcome,
+        .stop = retry->stop,
+        .cause = call->body.cause,
+        .bytes = call->state.additions.offset,
+        .grpc = (uint8_t)(grpc_code_seen(call, status) + 1),
+        .cut = call->response && call->status == CALL_FAILED,
+    };
+    if (log_has_access()) {
+        log_access(request, &ending, retry->attempts, retry->waiter.arrived_us);
+    }
+    trace_end(request, &ending);
+}
+
+void record_answer(const struct request *request, const struct downstream *downstream,
+                   const struct request_ending *ending, int64_t arrived_us)
+{
+    struct request traced = *request;
+    record_begin(&traced, downstream);
+    if (traced.timeline) {
+        traced.timeline->start_us = arrived_us;
+    }
+    if (log_has_access()) {
+        log_access(&traced, ending, 0, arrived_us);
+    }
+    trace_end(&traced, ending);
+}
+
+void record_refused(const struct request *request, const struct problem *problem)
+{
+    struct request traced = *request;
+    struct request_ending ending = {.status = problem->status,
+                                    .outcome = REQUEST_REJECTED,
+                                    .stop = problem->stop,
+                                    .cause = problem->cause};
+    if (request->head) {
+        trace_begin(&traced, request->id);
+    }
+    metric_add(METRIC_REQUESTS_REFUSED, 1);
+    events_record_refusal(problem->status, problem->cause);
+    LOG_REQUEST(&traced, problem->status >= 500 ? LEVEL_WARN : LEVEL_INFO, "refused",
+                LOG_NUMBER("status", problem->status), LOG_TEXT("cause", problem->cause));
+    if (request->head && log_has_access()) {
+        LOG_REQUEST(&traced, LEVEL_INFO, "access", LOG_STR("method", request->head->method),
+                    LOG_STR("path", request_bare_path(request)),
+                    LOG_NUMBER("status", problem->status),
+                    LOG_TEXT("outcome", request_outcome_name(ending.outcome)));
+    }
+    trace_end(&traced, &ending);
 }
 
 void record_access(const struct call *call, int status, enum request_outcome outcome)
 {
-    int64_t duration_us = loop_now_us() - call->state.retry.waiter.arrived_us;
-    enum grpc_code grpc = grpc_code_seen(call, status);
-    struct log_field fields[] = {
-        upstream_of(call),
-        method_of(call),
-        LOG_STR("path", without_query(call->state.request->path)),
-        LOG_NUMBER("status", status),
-        LOG_TEXT("outcome", request_outcome_name(outcome)),
-        LOG_NUMBER("attempts", call->state.retry.attempts),
-        LOG_NUMBER("bytes", call->state.additions.offset),
-        LOG_NUMBER("duration_ms", duration_us / MILLISECOND_US),
-        grpc_of(grpc),
-    };
-    log_write(LEVEL_INFO, "access", fields, COUNT_OF(fields) - (grpc == GRPC_NO_CODE));
+    record_end((struct request *)call->state.request, call, status, outcome);
 }
 
 void record_refusal(const struct head *request, struct str path, const struct problem *problem)
 {
-    metric_add(METRIC_REQUESTS_REFUSED, 1);
-    LOG(problem->status >= 500 ? LEVEL_WARN : LEVEL_INFO, "refused",
-        LOG_NUMBER("status", problem->status), LOG_TEXT("cause", problem->cause));
-    if (request) {
-        LOG(LEVEL_INFO, "access", LOG_STR("method", request->method),
-            LOG_STR("path", path.len > 0 ? without_query(path) : STR("")),
-            LOG_NUMBER("status", problem->status),
-            LOG_TEXT("outcome", request_outcome_name(REQUEST_REJECTED)));
-    }
+    record_refused(&(struct request){.head = request, .path = path}, problem);
 }

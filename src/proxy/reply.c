@@ -1,6 +1,7 @@
 /* Error replies with their Proxy-Status, and the answers to OPTIONS and TRACE. */
 #include "proxy/reply.h"
 
+#include "call/identity.h"
 #include "io/buffer.h"
 
 #include <stdio.h>
@@ -17,12 +18,21 @@ static const char *reason_for(int status)
         int status;
         const char *reason;
     } reasons[] = {
-        {400, "Bad Request"},         {403, "Forbidden"},
-        {408, "Request Timeout"},     {431, "Request Header Fields Too Large"},
-        {502, "Bad Gateway"},         {503, "Service Unavailable"},
-        {504, "Gateway Timeout"},     {505, "HTTP Version Not Supported"},
-        {508, "Loop Detected"},       {429, "Too Many Requests"},
+        {400, "Bad Request"},
+        {403, "Forbidden"},
+        {408, "Request Timeout"},
+        {431, "Request Header Fields Too Large"},
+        {502, "Bad Gateway"},
+        {503, "Service Unavailable"},
+        {504, "Gateway Timeout"},
+        {505, "HTTP Version Not Supported"},
+        {508, "Loop Detected"},
+        {429, "Too Many Requests"},
         {421, "Misdirected Request"},
+        {202, "Accepted"},
+        {409, "Conflict"},
+        {413, "Content Too Large"},
+        {422, "Unprocessable Content"},
     };
     for (size_t i = 0; i < COUNT_OF(reasons); i++) {
         if (reasons[i].status == status) {
@@ -49,6 +59,7 @@ void reply_init(struct reply *reply, struct stream *stream, const struct head *r
 {
     reply->stream = stream;
     reply->request = request;
+    reply->id = 0;
     reply->form = ERRORS_PROBLEM;
     reply->head_only = request && str_equal(request->method, STR("HEAD"));
     reply->last = !request || (request->body_length != BODY_NONE && request->body_length != 0);
@@ -66,6 +77,7 @@ static void send_reply(struct reply *reply, int status, struct str body)
         .body_length = (int64_t)body.len,
         .last = reply->last,
     };
+    request_id_add(&reply->edits, reply->id != 0 ? reply->id : request_id_new());
     edits_append(&reply->edits, FIELD_DATE, reply_date());
     edits_apply(&reply->edits, &head);
     size_t taken = 0;
@@ -74,6 +86,11 @@ static void send_reply(struct reply *reply, int status, struct str body)
          stream->ops->write(stream, body, &taken) == STREAM_OK)) {
         stream->ops->write_end(stream, NULL);
     }
+}
+
+void reply_empty(struct reply *reply, int status)
+{
+    send_reply(reply, status, STR(""));
 }
 
 /* Every phrase is plain ASCII with no percent sign, which grpc-message takes as it is. */

@@ -9,6 +9,7 @@
 struct reply {
     struct stream *stream;
     const struct head *request; /* NULL when none could be read */
+    uint64_t id;                /* the request's; left at 0, the reply gets a new one */
     enum error_form form;
     bool head_only;
     bool last;              /* the connection closes after it */
@@ -20,6 +21,8 @@ struct reply {
 void reply_init(struct reply *reply, struct stream *stream, const struct head *request);
 
 void reply_problem(struct reply *reply, const struct problem *problem);
+
+void reply_empty(struct reply *reply, int status);
 
 /* The gRPC status that stands for a problem with this HTTP status and stop reason. */
 enum grpc_code reply_grpc_code(int status, enum stop stop);

@@ -5,12 +5,13 @@
  */
 #pragma once
 
-#include "io/loop.h"
+#include "call/timeline.h"
 
 #include <jansson.h>
 
 enum {
     TAIL_QUEUE_SIZE = 4096, /* requests */
+    TAIL_QUEUE_BYTES = 4 * 1024 * 1024,
 };
 
 struct tail;
@@ -33,7 +34,8 @@ void tail_close(struct tail *tail);
  *   {"time": "2026-01-02T03:04:05.678Z", "id": "5f0c...", "trace": "4bf9...", "upstream": "app",
  *    "method": "GET", "path": "/orders", "status": 200, "grpc": "unavailable",
  *    "outcome": "success_after_retry", "stop": "budget", "cause": "...", "delivery": "...",
- *    "replayed": true, "bytes": 512, "duration_ms": 31.2, "attempts_omitted": 3,
+ *    "fallback_from": "main", "cut": true, "replayed": true,
+ *    "bytes": 512, "duration_ms": 31.2, "attempts_omitted": 3,
  *    "attempts": [{"kind": "first", "upstream": "app", "replica": "10.0.0.1:80", "start_ms": 0.0,
  *                  "duration_ms": 1.4, "status": 503, "grpc": "...", "failure": "reset",
  *                  "cause": "...", "cancelled": true, "fault": true}]}
@@ -46,3 +48,7 @@ json_t *tail_read(struct tail *tail);
 
 /* How many requests have been lost since this was last asked. */
 uint64_t tail_take_lost(struct tail *tail);
+
+/* For trace.c, on any thread: whether anyone is watching, and a timeline that has ended. */
+bool tail_is_open(void);
+void tail_offer(struct timeline *timeline);

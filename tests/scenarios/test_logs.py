@@ -110,6 +110,8 @@ def test_a_flood_of_refusals_does_not_hide_a_failed_reload():
 def test_the_manual_lists_every_event_and_field():
     manual = (ROOT / "docs/monitoring.md").read_text().partition("## Logs")[2]
     sources = "".join(path.read_text() for path in ROOT.glob("src/*/*.c"))
-    names = re.findall(r'\b(?:LOG\w*|log_write)\([^";]*"([^"]+)"(?: : "([^"]+)")?', sources)
+    names = re.findall(
+        r'\b(?:LOG\w*|log_write|request_log)\([^";]*"([^"]+)"(?: : "([^"]+)")?', sources
+    )
     assert ("stop", "failed") in names and ("delay_ms", "") in names
     assert {name for pair in names for name in pair if name and f"`{name}`" not in manual} == set()
