@@ -36,7 +36,7 @@ enum reply_part {
 };
 
 struct batch {
-    struct command command;
+    struct script_run run;
     struct batch_sender *sender;
     struct upstream *upstream; /* pinned; NULL when nobody needs the reply */
     int wanted;
@@ -96,9 +96,9 @@ static void apply_reply(const struct batch *batch, const redisReply *reply)
 }
 
 /* With no reply the session is about to fall back, which answers every waiter. */
-static bool on_reply(struct command *command, const redisReply *reply)
+static bool on_reply(struct script_run *run, const redisReply *reply)
 {
-    struct batch *batch = CONTAINER_OF(command, struct batch, command);
+    struct batch *batch = CONTAINER_OF(run, struct batch, run);
     bool valid = reply == NULL || is_valid(reply, batch->wanted);
     if (batch->upstream != NULL) {
         if (reply != NULL && valid) {
@@ -120,16 +120,17 @@ static struct batch *batch_new(struct batch_sender *sender, const char *upstream
                                const struct budget_settings *settings, struct fleet_order order)
 {
     struct batch *batch = malloc(sizeof *batch);
-    char *key = script_budget_key(sender->link->settings->name, upstream);
+    char *key = script_budget_key(sender->primary->settings->name, upstream);
     if (batch == NULL || key == NULL) {
         free(batch);
         free(key);
         return NULL;
     }
-    *batch = (struct batch){.command = {on_reply, key, {sender->sidecar_id}},
-                            .sender = sender,
-                            .wanted = order.wanted,
-                            .key = key};
+    *batch =
+        (struct batch){.run = {.on_reply = on_reply, .key = key, .arguments = {sender->sidecar_id}},
+                       .sender = sender,
+                       .wanted = order.wanted,
+                       .key = key};
     const double numbers[ARGUMENT_COUNT] = {
         [ARGUMENT_BURST] = settings->burst,
         [ARGUMENT_MIN_PER_SECOND] = settings->min_per_second,
@@ -142,7 +143,7 @@ static struct batch *batch_new(struct batch_sender *sender, const char *upstream
     };
     for (int i = 0; i < ARGUMENT_COUNT; i++) {
         (void)snprintf(batch->numbers[i], NUMBER_SIZE, "%.12g", numbers[i]);
-        batch->command.arguments[1 + i] = batch->numbers[i];
+        batch->run.arguments[1 + i] = batch->numbers[i];
     }
     return batch;
 }
@@ -168,11 +169,11 @@ void batch_send(struct batch_sender *sender, struct upstream *upstream)
         refuse(upstream, order.wanted);
         return;
     }
-    if (order.wanted > 0 || sender->link->pending < MAX_PINNED_BATCHES) {
+    if (order.wanted > 0 || sender->primary->link.pending < MAX_PINNED_BATCHES) {
         upstream_pin(upstream);
         batch->upstream = upstream;
     }
-    link_send(sender->link, &batch->command);
+    primary_run(sender->primary, &batch->run);
 }
 
 static void on_visit(struct upstream *upstream, void *sender)

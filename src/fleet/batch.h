@@ -4,12 +4,12 @@
  */
 #pragma once
 
-#include "fleet/link.h"
+#include "fleet/primary.h"
 #include "upstream/registry.h"
 
 /* What one sidecar's batches have in common. It must outlive their replies. */
 struct batch_sender {
-    struct link *link;
+    struct primary *primary;
     const char *sidecar_id;
     int64_t quiet_until_us; /* no warning of differing settings before then */
     bool ratio_noted;

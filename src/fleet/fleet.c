@@ -18,12 +18,12 @@ struct inbox {
     size_t count;
     bool overflowed;
     struct address_list name_servers; /* owned; `items` is NULL unless there has been a reload */
+    struct tls_context *tls;          /* owned; NULL unless there is a new one */
     bool stop;
 };
 
 struct fleet {
-    struct fleet_settings settings;
-    char *name, *user, *password;
+    const struct fleet_settings *settings;
     pthread_t thread;
 
     pthread_mutex_t lock; /* covers the inbox, and is held to ring the bell */
@@ -68,10 +68,13 @@ static void read_inbox(struct task *task)
     }
     struct error error;
     if (inbox.name_servers.items != NULL &&
-        !resolver_configure(fleet->session.link.resolver, &inbox.name_servers, &error)) {
+        !resolver_configure(fleet->session.setup.resolver, &inbox.name_servers, &error)) {
         log_servers_unchanged(error.text);
     }
     free(inbox.name_servers.items);
+    if (inbox.tls != NULL) {
+        session_set_tls(&fleet->session, inbox.tls);
+    }
     fleet->stopping |= inbox.stop;
 }
 
@@ -83,6 +86,7 @@ static void serve(struct fleet *fleet)
     doorbell_fini(&fleet->bell);
     task_fini(&fleet->task);
     session_fini(&fleet->session);
+    buffer_free_spares();
 }
 
 static bool prepare(const struct launch *launch, struct loop *loop)
@@ -94,7 +98,7 @@ static bool prepare(const struct launch *launch, struct loop *loop)
     loop_enter(loop);
     task_init(&fleet->task, read_inbox);
     doorbell_init(&fleet->bell, &fleet->task);
-    return session_init(&fleet->session, &fleet->settings, launch->dns_servers, launch->registry,
+    return session_init(&fleet->session, fleet->settings, launch->dns_servers, launch->registry,
                         launch->error);
 }
 
@@ -131,47 +135,20 @@ static bool start_thread(struct launch *launch)
 static void fleet_free(struct fleet *fleet)
 {
     pthread_mutex_destroy(&fleet->lock);
-    free(fleet->name);
-    free(fleet->user);
-    free(fleet->password);
     free(fleet);
-}
-
-/* Points `*text`, unless it is NULL, at a copy that `*owned` holds. */
-static bool keep(const char **text, char **owned)
-{
-    if (*text == NULL) {
-        return true;
-    }
-    *text = *owned = strdup(*text);
-    return *owned != NULL;
-}
-
-static struct fleet *fleet_new(const struct fleet_settings *settings)
-{
-    struct fleet *fleet = calloc(1, sizeof *fleet);
-    if (fleet == NULL) {
-        return NULL;
-    }
-    pthread_mutex_init(&fleet->lock, NULL);
-    fleet->settings = *settings;
-    if (!keep(&fleet->settings.name, &fleet->name) || !keep(&fleet->settings.user, &fleet->user) ||
-        !keep(&fleet->settings.password, &fleet->password)) {
-        fleet_free(fleet);
-        return NULL;
-    }
-    return fleet;
 }
 
 struct fleet *fleet_start(const struct fleet_settings *settings,
                           const struct address_list *dns_servers, struct registry *registry,
                           struct error *error)
 {
-    struct fleet *fleet = fleet_new(settings);
+    struct fleet *fleet = calloc(1, sizeof *fleet);
     if (fleet == NULL) {
         error_set(error, "fleet: out of memory");
         return NULL;
     }
+    pthread_mutex_init(&fleet->lock, NULL);
+    fleet->settings = settings;
     struct launch launch = {
         .fleet = fleet, .dns_servers = dns_servers, .registry = registry, .error = error};
     if (!start_thread(&launch)) {
@@ -198,6 +175,19 @@ void fleet_set_name_servers(struct fleet *fleet, const struct address_list *serv
     pthread_mutex_lock(&fleet->lock);
     free(fleet->inbox.name_servers.items);
     fleet->inbox.name_servers = (struct address_list){items, servers->count};
+    doorbell_ring(&fleet->bell);
+    pthread_mutex_unlock(&fleet->lock);
+}
+
+void fleet_set_tls(struct fleet *fleet, struct tls_context *tls)
+{
+    /* A reload may have changed the url's scheme, which takes effect only at a start. */
+    if (fleet == NULL || tls == NULL || !fleet->settings->secure) {
+        return;
+    }
+    pthread_mutex_lock(&fleet->lock);
+    tls_context_free(fleet->inbox.tls);
+    fleet->inbox.tls = tls_context_hold(tls);
     doorbell_ring(&fleet->bell);
     pthread_mutex_unlock(&fleet->lock);
 }

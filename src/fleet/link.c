@@ -1,295 +1,245 @@
-/* The connection to Redis, on hiredis. */
+/* One connection to Redis, on retryd's own sockets, since Debian's hiredis has no TLS. */
 #include "fleet/link.h"
 
-#include <hiredis/adapters/libevent.h>
+#include "policy/backoff.h"
+
+#include <limits.h>
 #include <stdio.h>
 
-/* hiredis 0.14 has no timeouts of its own for asynchronous connections. */
+#define LONGEST_DIAL_US (2 * SECOND_US)
 #define LONGEST_SILENCE_US SECOND_US
 
-static void break_link(struct link *link, const char *cause)
+enum {
+    READ_SIZE = 4096
+};
+
+static const struct backoff_settings redial_backoff = {
+    .strategy = STRATEGY_EXPONENTIAL,
+    .jitter = JITTER_EQUAL,
+    .base_us = 200 * MILLISECOND_US,
+    .multiplier = 2,
+    .max_us = 2 * SECOND_US,
+};
+
+static bool is_alive(const struct link *link)
 {
-    if (link->state != LINK_BROKEN && link->state != LINK_CLOSED) {
+    return link->state == LINK_DIALING || link->state == LINK_OPEN;
+}
+
+static void break_link(struct link *link, const char *cause, bool refusal)
+{
+    if (is_alive(link)) {
         link->state = LINK_BROKEN;
-        (void)snprintf(link->cause, sizeof link->cause, "%s", cause);
+        (void)snprintf(link->fault.cause, sizeof link->fault.cause, "%s", cause);
+        link->fault.refusal = refusal;
         task_wake(link->owner);
     }
 }
 
-static void note_refusal(struct link *link, const char *cause)
+void link_refuse(struct link *link, const char *cause)
 {
-    link->refused |= link->state != LINK_BROKEN;
-    break_link(link, cause);
+    break_link(link, cause, true);
 }
 
-/* Inside a callback, hiredis puts the freeing off until that returns. */
-static void hang_up(struct link *link)
+static void break_for_failure(struct link *link, enum failure failure, const char *cause)
 {
-    redisAsyncContext *redis = link->redis;
-    link->redis = NULL;
-    if (redis != NULL) {
-        redisAsyncFree(redis);
+    bool of_tls = failure == FAILURE_CERTIFICATE || failure == FAILURE_HANDSHAKE;
+    char text[LINK_CAUSE_SIZE];
+    (void)snprintf(text, sizeof text, "%s%s", of_tls ? "TLS: " : "", cause);
+    break_link(link, text, of_tls);
+}
+
+void link_open(struct link *link, const struct link_setup *setup, const struct origin *server)
+{
+    *link = (struct link){
+        .state = LINK_DIALING,
+        .server = *server,
+        .owner = setup->owner,
+        .tls = setup->tls != NULL ? tls_context_hold(setup->tls) : NULL,
+        .socket.fd = -1,
+        .deadline_us = loop_now_us() + LONGEST_DIAL_US,
+    };
+    list_init(&link->commands);
+    static const struct address any_first;
+    struct dial_spec spec = {.endpoint = {.origin = server, .tls = link->tls},
+                             .first = &any_first,
+                             .version = DIAL_OTHER};
+    link->dial = dial_new(&spec, setup->resolver, link->owner);
+    if (link->dial == NULL) {
+        break_link(link, "out of memory", false);
     }
+    task_wake(link->owner);
 }
 
-static void expect_reply(struct link *link)
+static void dial_on(struct link *link)
 {
-    if (link->pending++ == 0) {
-        link->silent_since_us = loop_now_us();
-        task_wake_at(link->owner, link->silent_since_us + LONGEST_SILENCE_US);
+    struct dial_result result;
+    enum stream_status status = dial_advance(link->dial, &result);
+    if (status == STREAM_AGAIN) {
+        return;
     }
-}
-
-/* `status` is what hiredis returned for a command. True if the command was queued. */
-static bool note_queued(struct link *link, int status)
-{
-    if (status == REDIS_OK) {
-        expect_reply(link);
+    if (status != STREAM_OK) {
+        break_for_failure(link, result.failure, result.cause);
+    } else if (!socket_move(&link->socket, result.socket)) {
+        break_link(link, "out of memory", false);
     } else {
-        break_link(link, "a command could not be queued");
+        link->state = LINK_OPEN;
+        link->deadline_us = loop_now_us() + LONGEST_SILENCE_US;
     }
-    return status == REDIS_OK;
+    dial_free(link->dial);
+    link->dial = NULL;
 }
 
-static struct link *note_reply(const redisAsyncContext *redis)
+void link_send(struct link *link, struct command *command, const char *const *words)
 {
-    struct link *link = redis->data;
+    if (is_alive(link) && !resp_write(&link->output, words)) {
+        break_link(link, "out of memory", false);
+    }
+    if (!is_alive(link)) {
+        command->on_reply(command, NULL);
+        return;
+    }
+    if (link->pending++ == 0 && link->state == LINK_OPEN) {
+        link->deadline_us = loop_now_us() + LONGEST_SILENCE_US;
+    }
+    list_append(&link->commands, &command->node);
+    task_wake(link->owner);
+}
+
+void link_log_in(struct link *link, struct command *command, const char *user, const char *password)
+{
+    const char *secret = password != NULL ? password : "";
+    link_send(link, command,
+              user != NULL ? (const char *[]){"AUTH", user, secret, NULL}
+                           : (const char *[]){"AUTH", secret, NULL});
+}
+
+static bool end_oldest_command(struct link *link, const redisReply *reply)
+{
+    struct command *command = CONTAINER_OF(link->commands.next, struct command, node);
+    list_remove(&command->node);
     link->pending--;
-    link->silent_since_us = loop_now_us();
-    return link;
+    return command->on_reply(command, reply);
 }
 
-static bool is_error(const redisReply *reply)
+static void hand_out_replies(struct link *link)
 {
-    return reply != NULL && reply->type == REDIS_REPLY_ERROR;
-}
-
-/* Redis's errors about a login all mention AUTH or a password. */
-static bool is_about_login(const struct link *link, const char *error)
-{
-    const char *password = link->settings->password;
-    if (password != NULL && password[0] != '\0' && strstr(error, password) != NULL) {
-        return true;
+    redisReply *reply = NULL;
+    while (link->state == LINK_OPEN && (reply = resp_next(&link->reader)) != NULL) {
+        link->answered = true;
+        link->deadline_us = loop_now_us() + LONGEST_SILENCE_US;
+        if (link->pending == 0 || !end_oldest_command(link, reply)) {
+            link_refuse(link, "unexpected reply");
+        }
+        freeReplyObject(reply);
     }
-    /* The error of protected mode advises a password, but it comes whatever is sent. */
-    return !str_starts_with(str_from(error), STR("DENIED")) &&
-           (strcasestr(error, "auth") != NULL || strcasestr(error, "pass") != NULL);
-}
-
-/* An error about the login may quote the password, so it is never shown. Any other is. */
-static void note_greeting_error(struct link *link, const char *error)
-{
-    note_refusal(link, is_about_login(link, error)
-                           ? "authentication failed; check the user and password in fleet.redis"
-                           : error);
-}
-
-static void on_logged_in(redisAsyncContext *redis, void *answer, void *context)
-{
-    (void)context;
-    const redisReply *reply = answer;
-    struct link *link = note_reply(redis);
-    if (is_error(reply)) {
-        note_greeting_error(link, reply->str);
+    if (link->reader.problem != NULL) {
+        break_link(link, link->reader.problem, false);
     }
 }
 
-static void on_selected(redisAsyncContext *redis, void *answer, void *context)
+/* In TLS 1.3, a server refuses a client's certificate only after the handshake seems done. */
+static void note_end(struct link *link)
 {
-    (void)context;
-    const redisReply *reply = answer;
-    struct link *link = note_reply(redis);
-    if (is_error(reply)) {
-        note_refusal(link, reply->str);
-    }
-}
-
-static void on_loaded(redisAsyncContext *redis, void *answer, void *context)
-{
-    (void)context;
-    const redisReply *reply = answer;
-    struct link *link = note_reply(redis);
-    if (reply == NULL || link->state != LINK_GREETING) {
-        return;
-    }
-    if (reply->type != REDIS_REPLY_STRING || (size_t)reply->len != sizeof link->digest - 1) {
-        note_refusal(link, is_error(reply) ? reply->str : "unexpected reply");
-        /* This may be no Redis at all, and hiredis aborts on a reply that nothing asked for. */
-        hang_up(link);
-        return;
-    }
-    memcpy(link->digest, reply->str, sizeof link->digest);
-    link->state = LINK_READY;
-    task_wake(link->owner);
-}
-
-static void greet(struct link *link)
-{
-    const struct fleet_settings *settings = link->settings;
-    redisAsyncContext *redis = link->redis;
-    link->state = LINK_GREETING;
-    if (settings->user != NULL) {
-        note_queued(link, redisAsyncCommand(redis, on_logged_in, NULL, "AUTH %s %s", settings->user,
-                                            settings->password != NULL ? settings->password : ""));
-    } else if (settings->password != NULL) {
-        note_queued(link,
-                    redisAsyncCommand(redis, on_logged_in, NULL, "AUTH %s", settings->password));
-    }
-    if (settings->database != 0) {
-        note_queued(link,
-                    redisAsyncCommand(redis, on_selected, NULL, "SELECT %d", settings->database));
-    }
-    note_queued(link, redisAsyncCommand(redis, on_loaded, NULL, "SCRIPT LOAD %s", link->script));
-}
-
-/* The link is broken only when no address is left to try. */
-static void abandon_address(struct link *link, const char *cause)
-{
-    if (link->next_address == link->lookup.count) {
-        break_link(link, cause);
-    }
-    task_wake(link->owner);
-}
-
-/* After a failure here, and after on_disconnected, hiredis frees the context by itself. */
-static void on_connected(const redisAsyncContext *redis, int status)
-{
-    struct link *link = redis->data;
-    if (status != REDIS_OK) {
-        link->redis = NULL;
-        abandon_address(link, redis->c.errstr);
-    } else if (link->state == LINK_CONNECTING) {
-        greet(link);
-    }
-}
-
-/* A full Redis says so and closes. On a Unix socket our write then fails before hiredis reads. */
-static void read_last_error(struct link *link, int fd)
-{
-    char line[LINK_CAUSE_SIZE] = "";
-    if (recv(fd, line, sizeof line - 1, MSG_DONTWAIT) > 0 && line[0] == '-') {
-        line[strcspn(line, "\r\n")] = '\0';
-        note_greeting_error(link, line + 1);
-    }
-}
-
-static void on_disconnected(const redisAsyncContext *redis, int status)
-{
-    (void)status;
-    struct link *link = redis->data;
-    link->redis = NULL;
-    if (link->state == LINK_GREETING) {
-        read_last_error(link, redis->c.fd);
-    }
-    break_link(link, redis->c.errstr);
-}
-
-static void dial_next_address(struct link *link)
-{
-    const struct origin *server = &link->settings->server;
-    const struct address *address = &link->lookup.addresses[link->next_address++];
-    char ip[ADDRESS_TEXT_SIZE];
-    link->silent_since_us = loop_now_us();
-    link->redis = server->scheme == SCHEME_UNIX
-                      ? redisAsyncConnectUnix(server->host)
-                      : redisAsyncConnect(address_format_ip(address, ip), server->port);
-    if (link->redis == NULL || link->redis->err != 0) {
-        abandon_address(link, link->redis != NULL ? link->redis->errstr : "out of memory");
-        hang_up(link);
-        return;
-    }
-    link->redis->data = link;
-    redisLibeventAttach(link->redis, loop_base());
-    redisAsyncSetConnectCallback(link->redis, on_connected);
-    redisAsyncSetDisconnectCallback(link->redis, on_disconnected);
-}
-
-void link_open(struct link *link)
-{
-    link->state = LINK_RESOLVING;
-    link->refused = false;
-    link->next_address = 0;
-    link->silent_since_us = loop_now_us();
-    lookup_start(&link->lookup, link->resolver, &link->settings->server, link->owner);
-}
-
-static void watch_silence(struct link *link)
-{
-    int64_t limit_us = link->silent_since_us + LONGEST_SILENCE_US;
-    if (loop_now_us() < limit_us) {
-        task_wake_at(link->owner, limit_us);
-    } else if (link->state == LINK_CONNECTING) {
-        abandon_address(link, "connecting timed out");
-        hang_up(link);
+    const char *cause = NULL;
+    if (link->tls != NULL && tls_failure(link->socket.tls, &cause) == FAILURE_CERTIFICATE) {
+        break_for_failure(link, FAILURE_CERTIFICATE, cause);
+    } else if (link->tls == NULL && !link->answered) {
+        break_link(link, "closed before any reply; if the server speaks TLS, use rediss://", false);
     } else {
-        break_link(link, link->state == LINK_RESOLVING ? "the name lookup timed out"
-                                                       : "no reply in time");
+        break_link(link, "the connection was closed", false);
+    }
+}
+
+static void read_replies(struct link *link)
+{
+    char bytes[READ_SIZE];
+    ssize_t count = 0;
+    while (link->state == LINK_OPEN &&
+           (count = socket_read(&link->socket, bytes, sizeof bytes)) != IO_AGAIN) {
+        if (count > 0) {
+            resp_feed(&link->reader, (struct str){bytes, (size_t)count});
+            hand_out_replies(link);
+        } else {
+            note_end(link);
+        }
+    }
+}
+
+static bool write_commands(struct link *link)
+{
+    ssize_t count = 0;
+    while (link->output != NULL &&
+           (count = socket_write(&link->socket, buffer_bytes(link->output), false)) > 0) {
+        buffer_consume(&link->output, (size_t)count);
+    }
+    return count != IO_FAILED;
+}
+
+static void watch_deadline(struct link *link)
+{
+    if (loop_now_us() < link->deadline_us) {
+        task_wake_at(link->owner, link->deadline_us);
+    } else if (link->state == LINK_DIALING) {
+        char cause[LINK_CAUSE_SIZE];
+        (void)snprintf(cause, sizeof cause, "%s timed out", dial_step_name(link->dial));
+        break_link(link, cause, false);
+    } else {
+        break_link(link, "no reply in time", false);
     }
 }
 
 enum link_state link_poll(struct link *link)
 {
-    if (link->state == LINK_RESOLVING && link->lookup.done) {
-        link->state = LINK_CONNECTING;
-        if (link->lookup.count == 0) {
-            break_link(link, link->lookup.cause);
+    if (link->state == LINK_DIALING) {
+        dial_on(link);
+    }
+    if (link->state == LINK_OPEN) {
+        /* A server that turns a client away says why and closes, so a read follows a failure. */
+        bool written = write_commands(link);
+        read_replies(link);
+        if (!written) {
+            note_end(link);
         }
     }
-    if (link->state == LINK_CONNECTING && link->redis == NULL) {
-        dial_next_address(link);
-    }
-    if (link->state == LINK_RESOLVING || link->state == LINK_CONNECTING || link->pending > 0) {
-        watch_silence(link);
+    if (link->state == LINK_DIALING || (link->state == LINK_OPEN && link->pending > 0)) {
+        watch_deadline(link);
     }
     return link->state;
 }
 
-static void send_command(struct link *link, struct command *command, const char *verb,
-                         const char *script);
-
-static void on_command_reply(redisAsyncContext *redis, void *answer, void *context)
-{
-    const redisReply *reply = answer;
-    struct command *command = context;
-    struct link *link = note_reply(redis);
-    if (is_error(reply) && str_starts_with(str_from(reply->str), STR("NOSCRIPT"))) {
-        /* The server's scripts were flushed. EVAL also caches it again. */
-        send_command(link, command, "EVAL", link->script);
-        return;
-    }
-    if (is_error(reply)) {
-        note_refusal(link, reply->str);
-    }
-    if (!command->on_reply(command, link->state == LINK_READY ? reply : NULL)) {
-        break_link(link, "unexpected reply");
-    }
-}
-
-static void send_command(struct link *link, struct command *command, const char *verb,
-                         const char *script)
-{
-    const char *words[4 + COMMAND_MAX_ARGUMENTS] = {verb, script, "1", command->key};
-    int count = 4;
-    for (int i = 0; i < COMMAND_MAX_ARGUMENTS && command->arguments[i] != NULL; i++) {
-        words[count++] = command->arguments[i];
-    }
-    if (link->state != LINK_READY ||
-        !note_queued(link, redisAsyncCommandArgv(link->redis, on_command_reply, command, count,
-                                                 words, NULL))) {
-        command->on_reply(command, NULL);
-    }
-}
-
-void link_send(struct link *link, struct command *command)
-{
-    send_command(link, command, "EVALSHA", link->digest);
-}
-
 void link_close(struct link *link)
 {
-    if (link->state != LINK_CLOSED) {
-        link->state = LINK_CLOSED;
-        lookup_fini(&link->lookup);
-        hang_up(link);
+    if (link->state == LINK_CLOSED) {
+        return;
     }
+    link->state = LINK_CLOSED;
+    dial_free(link->dial);
+    if (link->socket.fd >= 0) {
+        socket_close(&link->socket);
+    }
+    tls_context_free(link->tls);
+    buffer_release(&link->output);
+    resp_reset(&link->reader);
+    while (link->pending > 0) {
+        end_oldest_command(link, NULL);
+    }
+}
+
+/* A server that is down fails in many ways, and only a refusal gives the reader something to do. */
+bool link_fault_is_news(struct link_fault *logged, const struct link_fault *fault)
+{
+    bool news =
+        logged->cause[0] == '\0' || (fault->refusal && strcmp(fault->cause, logged->cause) != 0);
+    if (news) {
+        *logged = *fault;
+    }
+    return news;
+}
+
+int64_t link_redial_delay_us(int *failures)
+{
+    int64_t delay_us = backoff_delay_us(&redial_backoff, *failures, 0, false, loop_rng());
+    *failures += *failures < INT_MAX;
+    return delay_us;
 }

@@ -1,61 +1,84 @@
 /*
- * A connection to Redis that runs one script. It resolves, connects, logs in and loads the script
- * without blocking. Any error breaks it for good, and its owner opens it anew.
+ * A connection to a Redis server or a sentinel, plain or TLS. It dials, sends commands and matches
+ * replies to them without blocking. Any error breaks it for good, and its owner opens it anew.
  */
 #pragma once
 
-#include "dns/resolver.h"
-
-#include <hiredis/async.h>
+#include "fleet/resp.h"
+#include "upstream/dial.h"
 
 enum {
-    COMMAND_MAX_ARGUMENTS = 9,
-    LINK_CAUSE_SIZE = 160,
+    LINK_CAUSE_SIZE = 160
 };
 
-/* One run of the script. It and its strings must last until `on_reply`, which may free them. */
+/* What all of a sidecar's links are made with. */
+struct link_setup {
+    struct resolver *resolver;
+    struct tls_context *tls; /* NULL for none */
+    struct task *owner;      /* woken when link_poll has something to do */
+};
+
+/* A command that awaits its reply. It must last until `on_reply`, which may free it. */
 struct command {
-    /* Is called once, with NULL if the link broke. Returns false if the reply is malformed. */
+    struct list node;
+    /* Is called once, with NULL if the link closed. Returns false if the reply makes no sense. */
     bool (*on_reply)(struct command *command, const redisReply *reply);
-    const char *key;
-    const char *arguments[COMMAND_MAX_ARGUMENTS]; /* up to the first NULL */
 };
 
 enum link_state {
     LINK_CLOSED,
-    LINK_RESOLVING,
-    LINK_CONNECTING,
-    LINK_GREETING,
-    LINK_READY,
+    LINK_DIALING,
+    LINK_OPEN,
     LINK_BROKEN,
 };
 
-struct link {
-    /* Set by the owner, before link_open. */
-    const struct fleet_settings *settings;
-    const char *script;
-    struct resolver *resolver;
-    struct task *owner; /* woken when link_poll has something to do */
-
-    enum link_state state;
-    char cause[LINK_CAUSE_SIZE]; /* why it broke; never holds the password */
-    bool refused;                /* the cause is an error that the server sent */
-    int pending;                 /* commands that await a reply */
-
-    redisAsyncContext *redis;
-    int64_t silent_since_us;
-    struct lookup lookup;
-    size_t next_address;
-    char digest[41];
+struct link_fault {
+    char cause[LINK_CAUSE_SIZE]; /* never holds the password */
+    bool refusal; /* the server was reached, and sent an error or could not agree on TLS */
 };
 
-void link_open(struct link *link);
+/* All zeros is a closed link. */
+struct link {
+    enum link_state state;
+    struct origin server;    /* the last one that was dialed */
+    struct link_fault fault; /* why it broke */
+    int pending;             /* commands that await a reply */
 
-/* For the owner's task: moves on towards LINK_READY, and breaks a link that has gone silent. */
+    struct task *owner;
+    struct tls_context *tls;
+    struct dial *dial;
+    struct socket socket;
+    struct buffer *output;
+    struct resp_reader reader;
+    struct list commands;
+    int64_t deadline_us;
+    bool answered; /* a reply has come on this connection */
+};
+
+/* Commands may be sent from then on, and leave once the connection is made. */
+void link_open(struct link *link, const struct link_setup *setup, const struct origin *server);
+
+/* For the owner's task: dials, writes, hands out replies, and breaks a link that is silent. */
 enum link_state link_poll(struct link *link);
 
-/* On a link that is not ready, the command ends at once with no reply. */
-void link_send(struct link *link, struct command *command);
+/* Copies `words`, which end with NULL. On a closed or broken link, the command ends at once. */
+void link_send(struct link *link, struct command *command, const char *const *words);
+
+/* Sends AUTH. `user` may be NULL. */
+void link_log_in(struct link *link, struct command *command, const char *user,
+                 const char *password);
+
+/* Breaks the link for what the server has said. The first cause stands. */
+void link_refuse(struct link *link, const char *cause);
 
 /* Ends every command with no reply. It must not be called from `on_reply`. */
 void link_close(struct link *link);
+
+/*
+ * Whether the log should tell of `fault`, when `logged` is what it last told of this outage, and
+ * has an empty cause if nothing. If so, it updates `logged`.
+ */
+bool link_fault_is_news(struct link_fault *logged, const struct link_fault *fault);
+
+/* How long to wait before the next dial. It counts one more failure. */
+int64_t link_redial_delay_us(int *failures);

@@ -3,7 +3,6 @@
 
 #include "fleet/script.h"
 #include "observe/log.h"
-#include "policy/backoff.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -13,14 +12,6 @@
 #define HEARTBEAT_US SECOND_US
 /* A smaller fleet size is not believed this soon after joining, while others may be rejoining. */
 #define SETTLING_US (10 * SECOND_US)
-
-static const struct backoff_settings redial_backoff = {
-    .strategy = STRATEGY_EXPONENTIAL,
-    .jitter = JITTER_EQUAL,
-    .base_us = 200 * MILLISECOND_US,
-    .multiplier = 2,
-    .max_us = 2 * SECOND_US,
-};
 
 static void publish(const struct session *session)
 {
@@ -48,10 +39,13 @@ static void join(struct session *session, int size)
     session->state = SESSION_JOINED;
     session->joined_us = loop_now_us();
     session->size = size > session->size ? size : session->size;
+    session->logged = (struct link_fault){0};
     publish(session);
+    const struct origin *server = &session->primary.link.server;
     LOG(LEVEL_INFO, "fleet joined", LOG_TEXT("name", session->settings->name),
-        LOG_NUMBER("size", session->size));
-    /* Retries may have been waiting for tokens since the process started. */
+        LOG_NUMBER("size", session->size), LOG_TEXT("redis", server->host),
+        LOG_NUMBER("port", server->port));
+    /* Retries may have been waiting for tokens since the dial began. */
     session_send_batches(session);
 }
 
@@ -67,9 +61,9 @@ static void note_size(struct session *session, int size)
     }
 }
 
-static bool on_heartbeat(struct command *command, const redisReply *reply)
+static bool on_heartbeat(struct script_run *run, const redisReply *reply)
 {
-    struct session *session = CONTAINER_OF(command, struct session, heartbeat);
+    struct session *session = CONTAINER_OF(run, struct session, heartbeat);
     session->heartbeat_pending = false;
     if (reply == NULL) {
         return true;
@@ -79,7 +73,7 @@ static bool on_heartbeat(struct command *command, const redisReply *reply)
     }
     if (session->state == SESSION_JOINED) {
         note_size(session, (int)reply->integer);
-    } else {
+    } else if (session->state != SESSION_LEAVING) {
         join(session, (int)reply->integer);
     }
     return true;
@@ -92,58 +86,98 @@ static void send_heartbeat(struct session *session)
     /* Nothing is sent until the last heartbeat is answered, so a slow Redis gets no backlog. */
     if (!session->heartbeat_pending) {
         session->heartbeat_pending = true;
-        link_send(&session->link, &session->heartbeat);
+        primary_run(&session->primary, &session->heartbeat);
         session_send_batches(session);
     }
 }
 
-/* Logs once for each outage, and again whenever Redis refuses with a different error. */
-static void log_cause(struct session *session, bool began)
+static void log_fault(const struct session *session, const char *event, const char *cause)
 {
-    const struct fleet_settings *settings = session->settings;
-    const struct link *link = &session->link;
-    if (began || (link->refused && strcmp(link->cause, session->logged_cause) != 0)) {
-        memcpy(session->logged_cause, link->cause, sizeof link->cause);
-        LOG(LEVEL_WARN, began ? "fleet fallback" : "fleet still away",
-            LOG_TEXT("name", settings->name), LOG_TEXT("redis", settings->server.host),
-            LOG_NUMBER("port", settings->server.port), LOG_TEXT("cause", link->cause),
-            LOG_NUMBER("size", session->size));
-    }
+    const struct origin *server = &session->primary.link.server;
+    struct log_field fields[] = {LOG_TEXT("name", session->settings->name),
+                                 LOG_TEXT("cause", cause), LOG_NUMBER("size", session->size),
+                                 LOG_TEXT("redis", server->host), LOG_NUMBER("port", server->port)};
+    /* The last two are left out until a sentinel has named a server. */
+    log_write(LEVEL_WARN, event, fields, COUNT_OF(fields) - (server->host[0] == '\0' ? 2 : 0));
 }
 
-static void fall_back(struct session *session)
+static void fall_back(struct session *session, const struct link_fault *fault)
 {
-    link_close(&session->link);
-    session->next_us =
-        loop_now_us() + backoff_delay_us(&redial_backoff, session->failures, 0, false, loop_rng());
-    if (session->failures < INT_MAX) {
-        session->failures++;
-    }
+    link_close(&session->primary.link);
+    session->next_us = loop_now_us() + link_redial_delay_us(&session->failures);
     bool began = session->state != SESSION_AWAY;
     if (began) {
         session->state = SESSION_AWAY;
         metric_add(METRIC_FLEET_FALLBACKS, 1);
         publish(session);
     }
-    log_cause(session, began);
+    if (link_fault_is_news(&session->logged, fault)) {
+        log_fault(session, began ? "fleet fallback" : "fleet still away", fault->cause);
+    }
+}
+
+static void dial(struct session *session)
+{
+    const struct origin *server = locator_choose(&session->locator);
+    if (server != NULL) {
+        primary_open(&session->primary, &session->setup, server);
+    } else {
+        fall_back(session, &(struct link_fault){"no sentinel names a primary", false});
+    }
+}
+
+/*
+ * An old primary can take writes for many seconds after a failover, and would be a second bucket.
+ * Its last answers are awaited, since each is owed to requests that are counted as ordered.
+ */
+static void follow_failover(struct session *session)
+{
+    struct link *link = &session->primary.link;
+    if (session->state == SESSION_JOINED) {
+        session->state = SESSION_LEAVING;
+    }
+    if (session->state == SESSION_LEAVING) {
+        if (link->pending > 0) {
+            return;
+        }
+        session->state = SESSION_JOINING;
+    }
+    link_close(link);
+    session->logged = (struct link_fault){0};
+    session->next_us = loop_now_us();
 }
 
 static void run(struct task *task)
 {
     struct session *session = CONTAINER_OF(task, struct session, task);
-    bool due = loop_now_us() >= session->next_us;
-    if (session->link.state == LINK_CLOSED && due) {
-        link_open(&session->link);
+    struct link *link = &session->primary.link;
+    if ((session->settings->secure && session->setup.tls == NULL) ||
+        !locator_poll(&session->locator, &session->setup)) {
+        return;
     }
-    enum link_state state = link_poll(&session->link);
-    if (state == LINK_BROKEN) {
-        fall_back(session);
-    } else if (state == LINK_READY && due) {
-        send_heartbeat(session);
+    if (link_poll(link) == LINK_BROKEN) {
+        fall_back(session, &link->fault);
+    }
+    if (session->state == SESSION_LEAVING || locator_has_news(&session->locator)) {
+        follow_failover(session);
+    }
+    if (loop_now_us() >= session->next_us) {
+        if (link->state == LINK_CLOSED) {
+            dial(session);
+        } else if (primary_is_ready(&session->primary) && session->state != SESSION_LEAVING) {
+            send_heartbeat(session);
+        }
     }
     if (session->next_us > loop_now_us()) {
         task_wake_at(task, session->next_us);
     }
+}
+
+void session_set_tls(struct session *session, struct tls_context *tls)
+{
+    tls_context_free(session->setup.tls);
+    session->setup.tls = tls;
+    task_wake(&session->task);
 }
 
 bool session_init(struct session *session, const struct fleet_settings *settings,
@@ -153,21 +187,25 @@ bool session_init(struct session *session, const struct fleet_settings *settings
     *session = (struct session){
         .settings = settings,
         .registry = registry,
-        .link = {.settings = settings, .script = fleet_script, .owner = &session->task},
-        .batches = {.link = &session->link, .sidecar_id = session->id},
+        .setup.owner = &session->task,
+        .primary.settings = settings,
+        .batches = {.primary = &session->primary, .sidecar_id = session->id},
         .size = 1,
         .sidecars_key = script_sidecars_key(settings->name),
     };
-    if (session->sidecars_key == NULL) {
-        return error_set(error, "fleet: out of memory");
+    if (session->sidecars_key == NULL || !locator_init(&session->locator, settings)) {
+        error_set(error, "fleet: out of memory");
+    } else {
+        session->setup.resolver = resolver_new(dns_servers, error);
     }
-    session->link.resolver = resolver_new(dns_servers, error);
-    if (session->link.resolver == NULL) {
+    if (session->setup.resolver == NULL) {
+        locator_fini(&session->locator);
         free(session->sidecars_key);
         return false;
     }
     (void)snprintf(session->id, sizeof session->id, "%016" PRIx64, rng_next(loop_rng()));
-    session->heartbeat = (struct command){on_heartbeat, session->sidecars_key, {session->id}};
+    session->heartbeat = (struct script_run){
+        .on_reply = on_heartbeat, .key = session->sidecars_key, .arguments = {session->id}};
     task_init(&session->task, run);
     task_wake(&session->task);
     publish(session);
@@ -176,8 +214,10 @@ bool session_init(struct session *session, const struct fleet_settings *settings
 
 void session_fini(struct session *session)
 {
-    link_close(&session->link);
-    resolver_free(session->link.resolver);
+    link_close(&session->primary.link);
+    locator_fini(&session->locator);
+    resolver_free(session->setup.resolver);
+    tls_context_free(session->setup.tls);
     task_fini(&session->task);
     free(session->sidecars_key);
 }

@@ -44,7 +44,7 @@ struct dial *dial_new(const struct dial_spec *spec, struct resolver *resolver, s
     if (!dial) {
         return NULL;
     }
-    dial->route = route_hold(spec->route);
+    dial->route = spec->route ? route_hold(spec->route) : NULL;
     dial->origin = *spec->endpoint.origin;
     dial->tls = spec->bare ? NULL : spec->endpoint.tls;
     dial->deny = spec->endpoint.deny;
@@ -54,7 +54,8 @@ struct dial *dial_new(const struct dial_spec *spec, struct resolver *resolver, s
     dial->first_known_us = spec->first_known_us;
     dial->version = spec->version;
     dial->owner = owner;
-    dial->deadline_us = time_min(loop_now_us() + spec->route->policy.timeouts.connect_us, NEVER_US);
+    int64_t timeout_us = spec->route ? spec->route->policy.timeouts.connect_us : NEVER_US;
+    dial->deadline_us = time_min(loop_now_us() + timeout_us, NEVER_US);
     start(dial, resolver);
     return dial;
 }
@@ -119,7 +120,9 @@ static void note_errno(struct dial *dial, const struct address *address, int cod
     bool out_of_ports = code == EADDRNOTAVAIL && address->any.sa_family == AF_INET;
     if (socket_is_shortage(code) || out_of_ports) {
         note_failure(dial, FAILURE_SHORTAGE, "out of descriptors, ports or memory");
-    } else if (code == ECONNREFUSED || code == ENOENT) {
+    } else if (code == ENOENT) {
+        note_failure(dial, FAILURE_REFUSED, "the socket file does not exist");
+    } else if (code == ECONNREFUSED) {
         note_failure(dial, FAILURE_REFUSED, "the connection was refused");
     } else if (code == EACCES) {
         note_failure(dial, FAILURE_UNREACHABLE, "permission to connect was denied");
@@ -217,6 +220,9 @@ static enum stream_status race(struct dial *dial)
 /* A server with no HTTP/2 may end a handshake that offers only that, and would not say why. */
 static bool offer_versions(const struct dial *dial, struct tls *tls)
 {
+    if (dial->version == DIAL_OTHER) {
+        return tls_offer(tls, STR(""));
+    }
     return dial->version == DIAL_HTTP1 || tls_offer(tls, STR("\x02h2\x08http/1.1"));
 }
 
@@ -315,4 +321,12 @@ enum stream_status dial_advance(struct dial *dial, struct dial_result *result)
     dial->result.shared = dial->lookup.shared && dial->started == 0;
     *result = dial->result;
     return status;
+}
+
+const char *dial_step_name(const struct dial *dial)
+{
+    if (!dial->lookup.done) {
+        return "the name lookup";
+    }
+    return dial->result.socket && dial->tls ? "the TLS handshake" : "connecting";
 }

@@ -13,10 +13,15 @@ enum dial_version {
     DIAL_HTTP1,
     DIAL_HTTP2,
     DIAL_EITHER, /* HTTP/2 if the server agrees by ALPN */
+    DIAL_OTHER,  /* not HTTP, so nothing is offered by ALPN */
 };
 
 struct dial_spec {
-    struct route *route; /* owns the endpoint's `tls`, `deny` and `parent`; the dial holds it */
+    /*
+     * It owns the endpoint's `tls`, `deny` and `parent`, and gives the deadline. The dial holds it.
+     * With NULL, the caller keeps those alive, and the dial has no deadline.
+     */
+    struct route *route;
     struct endpoint endpoint;
     const struct address *first; /* of the name's addresses, the one to try first; may be empty */
     int64_t first_known_us;      /* when the answer that gave it arrived */
@@ -44,3 +49,6 @@ void dial_restart(struct dial *dial, struct resolver *resolver);
 
 /* The owner calls it each time it runs, until it says something other than STREAM_AGAIN. */
 enum stream_status dial_advance(struct dial *dial, struct dial_result *result);
+
+/* After STREAM_AGAIN: a constant phrase, such as "the TLS handshake". */
+const char *dial_step_name(const struct dial *dial);

@@ -1,7 +1,12 @@
 """Sidecars that share a budget, and ways to count the retries that it gives them."""
 
+import contextlib
+import socket
+import threading
 from typing import Any
 
+from .lifetime import defer
+from .ports import reserve_port
 from .retryd import Retryd, merge
 from .upstream import BUSY, OK, Upstream
 from .waiting import wait_until
@@ -57,3 +62,21 @@ def assert_shared(first: Sidecar, second: Sidecar, tokens: int = 12) -> None:
     """The first can spend all of the fleet's tokens, which leaves the second none."""
     assert tokens - SLACK <= first.spend(tokens + 8) <= tokens
     assert second.spend() <= SLACK
+
+
+def impostor(*replies: bytes) -> str:
+    """The address of a server that answers the commands of one connection with these bytes."""
+    port = reserve_port()
+    listener = socket.create_server(("127.0.0.1", port))
+    defer(listener.close)
+
+    def serve() -> None:
+        with contextlib.suppress(OSError), listener.accept()[0] as peer:
+            for answer in replies:
+                peer.recv(1 << 16)
+                peer.sendall(answer)
+            while peer.recv(1 << 16):
+                pass
+
+    threading.Thread(target=serve, daemon=True).start()
+    return f"127.0.0.1:{port}"

@@ -3,11 +3,10 @@
 import contextlib
 import re
 import socket
-import threading
 
 import pytest
 from harness import Redis, defer, fetch, reserve_port, run, wait_until
-from harness.fleet import SLACK, Sidecar, assert_shared, joined
+from harness.fleet import SLACK, Sidecar, assert_shared, impostor, joined
 from harness.name_server import NameServer
 
 PASSWORD = "hunter2-secret"
@@ -199,7 +198,7 @@ def test_a_sidecar_keeps_dialing_until_its_password_is_taken():
     [
         ("redis://nowhere.test/0", "name"),
         ("redis://127.0.0.1:{port}/9999", "DB index"),
-        ("unix:{directory}/missing.sock", "No such file"),
+        ("unix:{directory}/missing.sock", "socket file does not exist"),
     ],
 )
 def test_a_wrong_url_is_explained(url, cause):
@@ -207,24 +206,6 @@ def test_a_wrong_url_is_explained(url, cause):
     sidecar = Sidecar(url.format(port=redis.port, directory=redis.directory))
     assert cause in sidecar.wait_for_log("fleet fallback")[0].partition("cause=")[2]
     assert sidecar.spend() == 12
-
-
-def impostor(*replies):
-    """The URL of a server that answers the commands of one connection with these bytes."""
-    port = reserve_port()
-    listener = socket.create_server(("127.0.0.1", port))
-    defer(listener.close)
-
-    def serve():
-        with contextlib.suppress(OSError), listener.accept()[0] as peer:
-            for answer in replies:
-                peer.recv(1 << 16)
-                peer.sendall(answer)
-            while peer.recv(1 << 16):
-                pass
-
-    threading.Thread(target=serve, daemon=True).start()
-    return f"redis://127.0.0.1:{port}"
 
 
 @pytest.mark.parametrize(
@@ -241,7 +222,7 @@ def impostor(*replies):
     ],
 )
 def test_only_an_error_about_the_login_is_blamed_on_it(error, shown):
-    url = impostor(f"-{error}\r\n".encode()).replace("//", f"//:{PASSWORD}@")
+    url = f"redis://:{PASSWORD}@" + impostor(f"-{error}\r\n".encode())
     line = Sidecar(url).wait_for_log("fleet fallback")[0]
     assert (error in line, "authentication failed" in line) == (shown, not shown)
 
@@ -257,11 +238,14 @@ DIGEST = b"$40\r\n" + b"a" * 40 + b"\r\n"
         [b"+OK\r\n+OK\r\n"],
         [DIGEST, b":0\r\n"],
         [DIGEST, b":1\r\n", b"*3\r\n:99\r\n:0\r\n:0\r\n"],
+        [DIGEST + b":1\r\n:1\r\n"],
+        [b"*2000000000\r\n"],
+        [b"$2000000000\r\n" + b"a" * 100_000],
     ],
-    ids=["http", "no digest", "two replies", "no sidecars", "too many tokens"],
+    ids=["http", "no digest", "two replies", "no sidecars", "too many tokens", "unasked", "huge array", "huge text"],
 )
 def test_replies_that_make_no_sense_are_a_failure_like_any_other(replies):
-    sidecar = Sidecar(impostor(*replies))
+    sidecar = Sidecar(f"redis://{impostor(*replies)}")
     retries = sidecar.spend(1)
     assert "no reply in time" not in sidecar.wait_for_log("fleet fallback")[0]
     assert retries + sidecar.spend() == 12
