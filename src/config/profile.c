@@ -130,8 +130,11 @@ struct policy profile_apply(const struct policy *policy, enum profile profile)
     const struct policy *shipped = &profiles[profile];
     struct policy result = *policy;
     struct policy_key key = {0};
+    /* Most hosts that get `git` unasked serve something else, which its pace would not suit. */
+    bool guessed = profile == PROFILE_GIT && policy->profile == PROFILE_AUTO;
     while (policy_key_next(&key)) {
-        if (shipped->written & ~policy->written & key.bit) {
+        bool applies = !guessed || key.section->offset == offsetof(struct policy, retry);
+        if (applies && (shipped->written & ~policy->written & key.bit)) {
             memcpy((char *)&result + key.offset, (const char *)shipped + key.offset, key.size);
         }
     }

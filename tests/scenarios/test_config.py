@@ -174,6 +174,8 @@ def test_explain_finds_the_route_and_says_whether_it_retries(request_line, expec
         ("defaults: {retry: {max_retries: 0}}", "http://a/", "no: retry.max_retries is 0"),
         ("upstreams: {a: {url: 'http://b/v1/', hosts: a}}", "http://a/c", "http://b:80/v1/c\n"),
         ("", "http://a/", "profile: git  # the default for most hosts; it only makes a git fetch"),
+        ("", "http://a/", "base: 100ms"),
+        ("defaults: {profile: git}", "http://a/", "base: 1s"),
         ("", "http://api.stripe.com/", "profile: stripe\n"),
         ("", "http://127.0.0.1:3128/", "a forward proxy; give the URL"),
     ],
