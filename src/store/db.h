@@ -60,13 +60,10 @@ static inline bool db_is_null(sqlite3_stmt *row, int column)
 /* A text or a blob, until the statement's next row. NULL is empty. */
 struct str db_bytes(struct db *db, sqlite3_stmt *row, int column);
 
-/* These pass a large blob without a copy. Its row has one of that size, as zeroblob() makes. */
-void db_write_blob(struct db *db, const char *table, const char *column, int64_t rowid,
-                   struct str bytes);
-void db_read_blob(struct db *db, const char *table, const char *column, int64_t rowid, char *bytes,
-                  size_t size);
-
 bool db_failed(const struct db *db);
+
+/* Whether any job has met damage since the file was opened. */
+bool db_is_damaged(const struct db *db);
 
 /* Fails the job for a reason of its own: SQLITE_NOMEM, or SQLITE_CORRUPT for a senseless row. */
 void db_fail(struct db *db, int code);
@@ -80,6 +77,9 @@ int64_t db_now_us(const struct db *db);
 
 /* What it read when this process opened the file. */
 int64_t db_opened_us(const struct db *db);
+
+/* How far it is ahead of the monotonic clock. */
+int64_t db_offset_us(const struct db *db);
 
 /* A time of the store's clock as the wall clock would now tell it, for showing. */
 int64_t db_wall_us(const struct db *db, int64_t store_us);

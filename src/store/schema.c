@@ -26,6 +26,7 @@ const char schema_sql[] =
     "  width INTEGER NOT NULL,\n"
     "  probes INTEGER NOT NULL DEFAULT 0,\n"
     "  not_before_us INTEGER NOT NULL DEFAULT 0,\n"
+    "  failing_since_us INTEGER NOT NULL DEFAULT 0,\n"
     "  failed_us INTEGER NOT NULL DEFAULT 0,\n"
     "  failing_for_us INTEGER NOT NULL DEFAULT 0,\n"
     "  enabled_us INTEGER NOT NULL DEFAULT 0,\n"
@@ -57,8 +58,9 @@ const char schema_sql[] =
     "  fingerprint BLOB);\n"
     "CREATE INDEX deliveries_by_state ON deliveries (state, forget_us);\n"
     "CREATE INDEX deliveries_by_due ON deliveries (endpoint, due_us) WHERE due_us IS NOT NULL;\n"
+    /* Those that can expire. One in a lane cannot until it has had its turn. */
     "CREATE INDEX deliveries_by_age ON deliveries (endpoint, queued_us)\n"
-    "  WHERE endpoint IS NOT NULL;\n"
+    "  WHERE endpoint IS NOT NULL AND (lane IS NULL OR failures > 0);\n"
     "CREATE INDEX deliveries_by_lane ON deliveries (lane) WHERE lane IS NOT NULL AND state = 0;\n"
     "CREATE UNIQUE INDEX deliveries_by_key ON deliveries (key) WHERE key IS NOT NULL;\n"
 
@@ -70,7 +72,15 @@ const char schema_sql[] =
     "  path TEXT NOT NULL,\n"
     "  flags INTEGER NOT NULL,\n"
     "  fields BLOB NOT NULL,\n" /* as in HTTP/1: a line of "name: value" for each */
-    "  body BLOB NOT NULL);\n"
+    "  size INTEGER NOT NULL,\n"
+    "  body BLOB NOT NULL);\n" /* its first piece */
+
+    /* The rest of a long body, which a try reads one piece at a time. */
+    "CREATE TABLE pieces (\n"
+    "  seq INTEGER NOT NULL,\n"
+    "  start INTEGER NOT NULL,\n"
+    "  bytes BLOB NOT NULL,\n"
+    "  PRIMARY KEY (seq, start));\n"
 
     /* For idempotency_key: enforce. */
     "CREATE TABLE keys (\n"
