@@ -27,3 +27,17 @@ int command_status(const struct config_source *source, bool json);
 
 /* `argv` holds the verb, such as "list", and its operands. `state` is that of --state, or NULL. */
 int command_outbox(const struct remote *remote, const char *state, int argc, char **argv);
+
+/* As they were typed. Each text is NULL when not given. */
+struct order_flags {
+    const char *span; /* --for */
+    const char *share, *status, *delay;
+    bool reset;
+};
+
+/* `name` is "breaker" or "fault". `argv` holds the upstream, and then a state or NULL. */
+int command_order(const struct remote *remote, const char *name, const struct order_flags *flags,
+                  char **argv);
+
+/* A NULL `upstream` is all of them. */
+int command_tail(const struct remote *remote, const char *upstream);

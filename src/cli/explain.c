@@ -5,6 +5,7 @@
 #include "config/options.h"
 #include "config/profile.h"
 #include "config/route.h"
+#include "control/order.h"
 #include "policy/backoff.h"
 #include "policy/classify.h"
 
@@ -144,7 +145,7 @@ static void print_repeatability(const struct retry_settings *retry, const struct
                STR_ARGS(request->method));
     } else {
         printf("no: %.*s is not in retry.methods. The exceptions:\n", STR_ARGS(request->method));
-        if (retry->idempotency_key != KEY_IGNORE) {
+        if (retry->idempotency_key == KEY_HONOR || retry->idempotency_key == KEY_GENERATE) {
             puts("           - the request has an Idempotency-Key");
         }
         puts("           - no byte of it was sent\n"
@@ -163,6 +164,38 @@ static void print_hedge(const struct policy *policy, struct request_facts facts)
                facts.write && !facts.keyed
                    ? "; with no key, the cancelled attempt may run after a later write"
                    : "");
+    }
+}
+
+static void print_faults(const struct fault_settings *faults)
+{
+    char text[FAULTS_TEXT_SIZE];
+    if (faults_are_on(faults)) {
+        printf("Faults:    on: %s\n", faults_describe(faults, text));
+    }
+}
+
+static void print_enforcement(const struct retry_settings *retry)
+{
+    char keep[UNITS_TEXT_SIZE];
+    printf("Enforced:  with an Idempotency-Key it runs at most once, and is not retried once it\n"
+           "           may have run. Repeats get the stored response for %s\n",
+           units_format_duration(retry->keep_results_us, keep));
+}
+
+static void print_outbox(const struct outbox_settings *outbox)
+{
+    char span[UNITS_TEXT_SIZE];
+    printf("Outbox:    %s, it is stored, gets a 202, and is tried ",
+           outbox->mode == OUTBOX_ALWAYS ? "always" : "with Prefer: respond-async");
+    if (outbox->give_up_after_us == NEVER_US) {
+        puts("without end");
+    } else {
+        printf("for up to %s\n", units_format_duration(outbox->give_up_after_us, span));
+    }
+    if (outbox->secrets.count > 0) {
+        printf("Signed:    each try, with %zu secret%s\n", outbox->secrets.count,
+               outbox->secrets.count == 1 ? "" : "s");
     }
 }
 
@@ -224,7 +257,9 @@ static void print_note(const struct option_spec *option, const char *text)
     static const struct {
         const char *key, *value, *note;
     } notes[] = {
-        {"profile", "git", "the default for most hosts; it only makes a git fetch safe to repeat"},
+        {"profile", "git",
+         "the default for most hosts; it only makes a git fetch safe to repeat, unless you write "
+         "it"},
         {"attempt", "auto", "no attempt is cut before the deadline"},
         {"after", "auto",
          "while attempt is auto, a read is hedged after 60s, or 10s on a quick route"},
@@ -257,6 +292,14 @@ static void print_value(const struct option_spec *option, const void *value, int
     free(text);
 }
 
+static bool is_switched_off(const struct policy *policy, const struct option_spec *section)
+{
+    return (section->offset == offsetof(struct policy, faults) &&
+            !faults_are_on(&policy->faults)) ||
+           (section->offset == offsetof(struct policy, outbox) &&
+            policy->outbox.mode == OUTBOX_OFF);
+}
+
 static void print_policy(const struct policy *policy)
 {
     puts("\nPolicy");
@@ -265,6 +308,9 @@ static void print_policy(const struct policy *policy)
             if (section->type->print) {
                 print_value(section, (const char *)policy + section->offset, 2);
             }
+            continue;
+        }
+        if (is_switched_off(policy, section)) {
             continue;
         }
         printf("  %s:\n", section->name);
@@ -300,6 +346,13 @@ static void explain(const struct config *config, const struct request *request)
         &policy->retry, &(struct head){.method = request->method}, 0, request->url.path);
     print_repeatability(&policy->retry, request, facts);
     print_hedge(policy, facts);
+    if (policy->retry.idempotency_key == KEY_ENFORCE && !is_connect(request)) {
+        print_enforcement(&policy->retry);
+    }
+    if (policy->outbox.mode != OUTBOX_OFF && !is_connect(request)) {
+        print_outbox(&policy->outbox);
+    }
+    print_faults(&policy->faults);
     print_worst_case(policy, print_delays(policy));
     print_policy(policy);
 }

@@ -3,6 +3,7 @@
 #include "config/suggest.h"
 
 #include <getopt.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -22,30 +23,66 @@ static const char usage[] =
     "       retryd profile NAME                     print the rules shipped for a service\n"
     "       retryd schema                           print the file's JSON Schema, for editors\n"
     "\n"
+    "These talk to a running daemon, and take --control ADDR or -c FILE, and --json:\n"
+    "       retryd tail [UPSTREAM]                  print each request, with its attempts\n"
+    "       retryd breaker UPSTREAM open|closed|auto [--for DURATION]\n"
+    "                                               shut an upstream out, or keep it in\n"
+    "       retryd fault UPSTREAM [--share R] [--status N | --delay D | --reset] [--for DURATION]\n"
+    "       retryd fault UPSTREAM off               inject faults, or stop\n"
+    "       retryd outbox list [--state pending|delivered|failed]\n"
+    "       retryd outbox show|retry|drop ID        look into the outbox, or act on a delivery\n"
+    "       retryd outbox endpoints                 list the endpoints that it delivers to\n"
+    "       retryd outbox enable URL                resume one that is disabled\n"
+    "\n"
     "  -c, --config FILE    the configuration; see retryd.yaml(5)\n"
     "      --listen ADDR    HOST:PORT, unix:PATH or systemd:NAME\n"
     "      --upstream URL   http://HOST, https://HOST or unix:PATH\n"
     "      --admin ADDR     where the status page and /metrics are served\n"
-    "      --json           print the status as JSON\n"
+    "      --control ADDR   the daemon's admin.control; unix:/run/retryd/control.sock unless told\n"
+    "      --for DURATION   how long a forced breaker or a fault lasts; 10m unless told\n"
+    "      --json           print JSON\n"
     "      --quiet          under exec, print nothing about retries\n"
     "  -h, --help           print this\n"
     "      --version        print the version\n";
 
+static const struct option flags[] = {
+    {"config", required_argument, NULL, 'c'},   {"listen", required_argument, NULL, 'l'},
+    {"upstream", required_argument, NULL, 'u'}, {"admin", required_argument, NULL, 'a'},
+    {"json", no_argument, NULL, 'j'},           {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'V'},        {"quiet", no_argument, NULL, 'q'},
+    {"control", required_argument, NULL, 'C'},  {"for", required_argument, NULL, 'f'},
+    {"share", required_argument, NULL, 'p'},    {"status", required_argument, NULL, 's'},
+    {"delay", required_argument, NULL, 'd'},    {"reset", no_argument, NULL, 'r'},
+    {"state", required_argument, NULL, 'S'},    {0},
+};
+
+/* Sets of flags, by their letters above. */
+#define SOURCE_FLAGS "clua"
+#define REMOTE_FLAGS "cCj"
+
+enum {
+    ANY_NUMBER = INT_MAX
+};
+
 struct invocation {
     const struct command *command;
+    bool given[COUNT_OF(flags)];
     struct config_source source;
-    bool json;
+    struct remote remote;
+    struct order_flags order;
+    const char *state;
     bool quiet;
     int operand_count;
-    char **operands;
+    char **operands; /* ended by NULL */
 };
 
 struct command {
     const char *name;
     int (*run)(const struct invocation *invocation);
+    const char *flags;
     const char *operands; /* what to call them when they are missing */
-    int operand_count;
-    bool takes_more; /* all that follows the first operand is an operand, even a "-x" */
+    int fewest_operands;
+    int most_operands; /* with ANY_NUMBER, all that follows the first is one, even a "-x" */
 };
 
 static int run_daemon(const struct invocation *invocation)
@@ -70,7 +107,7 @@ static int run_explain(const struct invocation *invocation)
 
 static int run_status(const struct invocation *invocation)
 {
-    return command_status(&invocation->source, invocation->json);
+    return command_status(&invocation->source, invocation->remote.json);
 }
 
 static int run_reload(const struct invocation *invocation)
@@ -94,17 +131,38 @@ static int run_schema(const struct invocation *invocation)
     return command_schema();
 }
 
+static int run_order(const struct invocation *invocation)
+{
+    return command_order(&invocation->remote, invocation->command->name, &invocation->order,
+                         invocation->operands);
+}
+
+static int run_tail(const struct invocation *invocation)
+{
+    return command_tail(&invocation->remote, invocation->operands[0]);
+}
+
+static int run_outbox(const struct invocation *invocation)
+{
+    return command_outbox(&invocation->remote, invocation->state, invocation->operand_count,
+                          invocation->operands);
+}
+
 /* The first is the one that runs when none is named. */
 static const struct command commands[] = {
-    {.name = "run", .run = run_daemon},
-    {"exec", run_exec, "a command, as in `retryd exec -- npm ci`", 1, true},
-    {.name = "check", .run = run_check},
-    {"explain", run_explain, "a METHOD and a URL", 2, false},
-    {.name = "status", .run = run_status},
-    {"reload", run_reload, "the daemon's process id", 1, false},
-    {"ca", run_ca, "a directory", 1, true},
-    {"profile", run_profile, "a name, such as openai", 1, false},
-    {.name = "schema", .run = run_schema},
+    {"run", run_daemon, .flags = SOURCE_FLAGS},
+    {"exec", run_exec, SOURCE_FLAGS "q", "a command, as in `retryd exec -- npm ci`", 1, ANY_NUMBER},
+    {"check", run_check, .flags = SOURCE_FLAGS},
+    {"explain", run_explain, SOURCE_FLAGS, "a METHOD and a URL", 2, 2},
+    {"status", run_status, .flags = SOURCE_FLAGS "j"},
+    {"reload", run_reload, SOURCE_FLAGS, "the daemon's process id", 1, 1},
+    {"ca", run_ca, SOURCE_FLAGS, "a directory", 1, ANY_NUMBER},
+    {"profile", run_profile, SOURCE_FLAGS, "a name, such as openai", 1, 1},
+    {"schema", run_schema, .flags = SOURCE_FLAGS},
+    {"tail", run_tail, REMOTE_FLAGS, NULL, 0, 1},
+    {"breaker", run_order, REMOTE_FLAGS "f", "an upstream, and then open, closed or auto", 2, 2},
+    {"fault", run_order, REMOTE_FLAGS "fpsdr", "an upstream", 1, 2},
+    {"outbox", run_outbox, REMOTE_FLAGS "S", "list, show, retry, drop, endpoints or enable", 1, 2},
 };
 
 static bool set_once(const char **setting, const char *flag, struct error *error)
@@ -121,6 +179,7 @@ static bool take_flag(struct invocation *invocation, int flag, const char *word,
 {
     switch (flag) {
     case 'c':
+        invocation->remote.file = optarg;
         return set_once(&invocation->source.file, "-c", error);
     case 'l':
         return set_once(&invocation->source.listen, "--listen", error);
@@ -128,12 +187,24 @@ static bool take_flag(struct invocation *invocation, int flag, const char *word,
         return set_once(&invocation->source.upstream, "--upstream", error);
     case 'a':
         return set_once(&invocation->source.admin, "--admin", error);
+    case 'C':
+        return set_once(&invocation->remote.address, "--control", error);
+    case 'f':
+        return set_once(&invocation->order.span, "--for", error);
+    case 'p':
+        return set_once(&invocation->order.share, "--share", error);
+    case 's':
+        return set_once(&invocation->order.status, "--status", error);
+    case 'd':
+        return set_once(&invocation->order.delay, "--delay", error);
+    case 'S':
+        return set_once(&invocation->state, "--state", error);
+    case 'r':
+        return invocation->order.reset = true;
     case 'j':
-        invocation->json = true;
-        return true;
+        return invocation->remote.json = true;
     case 'q':
-        invocation->quiet = true;
-        return true;
+        return invocation->quiet = true;
     case 'h':
     case 'V':
         exit(fputs(flag == 'h' ? usage : PACKAGE_STRING "\n", stdout) < 0 ? EXIT_RUNTIME : EXIT_OK);
@@ -147,17 +218,6 @@ static bool take_flag(struct invocation *invocation, int flag, const char *word,
 static bool take_flags(struct invocation *invocation, int argc, char **argv, const char *letters,
                        struct error *error)
 {
-    static const struct option flags[] = {
-        {"config", required_argument, NULL, 'c'},
-        {"listen", required_argument, NULL, 'l'},
-        {"upstream", required_argument, NULL, 'u'},
-        {"admin", required_argument, NULL, 'a'},
-        {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'V'},
-        {"quiet", no_argument, NULL, 'q'},
-        {0},
-    };
     int flag = 0;
     optind = 0; /* which makes getopt start afresh */
     while ((flag = getopt_long(argc, argv, letters, flags, NULL)) != -1) {
@@ -165,6 +225,9 @@ static bool take_flags(struct invocation *invocation, int argc, char **argv, con
         bool short_unknown = flag == '?' && strncmp(argv[optind - 1], "--", 2) != 0;
         if (!take_flag(invocation, flag, short_unknown ? letter : argv[optind - 1], error)) {
             return false;
+        }
+        for (size_t i = 0; flags[i].name; i++) {
+            invocation->given[i] |= flags[i].val == flag;
         }
     }
     return true;
@@ -192,12 +255,30 @@ static bool take_command(struct invocation *invocation, const char *word, struct
 static bool check_operands(const struct invocation *invocation, struct error *error)
 {
     const struct command *command = invocation->command;
-    if (invocation->operand_count > command->operand_count && !command->takes_more) {
-        const char *surplus = invocation->operands[command->operand_count];
+    if (invocation->operand_count > command->most_operands) {
+        const char *surplus = invocation->operands[command->most_operands];
         return error_set(error, "unexpected argument '%s'%s", surplus, file_hint(surplus));
     }
-    return invocation->operand_count >= command->operand_count ||
+    return invocation->operand_count >= command->fewest_operands ||
            error_set(error, "%s needs %s", command->name, command->operands);
+}
+
+static bool refuse_flag(const struct command *command, const struct option *flag,
+                        struct error *error)
+{
+    if (strchr(SOURCE_FLAGS, flag->val)) {
+        return error_set(error, "%s takes no --%s: --control or -c finds the daemon", command->name,
+                         flag->name);
+    }
+    const char *separator = "";
+    error_set(error, "--%s is an option of", flag->name);
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strchr(commands[i].flags, flag->val)) {
+            error_set(error, "%s%s `retryd %s`", error->text, separator, commands[i].name);
+            separator = ",";
+        }
+    }
+    return false;
 }
 
 static bool check_flags(const struct invocation *invocation, struct error *error)
@@ -212,11 +293,12 @@ static bool check_flags(const struct invocation *invocation, struct error *error
         return error_set(error, "exec takes no %s: it runs a forward proxy on a free port",
                          source->listen ? "--listen" : "--upstream");
     }
-    if (invocation->quiet && command->run != run_exec) {
-        return error_set(error, "--quiet is an option of `retryd exec`");
+    for (size_t i = 0; flags[i].name; i++) {
+        if (invocation->given[i] && !strchr(command->flags, flags[i].val)) {
+            return refuse_flag(command, &flags[i], error);
+        }
     }
-    return !invocation->json || command->run == run_status ||
-           error_set(error, "--json is an option of `retryd status`");
+    return true;
 }
 
 /* Flags may come before the command's name and after it. */
@@ -230,7 +312,9 @@ static bool parse(struct invocation *invocation, int argc, char **argv, struct e
         argv += optind;
         if (!take_command(invocation, argv[0], error) ||
             !take_flags(invocation, argc, argv,
-                        invocation->command->takes_more ? FLAGS_FIRST : FLAGS_ANYWHERE, error)) {
+                        invocation->command->most_operands == ANY_NUMBER ? FLAGS_FIRST
+                                                                         : FLAGS_ANYWHERE,
+                        error)) {
             return false;
         }
     }
@@ -244,8 +328,7 @@ int main(int argc, char **argv)
     struct invocation invocation = {.command = commands};
     struct error error;
     if (!parse(&invocation, argc, argv, &error)) {
-        fprintf(stderr, "retryd: %s\nTry `retryd --help`.\n", error.text);
-        return EXIT_USAGE;
+        return remote_misuse(&error);
     }
     return invocation.command->run(&invocation);
 }

@@ -21,7 +21,7 @@ enum {
 
 static bool parse_address(struct address *address, const char *text, struct error *error)
 {
-    bool parsed = strncmp(text, "unix:", strlen("unix:")) == 0
+    bool parsed = str_starts_with_nocase(str_from(text), STR("unix:"))
                       ? address_parse(address, text, error)
                       : strchr(text, '/') && address_from_path(address, text);
     return parsed || error_set(error, "expected unix:PATH, as in %s", SHIPPED_SOCKET);

@@ -54,10 +54,12 @@ static bool bind_and_listen(int fd, const struct address *address)
            listen_adopt(fd);
 }
 
-int listen_open(const struct address *address, struct error *error)
+/* Linux gives the file that bind makes the mode of the socket itself, less the umask. */
+static int open_listener(const struct address *address, bool private, struct error *error)
 {
     int fd = open_socket(address);
-    if (fd >= 0 && bind_and_listen(fd, address)) {
+    if (fd >= 0 && (!private || fchmod(fd, S_IRUSR | S_IWUSR) == 0) &&
+        bind_and_listen(fd, address)) {
         return fd;
     }
     int code = errno;
@@ -67,6 +69,16 @@ int listen_open(const struct address *address, struct error *error)
         close(fd);
     }
     return -1;
+}
+
+int listen_open(const struct address *address, struct error *error)
+{
+    return open_listener(address, false, error);
+}
+
+int listen_open_private(const struct address *address, struct error *error)
+{
+    return open_listener(address, true, error);
 }
 
 bool listen_adopt(int fd)

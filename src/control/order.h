@@ -1,0 +1,34 @@
+/* What `retryd breaker` and `retryd fault` ask for. The command line and the daemon both read it.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "policy/breaker.h"
+
+#include <jansson.h>
+
+enum order_kind {
+    ORDER_BREAKER,
+    ORDER_FAULT,
+};
+
+struct order {
+    enum order_kind kind;
+    const char *upstream; /* borrowed from the request */
+    int64_t span_us;      /* 0 ends what an earlier order began */
+    enum breaker_force breaker;
+    struct fault_settings faults;
+};
+
+/*
+ * Reads {"command": "breaker" or "fault", "upstream": ..., "state": ...}, and a member for each
+ * flag. All are texts, as they were typed.
+ */
+bool order_parse(struct order *order, const json_t *request, struct error *error);
+
+enum {
+    FAULTS_TEXT_SIZE = 96
+};
+
+/* "20% of attempts get a 503". Returns `text`. */
+const char *faults_describe(const struct fault_settings *faults, char text[FAULTS_TEXT_SIZE]);
