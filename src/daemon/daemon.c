@@ -6,6 +6,7 @@
 
 #include "observe/events.h"
 #include "observe/log.h"
+#include "trace/exporter.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -15,7 +16,7 @@
 /* Descriptors that are kept from clients, besides the ports. */
 enum {
     KEPT_FOR_PROCESS = 32, /* the main thread, admin connections, Redis and a reload's files */
-    KEPT_FOR_WORKER = 8,   /* its loop and its name servers */
+    KEPT_FOR_WORKER = 8,   /* its loop and its name servers, and the same for the exporter */
     MIN_FD_BUDGET = 2,
 };
 
@@ -103,7 +104,7 @@ static bool prepare(struct daemon *daemon, const struct config *config, struct e
         }
     }
     ports_assign(&daemon->ports, config);
-    return switch_admin(daemon, config, error);
+    return exporter_prepare(config, error) && switch_admin(daemon, config, error);
 }
 
 static int descriptor_limit(void)
@@ -113,10 +114,16 @@ static int descriptor_limit(void)
     return (int)MIN(limit.rlim_cur, INT32_MAX);
 }
 
+static int kept_descriptors(const struct daemon *daemon)
+{
+    bool traces = daemon->snapshot && daemon->snapshot->config->tracing.otlp.authority.len > 0;
+    return KEPT_FOR_PROCESS + (int)daemon->first->fleet.sentinel.addresses.count +
+           (traces ? KEPT_FOR_WORKER : 0);
+}
+
 static int worker_fd_budget(const struct daemon *daemon)
 {
-    int left =
-        descriptor_limit() - KEPT_FOR_PROCESS - (int)daemon->first->fleet.sentinel.addresses.count;
+    int left = descriptor_limit() - kept_descriptors(daemon);
     LIST_EACH (node, &daemon->ports.all) {
         left -= port_at(node)->config || port_at(node)->systemd_name;
     }
@@ -166,6 +173,8 @@ static bool apply(struct daemon *daemon, struct snapshot *snapshot, struct error
     daemon->snapshot = snapshot;
     log_configure(&snapshot->config->log);
     snapshot_activate(snapshot);
+    fleet_set_tls(daemon->fleet, snapshot->keys.fleet);
+    exporter_activate();
     serve(daemon);
     snapshot_release(old);
     if (daemon->admin) {
@@ -304,6 +313,7 @@ void daemon_fini(struct daemon *daemon)
         worker_stop(daemon->workers[i]);
     }
     free(daemon->workers);
+    exporter_stop();
     fleet_stop(daemon->fleet);
     if (daemon->admin) {
         admin_free(daemon->admin);
