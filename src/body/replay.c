@@ -118,6 +118,11 @@ bool replay_append(struct replay *replay, struct str data, int64_t expected,
     return kept;
 }
 
+bool replay_is_spilled(const struct replay *replay)
+{
+    return file_length(replay) > 0;
+}
+
 bool replay_must_wait(struct replay *replay)
 {
     return file_length(replay) > 0 && spill_must_wait(replay->store->file);

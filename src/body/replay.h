@@ -34,6 +34,9 @@ void replay_fini(struct replay *replay);
 bool replay_append(struct replay *replay, struct str data, int64_t expected,
                    const struct process_settings *limits);
 
+/* Whether any of it is in a file. */
+bool replay_is_spilled(const struct replay *replay);
+
 /* True when the owner should append no more until it is woken, because the disk is behind. */
 bool replay_must_wait(struct replay *replay);
 

@@ -19,7 +19,7 @@ struct str params_cut(struct str *rest, char separator)
     return all;
 }
 
-static struct str unquoted(struct str value)
+struct str params_unquote(struct str value)
 {
     bool quoted = value.len >= 2 && value.ptr[0] == '"' && value.ptr[value.len - 1] == '"';
     return quoted ? (struct str){value.ptr + 1, value.len - 2} : value;
@@ -30,7 +30,7 @@ struct str params_find(struct str list, char separator, struct str name)
     while (list.len > 0) {
         struct str param = params_cut(&list, separator);
         if (str_equal_nocase(str_trim(str_cut(&param, '=')), name)) {
-            return unquoted(str_trim(param));
+            return params_unquote(str_trim(param));
         }
     }
     return (struct str){0};

@@ -73,9 +73,7 @@ static void finish_call(struct exchange *exchange)
         record_grpc_call(&exchange->call, exchange->status);
     }
     call_finish(&exchange->call, exchange->outcome, end_us - retry_of(exchange)->waiter.arrived_us);
-    if (proxy_of(exchange)->access_log) {
-        record_access(&exchange->call, exchange->status, exchange->outcome);
-    }
+    record_end(&exchange->request, &exchange->call, exchange->status, exchange->outcome);
 }
 
 static void release_client(struct exchange *exchange)
@@ -140,6 +138,7 @@ static void end_with_reply(struct exchange *exchange, const struct problem *prob
 {
     struct reply reply;
     reply_init(&reply, exchange->downstream.stream, exchange->request.head);
+    reply.id = exchange->request.id;
     reply.form = exchange->call.errors;
     bool spoiled = spoils_interception(exchange);
     reply.last = spoiled || !exchange->upload.ended;
@@ -459,6 +458,7 @@ bool exchange_start(struct proxy *proxy, const struct downstream *downstream,
     exchange->request.task = &exchange->task;
     exchange->request.hooks = &hooks;
     exchange->request.upload = &exchange->upload;
+    record_begin(&exchange->request, downstream);
     call_init(&exchange->call, &exchange->request, destination);
     list_append(&proxy->exchanges, &exchange->link);
     task_init(&exchange->task, run);

@@ -20,10 +20,12 @@ static bool is_for_the_proxy(const struct intake *intake, const struct client *c
 }
 
 /* With no problem, retryd is the request's final recipient. */
-static void answer(struct stream *stream, const struct head *request, const struct problem *problem)
+static void answer(struct stream *stream, const struct request *request,
+                   const struct problem *problem)
 {
     struct reply reply;
-    reply_init(&reply, stream, request);
+    reply_init(&reply, stream, request->head);
+    reply.id = request->id;
     edits_replace_count(&reply.edits, FIELD_RETRYD_ATTEMPTS, 0);
     if (problem && problem->stop != STOP_NONE) {
         edits_replace(&reply.edits, FIELD_RETRYD_STOP, str_from(stop_name(problem->stop)));
@@ -31,7 +33,7 @@ static void answer(struct stream *stream, const struct head *request, const stru
     if (problem) {
         reply_problem(&reply, problem);
     } else {
-        reply_as_final_recipient(&reply, request);
+        reply_as_final_recipient(&reply, request->head);
     }
     stream->ops->close(stream);
 }
@@ -99,7 +101,7 @@ static struct problem start(struct intake *intake, struct stream *stream, struct
     }
     client->pinned |= authenticates_connection(request->head);
     request->client_id = client->pinned ? client->id : 0;
-    struct downstream downstream = {stream, client, &intake->via,
+    struct downstream downstream = {stream, client, &intake->via, .id = request->id,
                                     .mapped = intake->listener->upstream && !client->interception};
     return pass_on(intake, &downstream, request, destination)
                ? problem
@@ -110,18 +112,18 @@ static void on_request(struct service *service, struct stream *stream, struct cl
                        struct head *request)
 {
     struct intake *intake = CONTAINER_OF(service, struct intake, service);
+    struct request aimed = {.head = request, .id = request_id_new()};
     if (is_for_the_proxy(intake, client, request)) {
-        answer(stream, request, NULL);
+        answer(stream, &aimed, NULL);
         free(request);
         return;
     }
     /* Java's client offers it by default, and taken up it would make the connection a tunnel. */
     request->upgrade = request->upgrade && !head_lists(request, FIELD_UPGRADE, STR("h2c"));
-    struct request aimed = {.head = request};
     struct problem problem = start(intake, stream, client, &aimed);
     if (problem.status != 0) {
-        record_refusal(intake->proxy->access_log ? request : NULL, aimed.path, &problem);
-        answer(stream, request, &problem);
+        record_refused(&aimed, &problem);
+        answer(stream, &aimed, &problem);
         free(request);
     }
 }
@@ -131,8 +133,9 @@ static void on_refusal(struct service *service, struct stream *stream, enum refu
 {
     (void)service;
     struct problem problem = problem_of_refusal(refusal, cause);
-    record_refusal(NULL, STR(""), &problem);
-    answer(stream, NULL, &problem);
+    struct request unread = {.id = request_id_new()};
+    record_refused(&unread, &problem);
+    answer(stream, &unread, &problem);
 }
 
 static void on_false_start(struct service *service, const struct client *client,

@@ -77,6 +77,24 @@ struct problem problem_of_body(const struct stream *client, bool failed)
     return problem_of_refusal(shortage ? REFUSAL_SHORTAGE : REFUSAL_MALFORMED, client->cause);
 }
 
+struct problem problem_unstored(const char *cause)
+{
+    return (struct problem){503, STOP_NONE, "proxy_internal_error", cause,
+                            "The request was not sent. See store.max_size, and the log."};
+}
+
+struct problem problem_key_reused(void)
+{
+    return (struct problem){422, STOP_NONE, "http_request_error",
+                            "this Idempotency-Key was used for a different request",
+                            "Give each request a key of its own."};
+}
+
+struct problem problem_two_keys(void)
+{
+    return problem_bad_request("the request has more than one Idempotency-Key");
+}
+
 struct problem problem_held(void)
 {
     return (struct problem){429, STOP_THROTTLED, "http_request_denied",

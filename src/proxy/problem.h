@@ -22,6 +22,11 @@ struct problem problem_overloaded(const char *cause, const char *advice);
 /* The request's body has `failed`, as the client's stream says, or else it has stopped coming. */
 struct problem problem_of_body(const struct stream *client, bool failed);
 
+/* For requests that need the store. */
+struct problem problem_unstored(const char *cause);
+struct problem problem_key_reused(void);
+struct problem problem_two_keys(void);
+
 /* The upstream has named a wait that the request cannot sit out. */
 struct problem problem_held(void);
 

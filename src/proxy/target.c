@@ -216,3 +216,36 @@ struct problem target_find_inside(struct snapshot *snapshot, const struct origin
     return problem.status != 0 ? problem
                                : target_find_origin(snapshot, origin, request, destination);
 }
+
+/* ---- Stored requests ---- */
+
+/* It stays with the upstream that took it, and follows that upstream to a new url. */
+static enum routing find_stored(void *context, struct str upstream, const struct origin *origin,
+                                struct request *request, struct destination *destination)
+{
+    struct snapshot *snapshot = context;
+    struct aiming search = {snapshot, request, destination};
+    const struct table_entry *named = table_find(&snapshot->config->names, upstream);
+    if (upstream.len > 0 && !named) {
+        return ROUTING_GONE;
+    }
+    struct problem problem;
+    if (request->pinned) {
+        problem = aim_pinned(&search, origin);
+    } else if (named) {
+        problem = route_listed(&search, CONTAINER_OF(named, struct upstream_config, by_name));
+    } else {
+        problem = aim_forward(&search, origin);
+    }
+    if (problem.status == 0) {
+        return ROUTING_FOUND;
+    }
+    return problem.status == 503 ? ROUTING_BUSY : ROUTING_GONE;
+}
+
+static void release_snapshot(void *snapshot)
+{
+    snapshot_release(snapshot);
+}
+
+const struct outbox_router target_router = {find_stored, release_snapshot};

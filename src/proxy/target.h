@@ -1,7 +1,7 @@
 /* Where a client's request goes, and under which policy. */
 #pragma once
 
-#include "call/request.h"
+#include "outbox/router.h"
 #include "proxy/problem.h"
 #include "proxy/snapshot.h"
 
@@ -23,3 +23,6 @@ struct problem target_find_inside(struct snapshot *snapshot, const struct origin
 /* Where such a request would go, by the path and the authority that `request` has already. */
 struct problem target_find_origin(struct snapshot *snapshot, const struct origin *origin,
                                   struct request *request, struct destination *destination);
+
+/* The same for the outbox's stored requests. Its snapshots are `struct snapshot`. */
+extern const struct outbox_router target_router;
