@@ -93,9 +93,15 @@ static bool switch_admin(struct daemon *daemon, const struct config *config, str
     return true;
 }
 
+static bool bind_sockets(struct daemon *daemon, const struct config *config, struct error *error)
+{
+    return ports_open(&daemon->ports, config, error) &&
+           control_prepare(daemon->control, config, error);
+}
+
 static bool prepare(struct daemon *daemon, const struct config *config, struct error *error)
 {
-    if (!ports_open(&daemon->ports, config, error)) {
+    if (!bind_sockets(daemon, config, error)) {
         return false;
     }
     for (size_t i = 0; i < daemon->worker_count; i++) {
@@ -156,9 +162,11 @@ static void tell_workers(const struct daemon *daemon, struct snapshot *snapshot)
 /* Also undoes a preparation that failed, by serving the snapshot that was there before. */
 static void serve(struct daemon *daemon)
 {
-    ports_assign(&daemon->ports, daemon->snapshot ? daemon->snapshot->config : NULL);
+    const struct config *config = daemon->snapshot ? daemon->snapshot->config : NULL;
+    ports_assign(&daemon->ports, config);
     tell_workers(daemon, daemon->snapshot);
     ports_close_removed(&daemon->ports);
+    control_serve(daemon->control, config);
 }
 
 /* Takes over `snapshot`. */
@@ -257,7 +265,8 @@ int daemon_start(struct daemon *daemon, const struct config_source *source, stru
     if (!ports_init(&daemon->ports, error)) {
         return EXIT_RUNTIME;
     }
-    if (!daemon->registry) {
+    daemon->control = daemon->registry ? control_new(daemon->registry) : NULL;
+    if (!daemon->control) {
         error_set(error, "out of memory");
         return EXIT_RUNTIME;
     }
@@ -268,8 +277,7 @@ int daemon_start(struct daemon *daemon, const struct config_source *source, stru
     daemon->first = snapshot_disown_config(snapshot);
     /* Ports open before any thread can log, so a port in use gives one line of error and no more.
      */
-    if (!ports_open(&daemon->ports, snapshot->config, error) ||
-        !start_threads(daemon, idle, error)) {
+    if (!bind_sockets(daemon, snapshot->config, error) || !start_threads(daemon, idle, error)) {
         snapshot_release(snapshot);
         return EXIT_RUNTIME;
     }
@@ -309,6 +317,7 @@ void daemon_ping(const struct daemon *daemon)
 
 void daemon_fini(struct daemon *daemon)
 {
+    control_free(daemon->control);
     for (size_t i = 0; i < daemon->worker_count; i++) {
         worker_stop(daemon->workers[i]);
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "admin/admin.h"
+#include "control/control.h"
 #include "daemon/worker.h"
 
 struct daemon {
@@ -13,6 +14,7 @@ struct daemon {
     struct ports ports;
     struct admin *admin;
     const struct port *admin_port;
+    struct control_socket *control;
     struct worker **workers;
     size_t worker_count;
 };
