@@ -56,7 +56,7 @@ static struct reply on_request(const char *path, struct evbuffer *body, void *co
     if (strcmp(path, "/status") == 0) {
         admin_collect(&admin->collect);
         return reply_scrape(body, "application/json",
-                            status_start(&admin->history, admin->ready, body));
+                            status_start(&admin->history, admin->ready, admin->listeners, body));
     }
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         if (strcmp(path, files[i].path) == 0) {

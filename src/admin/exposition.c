@@ -69,6 +69,32 @@ static void write_grpc_calls(struct cursor *cursor)
     }
 }
 
+static void write_gave_up(struct cursor *cursor)
+{
+    put_number(cursor, (double)cursor->series->total.gave_up);
+}
+
+static void write_overdue(struct cursor *cursor)
+{
+    put_number(cursor, cursor->series->overdue.count);
+}
+
+static void write_forced(struct cursor *cursor)
+{
+    enum breaker_force force = cursor->series->overrides.breaker;
+    if (force != FORCE_NONE) {
+        put_sample(cursor, "", "state", breaker_force_name(force), 1);
+    }
+}
+
+static void write_faults(struct cursor *cursor)
+{
+    const struct fault_settings *faults = series_faults(cursor->series);
+    if (faults != NULL) {
+        put_number(cursor, faults->share);
+    }
+}
+
 static void write_attempts(struct cursor *cursor)
 {
     put_number(cursor, (double)cursor->series->total.attempts);
@@ -215,6 +241,8 @@ static const struct family upstream_families[] = {
     {"retryd_requests_total", "counter", "Requests that have ended, by outcome.", write_requests},
     {"retryd_grpc_calls_total", "counter", "gRPC calls that have ended, by status.",
      write_grpc_calls},
+    {"retryd_abandoned_requests_total", "counter",
+     "Cancelled requests whose client had waited in vain for an answer.", write_gave_up},
     {"retryd_attempts_total", "counter", "First attempts, retries and hedges.", write_attempts},
     {"retryd_retries_total", "counter", "Retries, by what the attempt before met.", write_retries},
     {"retryd_free_retries_total", "counter", "Retries that waited in the hold and cost no token.",
@@ -231,11 +259,17 @@ static const struct family upstream_families[] = {
      write_breaker},
     {"retryd_tripped_breakers", "gauge", "Breakers that are open or half-open, by scope.",
      write_tripped},
+    {"retryd_breaker_forced", "gauge", "1 while a command holds the breaker in this state.",
+     write_forced},
+    {"retryd_fault_share", "gauge", "The share of attempts that meet a fault, while any do.",
+     write_faults},
     {"retryd_concurrency_limit", "gauge", "Attempts allowed in flight; 0 for no limit.",
      write_limit},
     {"retryd_active_attempts", "gauge", "Attempts in flight.", write_active},
     {"retryd_waiting_requests", "gauge", "Requests queued, held, in backoff or in restart grace.",
      write_waiting},
+    {"retryd_overdue_requests", "gauge", "Requests that have waited far longer than is usual.",
+     write_overdue},
     {"retryd_holds", "gauge", "Callers that are held or paced on a route.", write_holds},
     {"retryd_held_requests", "gauge", "Requests that wait in a hold.", write_held},
     {"retryd_replica_healthy", "gauge", "1 while the replica is in the rotation.",
@@ -288,6 +322,7 @@ static const struct family process_families[METRIC_COUNT] = {
                                           NULL},
     [METRIC_OUTBOX_ACCEPTED] = {"retryd_outbox_accepted_total", "counter",
                                 "Deliveries that were stored.", NULL},
+    [METRIC_OUTBOX_TRIES] = {"retryd_outbox_tries_total", "counter", "Tries at a delivery.", NULL},
     [METRIC_OUTBOX_DELIVERED] = {"retryd_outbox_delivered_total", "counter",
                                  "Deliveries that got a 2xx.", NULL},
     [METRIC_OUTBOX_FAILED] = {"retryd_outbox_failed_total", "counter",

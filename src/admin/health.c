@@ -1,108 +1,259 @@
-/* Judges an upstream by its breakers while any is not closed, and otherwise by its last minute. */
+/* Judges an upstream by a list of rules, of which the first that finds something decides. */
 #include "admin/health.h"
 
-static struct diagnosis judge_whole_breaker(enum breaker_state state, const struct tally *minute)
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+/* Fewer failures than this are a mishap, however few the requests. */
+#define OUTAGE_FAILURES 3
+#define OUTAGE_SILENCE_US (10 * SECOND_US)
+#define RECOVERY_QUIET_US (2 * SECOND_US)
+#define RECOVERY_SUCCESSES 3
+#define RECOVERY_CHANCE 0.002 /* that as many successes in a row are luck */
+#define FRESH_CAUSE_US (10 * SECOND_US)
+
+struct exam {
+    const struct series *series;
+    int64_t step, now_us;
+    struct tally minute;
+    uint64_t requests, failed, retries; /* of that minute */
+    bool recovered;
+    struct diagnosis diagnosis;
+};
+
+/* Returns true, so that a rule can end with it. */
+__attribute__((format(printf, 3, 4))) static bool find(struct exam *exam, enum health health,
+                                                       const char *format, ...)
 {
-    if (state == BREAKER_OPEN) {
-        return (struct diagnosis){HEALTH_FAILING, "The breaker is open: requests are refused."};
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(exam->diagnosis.summary, SUMMARY_SIZE, format, arguments);
+    va_end(arguments);
+    exam->diagnosis.health = exam->diagnosis.severity = health;
+    return true;
+}
+
+static const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+static bool is_outage(const struct exam *exam)
+{
+    return exam->failed * 10 > exam->requests && exam->failed + exam->retries >= OUTAGE_FAILURES;
+}
+
+/* ---- Whether the failures of the last minute are over ---- */
+
+static bool has_run_of_successes(const struct exam *exam)
+{
+    const struct tally *total = &exam->series->total;
+    double share = recent_worst_share(exam->series->recent, exam->step);
+    return exam->now_us - total->last_failed_us >= RECOVERY_QUIET_US &&
+           total->success_run >= RECOVERY_SUCCESSES &&
+           pow(1 - share, (double)total->success_run) < RECOVERY_CHANCE;
+}
+
+/* A busy upstream always fails a few requests, and would never have a long run. */
+static bool has_far_fewer_failures(const struct exam *exam)
+{
+    struct point now = recent_point(exam->series->recent, exam->step);
+    struct point before = recent_point(exam->series->recent, exam->step + RECENT_STEPS - 1);
+    double requests = (double)now.requests + before.requests;
+    double failed = (double)now.failed + before.failed;
+    double expected = requests * (double)exam->failed / (double)exam->requests;
+    return expected >= 10 && failed * 10 <= expected && failed * 100 <= requests;
+}
+
+static bool has_recovered(const struct exam *exam)
+{
+    return exam->failed > 0 && (has_run_of_successes(exam) || has_far_fewer_failures(exam));
+}
+
+/* ---- The rules ---- */
+
+static bool judge_whole_breaker(struct exam *exam)
+{
+    const struct series *series = exam->series;
+    if (series->overrides.breaker == FORCE_OPEN) {
+        exam->diagnosis.cause = (struct cause){0};
+        return find(exam, HEALTH_FAILING, "The breaker is forced open: requests are refused.");
     }
-    if (tally_requests(minute) == 0) {
-        return (struct diagnosis){HEALTH_STRAINED,
-                                  "The breaker is half-open, with no recent probe."};
+    if (series->view.whole_breaker == BREAKER_OPEN) {
+        return find(exam, HEALTH_FAILING, "The breaker is open: requests are refused.");
     }
-    return (struct diagnosis){HEALTH_FAILING, "The breaker is half-open: only probes get through."};
+    if (series->view.whole_breaker == BREAKER_CLOSED || exam->recovered) {
+        return false;
+    }
+    return exam->requests == 0
+               ? find(exam, HEALTH_STRAINED, "The breaker is half-open, with no recent probe.")
+               : find(exam, HEALTH_FAILING, "The breaker is half-open: only probes get through.");
 }
 
 /*
  * An upstream with one route and one caller trips the same breaker whether it is dead or that route
  * is broken. What tells the two apart is whether anything else succeeds meanwhile.
  */
-static struct diagnosis judge_narrow_breakers(const struct series *series, int64_t step,
-                                              const struct tally *minute)
+static bool judge_narrow_breakers(struct exam *exam)
 {
-    uint64_t requests = tally_requests(minute);
-    if (step < series->served_until_step) {
-        uint64_t sent = requests - minute->requests[REQUEST_REJECTED];
-        if (minute->requests[REQUEST_FAILURE] * 2 > sent) {
-            return (struct diagnosis){HEALTH_FAILING, "Some routes or callers are shut out, and "
-                                                      "most requests that were sent failed."};
+    const struct series *series = exam->series;
+    bool open = series->view.breaker == BREAKER_OPEN;
+    /* A half-open one whose traffic has gone away refuses nobody. */
+    if (series->view.breaker == BREAKER_CLOSED ||
+        (!open && (exam->recovered || (exam->failed == 0 && exam->requests > 0)))) {
+        return false;
+    }
+    if (exam->step < series->served_until_step) {
+        uint64_t rejected = exam->minute.requests[REQUEST_REJECTED];
+        return (exam->failed - rejected) * 2 > exam->requests - rejected && !exam->recovered
+                   ? find(exam, HEALTH_FAILING,
+                          "Some routes or callers are shut out, and most requests that were sent "
+                          "failed.")
+                   : find(exam, HEALTH_STRAINED,
+                          "Some routes or callers are shut out. The rest are served.");
+    }
+    if (open) {
+        return find(exam, HEALTH_FAILING,
+                    "The breaker is open for some routes or callers, and nothing else succeeds.");
+    }
+    return find(exam, is_outage(exam) ? HEALTH_FAILING : HEALTH_STRAINED,
+                "The breaker is half-open for some routes or callers: only probes get through.");
+}
+
+static bool say_failures(struct exam *exam, enum health health)
+{
+    return find(exam, health, "%" PRIu64 " of %" PRIu64 " request%s failed in the last minute.",
+                exam->failed, exam->requests, plural(exam->requests));
+}
+
+static bool judge_outage(struct exam *exam)
+{
+    return is_outage(exam) && !exam->recovered && say_failures(exam, HEALTH_FAILING);
+}
+
+/* A request that hangs is in no count until it ends, which may be in a quarter of an hour. */
+static bool judge_silence(struct exam *exam)
+{
+    const struct series *series = exam->series;
+    uint64_t count = (uint64_t)series->overdue.count;
+    if (count * 100 <= exam->requests) {
+        return false;
+    }
+    if (series->refusing) {
+        exam->diagnosis.cause = (struct cause){CAUSE_FAILURE, FAILURE_REFUSED, .count = 1};
+    } else if (exam->diagnosis.cause.last_us < exam->now_us - FRESH_CAUSE_US) {
+        exam->diagnosis.cause = (struct cause){0};
+    }
+    bool outage = count >= OUTAGE_FAILURES && count * 10 > exam->requests &&
+                  series->overdue.longest_us >= OUTAGE_SILENCE_US;
+    return find(exam, outage ? HEALTH_FAILING : HEALTH_STRAINED,
+                "%" PRIu64 " request%s had no answer for %s%" PRId64 " s.", count,
+                count == 1 ? " has" : "s have", count == 1 ? "" : "up to ",
+                series->overdue.longest_us / SECOND_US);
+}
+
+static bool judge_restraints(struct exam *exam)
+{
+    if (exam->series->limit_source == LIMIT_FOUND) {
+        return find(exam, HEALTH_STRAINED,
+                    "It was overloaded, so requests past the concurrency limit are refused.");
+    }
+    return exam->series->view.held > 0 &&
+           find(exam, HEALTH_STRAINED, "Requests are held for its rate limit.");
+}
+
+static bool judge_failures(struct exam *exam)
+{
+    bool budget_ran_out = exam->minute.stops[STOP_BUDGET] > 0;
+    if (exam->failed * 100 <= exam->requests && !budget_ran_out) {
+        return false;
+    }
+    if (exam->recovered) {
+        find(exam, HEALTH_RECOVERING,
+             "It answers again. %" PRIu64 " request%s failed in the last minute.", exam->failed,
+             plural(exam->failed));
+        exam->diagnosis.severity = is_outage(exam) ? HEALTH_FAILING : HEALTH_STRAINED;
+        return true;
+    }
+    return budget_ran_out
+               ? find(exam, HEALTH_STRAINED, "The retry budget ran out in the last minute.")
+               : say_failures(exam, HEALTH_STRAINED);
+}
+
+static const char *commonest_retry(const struct tally *minute, char space[RESULT_NAME_SIZE])
+{
+    size_t most = 0;
+    for (size_t i = 1; i < TALLY_REASONS; i++) {
+        most = minute->retries[i] > minute->retries[most] ? i : most;
+    }
+    return outcome_name(minute->reasons[most], space);
+}
+
+/* From here on, what few requests have failed are not the matter. */
+static bool judge_strain(struct exam *exam)
+{
+    char reason[RESULT_NAME_SIZE];
+    uint64_t saved = exam->minute.requests[REQUEST_SUCCESS_AFTER_RETRY];
+    exam->diagnosis.cause = (struct cause){0};
+    if (exam->minute.requests[REQUEST_CANCELLED] * 2 > exam->requests) {
+        return find(exam, HEALTH_STRAINED, "Most clients left before their response ended.");
+    }
+    return saved * 20 > exam->requests &&
+           find(exam, HEALTH_STRAINED,
+                "%" PRIu64 "%% of requests needed a retry to succeed, most after %s.",
+                saved * 100 / exam->requests, commonest_retry(&exam->minute, reason));
+}
+
+/* A name often has an address that is out of reach for good, so that alone is no strain. */
+static bool judge_calm(struct exam *exam)
+{
+    const struct series *series = exam->series;
+    if (exam->requests + exam->minute.attempts == 0 &&
+        series->view.active + series->view.waiting == 0) {
+        return find(exam, HEALTH_IDLE, "No requests in the last minute.");
+    }
+    for (size_t i = 0; i < series->replicas.count; i++) {
+        if (!series->replicas.items[i].serving) {
+            return find(exam, HEALTH_OK, "A replica is set aside, and the others serve its share.");
         }
-        return (struct diagnosis){HEALTH_STRAINED,
-                                  "Some routes or callers are shut out. The rest are served."};
     }
-    if (series->view.breaker == BREAKER_OPEN) {
-        return (struct diagnosis){HEALTH_FAILING, "The breaker is open for some routes or callers, "
-                                                  "and nothing else is succeeding."};
-    }
-    return (struct diagnosis){
-        tally_failed(minute) * 10 > requests ? HEALTH_FAILING : HEALTH_STRAINED,
-        "The breaker is half-open for some routes or callers: only their probes get through."};
+    return find(exam, HEALTH_OK, "No trouble in the last minute.");
 }
 
-/* NULL when there is none. */
-static const char *strain_of(const struct series *series, const struct tally *minute)
+static bool (*const rules[])(struct exam *) = {
+    judge_whole_breaker, judge_narrow_breakers, judge_outage, judge_silence,
+    judge_restraints,    judge_failures,        judge_strain, judge_calm,
+};
+
+struct diagnosis health_diagnose(const struct series *series, int64_t step, int64_t now_us)
 {
-    uint64_t requests = tally_requests(minute);
-    if (series->limit_source == LIMIT_FOUND) {
-        return "It was overloaded, so requests past the concurrency limit are refused.";
+    struct exam exam = {series, step, now_us,
+                        .minute = recent_minute(series->recent, step, &series->total)};
+    exam.requests = tally_requests(&exam.minute);
+    exam.failed = tally_failed(&exam.minute);
+    exam.retries = tally_retries(&exam.minute);
+    exam.recovered = has_recovered(&exam);
+    struct diagnosis *diagnosis = &exam.diagnosis;
+    diagnosis->cause = causes_latest(&exam.minute.causes);
+    if (diagnosis->cause.count == 0 && series->view.breaker != BREAKER_CLOSED) {
+        diagnosis->cause = series->last_cause;
     }
-    if (series->view.held > 0) {
-        return "Requests are held for its rate limit.";
+    for (size_t i = 0; i < COUNT_OF(rules) && !rules[i](&exam); i++) {
     }
-    /* An upstream that hangs for longer than its clients wait never gets as far as failing. */
-    if (minute->requests[REQUEST_CANCELLED] * 2 > requests) {
-        return "Most clients left before their response ended.";
+    if (diagnosis->health < HEALTH_OK) {
+        /* A client never sees a failure that is retried, so that weighs far less. */
+        diagnosis->harm = 16 * (exam.failed + (uint64_t)series->overdue.count) + exam.retries;
     }
-    if (minute->stops[STOP_BUDGET] > 0) {
-        return "The retry budget ran out in the last minute.";
-    }
-    if (tally_failed(minute) * 100 > requests) {
-        return "Over 1% of requests failed in the last minute.";
-    }
-    if (minute->requests[REQUEST_SUCCESS_AFTER_RETRY] * 20 > requests) {
-        return "Over 5% of requests needed a retry to succeed.";
-    }
-    return NULL;
+    return *diagnosis;
 }
 
-/* A name often has an address that is out of reach for good, so this alone is no strain. */
-static const char *summary_when_ok(const struct replica_views *replicas)
+/* Harm counts by its doublings, or two upstreams in like trouble would keep changing places. */
+int health_compare(const struct diagnosis *a, const struct diagnosis *b)
 {
-    for (size_t i = 0; i < replicas->count; i++) {
-        if (!replicas->items[i].serving) {
-            return "A replica is set aside, and the others serve its share.";
-        }
+    if (a->health != b->health) {
+        return (int)a->health - (int)b->health;
     }
-    return "No trouble in the last minute.";
-}
-
-struct diagnosis health_diagnose(const struct series *series, int64_t step)
-{
-    const struct protection_view *view = &series->view;
-    struct tally minute = recent_minute(series->recent, step, &series->total);
-    uint64_t requests = tally_requests(&minute);
-    if (view->whole_breaker != BREAKER_CLOSED) {
-        return judge_whole_breaker(view->whole_breaker, &minute);
-    }
-    if (view->breaker != BREAKER_CLOSED) {
-        return judge_narrow_breakers(series, step, &minute);
-    }
-    if (tally_failed(&minute) * 10 > requests) {
-        return (struct diagnosis){HEALTH_FAILING,
-                                  "Over 10% of requests failed in the last minute."};
-    }
-    const char *strain = strain_of(series, &minute);
-    if (strain != NULL) {
-        return (struct diagnosis){HEALTH_STRAINED, strain};
-    }
-    if (requests + minute.attempts > 0 || view->active + view->waiting > 0) {
-        return (struct diagnosis){HEALTH_OK, summary_when_ok(&series->replicas)};
-    }
-    return (struct diagnosis){HEALTH_IDLE, "No requests in the last minute."};
-}
-
-const char *health_name(enum health health)
-{
-    static const char *const names[HEALTH_COUNT] = {"failing", "strained", "ok", "idle"};
-    return names[health];
+    return ilogb((double)b->harm + 1) - ilogb((double)a->harm + 1);
 }

@@ -1,23 +1,10 @@
 /* What an upstream's figures add up to. /status, `retryd status` and the page all show this. */
 #pragma once
 
-#include "admin/history.h"
-
-/* The worst first. */
-enum health {
-    HEALTH_FAILING,
-    HEALTH_STRAINED,
-    HEALTH_OK,
-    HEALTH_IDLE,
-    HEALTH_COUNT,
-};
-
-struct diagnosis {
-    enum health health;
-    const char *summary;
-};
+#include "admin/series.h"
 
 /* `step` is the one in progress. */
-struct diagnosis health_diagnose(const struct series *series, int64_t step);
+struct diagnosis health_diagnose(const struct series *series, int64_t step, int64_t now_us);
 
-const char *health_name(enum health health);
+/* Negative when `a` needs attention before `b`, and 0 when there is little between them. */
+int health_compare(const struct diagnosis *a, const struct diagnosis *b);

@@ -1,15 +1,11 @@
 /* The totals and the last minutes of each upstream, as the admin listener shows them. */
 #include "admin/history.h"
 
+#include "admin/health.h"
+
 #include <stdlib.h>
 
 #define STEP_US (STEP_SECONDS * SECOND_US)
-
-const char *limit_source_name(enum limit_source source)
-{
-    static const char *const names[] = {"none", "found", "written"};
-    return names[source];
-}
 
 static struct series *history_find(const struct history *history, const char *name)
 {
@@ -34,15 +30,6 @@ static struct series *history_add(struct history *history, const char *name, enu
     list_append(&history->series, &series->link);
     history->host_count += kind == SERIES_UNLISTED;
     return series;
-}
-
-void series_release(struct series *series)
-{
-    if (--series->references == 0) {
-        replica_views_clear(&series->replicas);
-        tally_fini(&series->total);
-        free(series);
-    }
 }
 
 static void history_remove(struct history *history, struct series *series)
@@ -70,8 +57,11 @@ static void history_count(struct history *history, struct series *series, const 
         series->recent = recent_new(&series->total);
     }
     tally_merge(&series->total, tally);
+    struct cause cause = causes_latest(&tally->causes);
+    series->last_cause = cause.count > 0 ? cause : series->last_cause;
     if (series->recent != NULL) {
-        recent_update(series->recent, history->step, &series->total);
+        recent_update(series->recent, history->step, &series->total, tally);
+        incidents_count(series, tally);
     }
 }
 
@@ -94,45 +84,16 @@ static void history_count_shared(struct history *history, const struct tally *ta
     }
 }
 
-static bool history_has_room(const struct history *history, const struct tally *tally)
+static bool is_overridden(const struct upstream *upstream)
 {
-    return history->host_count <
-           HISTORY_HOSTS + (tally_failed(tally) > 0 ? HISTORY_FAILING_HOSTS : 0);
+    return upstream->overrides.breaker != FORCE_NONE || upstream->overrides.faults_until_us != 0;
 }
 
-static enum limit_source limit_source_of(const struct protection *protection, int limit)
+static bool history_has_room(const struct history *history, const struct upstream *upstream)
 {
-    if (protection->settings.limits.max_concurrent != AUTO) {
-        return LIMIT_WRITTEN;
-    }
-    return limit > 0 ? LIMIT_FOUND : LIMIT_NONE;
-}
-
-/* With the upstream locked. */
-static void series_copy_state(struct series *series, const struct upstream *upstream,
-                              const struct protection_view *view)
-{
-    const struct protection *protection = &upstream->protection;
-    series->present = true;
-    series->view = *view;
-    series->budget = protection->settings.budget;
-    series->limit_source = limit_source_of(protection, view->limit);
-    series->replicas = replica_views_copy(upstream->replicas);
-    series->tripped[SCOPE_UPSTREAM] = view->whole_breaker != BREAKER_CLOSED;
-    LIST_EACH (node, &protection->scopes.tripped) {
-        series->tripped[CONTAINER_OF(node, struct scope, tripped)->kind]++;
-    }
-}
-
-/* What an upstream that has left the registry shows. Its budget stays as it was last seen. */
-static void series_clear_state(struct series *series)
-{
-    series->present = false;
-    series->view =
-        (struct protection_view){.tokens = series->view.tokens, .ratio = series->view.ratio};
-    series->limit_source = LIMIT_NONE;
-    memset(series->tripped, 0, sizeof(series->tripped));
-    replica_views_clear(&series->replicas);
+    bool notable = tally_failed(&upstream->tally) > 0 || is_overridden(upstream) ||
+                   awaited_overdue(&upstream->awaited, history->now_us).count > 0;
+    return history->host_count < HISTORY_HOSTS + (notable ? HISTORY_FAILING_HOSTS : 0);
 }
 
 /* NULL when the upstream has to share one. */
@@ -143,7 +104,7 @@ static struct series *history_series_for(struct history *history, const struct u
     if (series == NULL && upstream->listed) {
         return history_add(history, upstream->name, SERIES_LISTED);
     }
-    if (series == NULL && busy && history_has_room(history, &upstream->tally)) {
+    if (series == NULL && busy && history_has_room(history, upstream)) {
         return history_add(history, upstream->name, SERIES_UNLISTED);
     }
     return series;
@@ -155,10 +116,10 @@ static void on_upstream(struct upstream *upstream, void *context)
     upstream_lock(upstream);
     struct tally tally = upstream->tally;
     struct protection_view view = protection_view(&upstream->protection, history->now_us);
-    bool busy = is_busy(&tally, &view);
+    bool busy = is_busy(&tally, &view) || is_overridden(upstream);
     struct series *series = history_series_for(history, upstream, busy);
     if (series != NULL) {
-        series_copy_state(series, upstream, &view);
+        series_copy_state(series, upstream, &view, history->now_us);
     }
     upstream->tally = (struct tally){0};
     upstream_unlock(upstream);
@@ -213,6 +174,12 @@ int64_t history_collect(struct history *history, int64_t now_us)
             recent_advance(series->recent, ended, history->step, &series->total);
         }
     }
+    LIST_EACH (node, &history->series) {
+        struct series *series = CONTAINER_OF(node, struct series, link);
+        series->diagnosis = health_diagnose(series, history->step, now_us);
+        incidents_review(&history->incidents, series, now_us);
+    }
+    incidents_settle(&history->incidents, now_us);
     return history->start_us + (history->step + 1) * STEP_US;
 }
 

@@ -7,8 +7,7 @@
  */
 #pragma once
 
-#include "admin/recent.h"
-#include "admin/replicas.h"
+#include "admin/incidents.h"
 #include "upstream/registry.h"
 
 enum {
@@ -20,42 +19,11 @@ enum {
 
 #define HISTORY_SHARED_NAME "(other hosts)"
 
-enum series_kind {
-    SERIES_LISTED,
-    SERIES_UNLISTED,
-    SERIES_SHARED, /* sums many hosts, so it has no breaker or budget */
-};
-
-enum limit_source {
-    LIMIT_NONE,
-    LIMIT_FOUND,
-    LIMIT_WRITTEN,
-};
-
-const char *limit_source_name(enum limit_source source);
-
-struct series {
-    struct list link;
-    struct table_entry entry;
-    int references; /* one from the history, and one from each scrape that lists it */
-    enum series_kind kind;
-    struct tally total;
-    struct protection_view view;
-    struct budget_settings budget;
-    enum limit_source limit_source;
-    int tripped[SCOPE_KINDS];  /* breakers that are not closed */
-    int64_t served_until_step; /* before it, traffic that no breaker shuts out counts as served */
-    struct replica_views replicas;
-    struct recent *recent; /* NULL after RECENT_STEPS with no traffic */
-    int64_t busy_step;     /* the last step with traffic */
-    bool present;          /* in the registry, at the last collection */
-    char name[];
-};
-
 struct history {
     struct registry *registry;
     struct list series;
     struct table by_name;
+    struct incidents incidents;
     int host_count;
     int64_t start_us;
     int64_t now_us; /* of the last collection */
@@ -65,8 +33,5 @@ struct history {
 void history_init(struct history *history, struct registry *registry, int64_t now_us);
 void history_fini(struct history *history);
 
-/* Brings every series up to date. Returns the time by which it must be called again. */
+/* Brings every series up to date, and judges it. Returns the time by which it must be called again. */
 int64_t history_collect(struct history *history, int64_t now_us);
-
-/* Drops a reference, and frees the series with the last one. */
-void series_release(struct series *series);

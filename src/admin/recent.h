@@ -13,7 +13,7 @@ enum {
     RECENT_STEPS = 60,
 };
 
-/* What a graph shows of one step. */
+/* What a graph shows of one step. An attempt counts in the step in which its request ended. */
 struct point {
     uint32_t requests, attempts, retries, success_after_retry, failed;
     uint32_t p99_us;
@@ -24,8 +24,9 @@ struct recent;
 /* Starts with no traffic, at the upstream's present total. Release it with free(). */
 struct recent *recent_new(const struct tally *total);
 
-/* Puts all that `total` has gained since `step` began into that step. */
-void recent_update(struct recent *recent, int64_t step, const struct tally *total);
+/* Puts all that `total` has gained since `step` began into that step. `latest` is its last gain. */
+void recent_update(struct recent *recent, int64_t step, const struct tally *total,
+                   const struct tally *latest);
 
 /* Begins the steps after `ended`, up to and including `step`. */
 void recent_advance(struct recent *recent, int64_t ended, int64_t step, const struct tally *total);
@@ -34,7 +35,10 @@ void recent_advance(struct recent *recent, int64_t ended, int64_t step, const st
 struct point recent_point(const struct recent *recent, int64_t step);
 
 /*
- * The requests, attempts, retries, fallbacks, durations and budget stops of `step` and the minute
- * before it. All other counts are zero, as all are when `recent` is NULL.
+ * What /status shows of `step` and the minute before it, and their budget stops. All other counts
+ * are zero, as all are when `recent` is NULL.
  */
 struct tally recent_minute(const struct recent *recent, int64_t step, const struct tally *total);
+
+/* The share of requests that failed in the worst step of that minute. */
+double recent_worst_share(const struct recent *recent, int64_t step);

@@ -1,33 +1,14 @@
-/*
- * The JSON of /status. json_pack and the *_new functions take NULL for a value and fail in turn,
- * so a shortage of memory anywhere comes out at the top.
- */
+/* The JSON of /status. */
 #include "admin/report.h"
 
 #include "admin/health.h"
-#include "observe/stops.h"
-#include "policy/classify.h"
-
-#include <jansson.h>
+#include "admin/json.h"
+#include "admin/overview.h"
+#include "observe/events.h"
 
 enum {
     MAX_HISTORIES = 200
 };
-
-/* Takes over both values. Returns the array, or NULL if either of them is NULL. */
-static json_t *append(json_t *array, json_t *item)
-{
-    if (json_array_append_new(array, item) != 0) {
-        json_decref(array);
-        return NULL;
-    }
-    return array;
-}
-
-static json_t *count_json(uint64_t count)
-{
-    return json_integer((json_int_t)count);
-}
 
 static json_t *ratio_json(uint64_t part, uint64_t whole)
 {
@@ -37,6 +18,11 @@ static json_t *ratio_json(uint64_t part, uint64_t whole)
 static json_t *p99_json(int64_t p99_us, uint64_t requests)
 {
     return requests > 0 ? json_real((double)p99_us / MILLISECOND_US) : json_null();
+}
+
+static json_t *milliseconds_json(int64_t duration_us)
+{
+    return duration_us > 0 ? json_integer(duration_us / MILLISECOND_US) : json_null();
 }
 
 static json_t *reasons_json(const struct tally *activity)
@@ -74,17 +60,20 @@ static json_t *activity_json(const struct tally *activity)
     uint64_t failed = tally_failed(activity);
     int64_t p99_us = tally_p99_us(activity);
     // clang-format off
-    return json_pack("{so so so so so so so so so so so}",
+    return json_pack("{so so so so so so so so so so so so so so}",
                      "requests", count_json(tally_requests(activity)),
                      "attempts", count_json(activity->attempts),
                      "retries", count_json(tally_retries(activity)),
                      "retry_reasons", reasons_json(activity),
                      "free_retries", count_json(activity->free_retries),
+                     "hedges", count_json(activity->hedges),
                      "fallbacks", count_json(activity->fallbacks),
                      "success_after_retry", count_json(saved),
                      "failed", count_json(failed),
+                     "abandoned", count_json(activity->gave_up),
+                     "causes", causes_json(activity->causes),
                      "success_rate", ratio_json(succeeded, succeeded + failed),
-                     "amplification", ratio_json(activity->attempts, tally_requests(activity)),
+                     "amplification", ratio_json(activity->ended_attempts, tally_requests(activity)),
                      "p99_ms", p99_json(p99_us, tally_requests(activity)));
     // clang-format on
 }
@@ -96,7 +85,7 @@ static json_t *history_json(const struct recent *recent, int64_t last_step)
     int64_t first_step = time_max(0, last_step - (RECENT_STEPS - 1));
     for (int64_t step = first_step; recent != NULL && step <= last_step; step++) {
         struct point point = recent_point(recent, step);
-        rows = append(rows,
+        rows = append_json(rows,
                       json_pack("[oooooo]", count_json(point.requests), count_json(point.attempts),
                                 count_json(point.retries), count_json(point.success_after_retry),
                                 count_json(point.failed), p99_json(point.p99_us, point.requests)));
@@ -124,7 +113,7 @@ static json_t *replicas_json(const struct replica_views *views)
     for (size_t i = 0; i < views->count; i++) {
         const struct replica_view *view = &views->items[i];
         // clang-format off
-        replicas = append(replicas, json_pack("{ss ss sb si}",
+        replicas = append_json(replicas, json_pack("{ss ss sb si}",
                                               "name", view->name,
                                               "state", replica_health_name(view->health),
                                               "healthy", view->serving,
@@ -134,27 +123,61 @@ static json_t *replicas_json(const struct replica_views *views)
     return replicas;
 }
 
-static json_t *upstream_json(const struct series *series, int64_t step, bool with_history)
+static json_t *forced_json(const struct overrides *overrides, int64_t now_us)
 {
+    if (overrides->breaker == FORCE_NONE) {
+        return json_null();
+    }
+    return json_pack("{ss so}", "state", breaker_force_name(overrides->breaker), "until",
+                     time_json(overrides->breaker_until_us, now_us));
+}
+
+static json_t *faults_json(const struct series *series, int64_t now_us)
+{
+    const struct fault_settings *faults = series_faults(series);
+    int64_t until_us = series->overrides.faults_until_us;
+    if (faults == NULL) {
+        return json_null();
+    }
+    // clang-format off
+    return json_pack("{sf so so sb so}",
+                     "share", faults->share,
+                     "status", faults->status != 0 ? json_integer(faults->status) : json_null(),
+                     "delay_ms", milliseconds_json(faults->delay_us),
+                     "reset", faults->reset,
+                     "until", until_us != 0 ? time_json(until_us, now_us) : json_null());
+    // clang-format on
+}
+
+static json_t *upstream_json(const struct series *series, const struct history *history,
+                             bool with_history)
+{
+    int64_t step = history->step;
     struct tally minute = recent_minute(series->recent, step, &series->total);
-    struct diagnosis diagnosis = health_diagnose(series, step);
+    const struct diagnosis *diagnosis = &series->diagnosis;
     const struct protection_view *view = &series->view;
     bool budgeted = series->budget.enabled;
     // clang-format off
-    return json_pack("{ss sb ss ss ss? sI so so so so so ss si si si si so so so so so}",
+    return json_pack("{ss sb ss ss so ss? sI so so so so so so so so ss so si si si si si so so so so so}",
                      "name", series->name,
                      "listed", series->kind == SERIES_LISTED,
-                     "health", health_name(diagnosis.health),
-                     "summary", diagnosis.summary,
+                     "health", health_name(diagnosis->health),
+                     "summary", diagnosis->summary,
+                     "cause", cause_json(&diagnosis->cause),
                      "breaker", series->kind != SERIES_SHARED ? breaker_state_name(view->breaker) : NULL,
                      "breaker_wait_ms", (json_int_t)(view->breaker_wait_us / MILLISECOND_US),
+                     "breaker_pause_ms", milliseconds_json(series->breaker_pause_us),
+                     "forced", forced_json(&series->overrides, history->now_us),
+                     "faults", faults_json(series, history->now_us),
                      "breakers", breakers_json(series),
                      "tokens", budgeted ? json_real(view->tokens) : json_null(),
                      "burst", budgeted ? json_integer(series->budget.burst) : json_null(),
                      "ratio", budgeted ? json_real(view->ratio) : json_null(),
                      "limit", view->limit > 0 ? json_integer(view->limit) : json_null(),
                      "limit_source", limit_source_name(series->limit_source),
+                     "hedge_after_ms", milliseconds_json(series->total.hedge_after_us),
                      "active", view->active,
+                     "overdue", series->overdue.count,
                      "waiting", view->waiting,
                      "holds", view->holds,
                      "held", view->held,
@@ -187,9 +210,83 @@ static json_t *stops_json(void)
     size_t count = stops_read(entries);
     json_t *stops = json_array();
     for (size_t i = 0; i < count; i++) {
-        stops = append(stops, stop_json(&entries[i]));
+        stops = append_json(stops, stop_json(&entries[i]));
     }
     return stops;
+}
+
+static json_t *incidents_json(const struct history *history)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < history->incidents.count; i++) {
+        const struct incident *incident = &history->incidents.items[i];
+        // clang-format off
+        list = append_json(list, json_pack("{ss ss sb so so so si so}",
+                           "upstream", incident->upstream,
+                           "health", health_name(incident->severity),
+                           "ongoing", incident->ongoing,
+                           "first", time_json(incident->trouble.first_us, history->now_us),
+                           "last", time_json(incident->trouble.last_us, history->now_us),
+                           "failed", count_json(incident->trouble.failed),
+                           "overdue", incident->overdue,
+                           "causes", causes_json(incident->trouble.causes)));
+        // clang-format on
+    }
+    return list;
+}
+
+static json_t *events_json(void)
+{
+    struct process_event events[EVENTS_KEPT];
+    size_t count = events_read(events);
+    json_t *list = json_array();
+    for (const struct process_event *event = events; event < events + count; event++) {
+        // clang-format off
+        list = append_json(list, json_pack("{ss so ss so sI sI}",
+                           "kind", event_kind_name(event->kind),
+                           "status", event->status != 0 ? json_integer(event->status) : json_null(),
+                           "text", event->text,
+                           "count", count_json(event->count),
+                           "first", (json_int_t)event->first,
+                           "last", (json_int_t)event->last));
+        // clang-format on
+    }
+    return list;
+}
+
+static json_t *metric_json(enum metric metric)
+{
+    return json_integer(metric_get(metric));
+}
+
+static json_t *store_json(void)
+{
+    if (metric_get(METRIC_STORE_MAX_BYTES) == 0) {
+        return json_null();
+    }
+    // clang-format off
+    return json_pack("{so so so sb}",
+                     "bytes", metric_json(METRIC_STORE_BYTES),
+                     "max_bytes", metric_json(METRIC_STORE_MAX_BYTES),
+                     "errors", metric_json(METRIC_STORE_ERRORS),
+                     "failing", metric_get(METRIC_STORE_FAILING) != 0);
+    // clang-format on
+}
+
+static json_t *outbox_json(void)
+{
+    if (metric_get(METRIC_STORE_MAX_BYTES) == 0) {
+        return json_null();
+    }
+    // clang-format off
+    return json_pack("{so sI so so so so}",
+                     "pending", metric_json(METRIC_OUTBOX_PENDING),
+                     "oldest_age_seconds", (json_int_t)metric_age(METRIC_OUTBOX_OLDEST),
+                     "disabled_endpoints", metric_json(METRIC_OUTBOX_DISABLED_ENDPOINTS),
+                     "accepted", metric_json(METRIC_OUTBOX_ACCEPTED),
+                     "delivered", metric_json(METRIC_OUTBOX_DELIVERED),
+                     "failed", metric_json(METRIC_OUTBOX_FAILED));
+    // clang-format on
 }
 
 static json_t *fleet_json(void)
@@ -224,45 +321,58 @@ static bool write_part(const struct scrape *scrape, size_t part, struct evbuffer
         return evbuffer_add_printf(out, "]}\n") > 0;
     }
     json_t *upstream =
-        upstream_json(scrape->series[part], scrape->history->step, part < MAX_HISTORIES);
+        upstream_json(scrape->series[part], scrape->history, part < MAX_HISTORIES);
     return put_json(out, part == 0 ? "{" : ",{", upstream, "}");
 }
 
-/* Series of equal health keep the order of the history. */
-static void sort_by_health(struct scrape *scrape)
+static int compare_series(const void *left, const void *right)
 {
-    size_t count = 0;
-    for (enum health health = 0; health < HEALTH_COUNT; health++) {
-        LIST_EACH (node, &scrape->history->series) {
-            struct series *series = CONTAINER_OF(node, struct series, link);
-            if (health_diagnose(series, scrape->history->step).health == health) {
-                scrape->series[count++] = series;
-            }
-        }
-    }
+    const struct series *a = *(struct series *const *)left;
+    const struct series *b = *(struct series *const *)right;
+    int order = health_compare(&a->diagnosis, &b->diagnosis);
+    return order != 0 ? order : strverscmp(a->name, b->name);
 }
 
-struct scrape *status_start(const struct history *history, bool ready, struct evbuffer *out)
+static json_t *process_json(const struct scrape *scrape, bool ready, json_t *listeners)
 {
+    const struct history *history = scrape->history;
     int64_t step_us = (history->now_us - history->start_us) % (STEP_SECONDS * SECOND_US);
+    json_t *notices = notices_json(scrape, ready);
+    json_t *headline = headline_json(scrape, notices);
     // clang-format off
-    json_t *process = json_pack("{ss sI sb so s{si si sf} so}",
-                                "version", PACKAGE_VERSION,
-                                "time", (json_int_t)time(NULL),
-                                "ready", ready,
-                                "fleet", fleet_json(),
-                                "history",
-                                    "steps", RECENT_STEPS,
-                                    "step_seconds", STEP_SECONDS,
-                                    "last_step_seconds", (double)step_us / SECOND_US,
-                                "stops", stops_json());
+    return json_pack("{ss sI sb so so so so so so s{si si sf} so so so}",
+                     "version", PACKAGE_VERSION,
+                     "time", (json_int_t)time(NULL),
+                     "ready", ready,
+                     "headline", headline,
+                     "notices", notices,
+                     "listeners", listeners != NULL ? json_incref(listeners) : json_array(),
+                     "fleet", fleet_json(),
+                     "store", store_json(),
+                     "outbox", outbox_json(),
+                     "history",
+                         "steps", RECENT_STEPS,
+                         "step_seconds", STEP_SECONDS,
+                         "last_step_seconds", (double)step_us / SECOND_US,
+                     "incidents", incidents_json(history),
+                     "events", events_json(),
+                     "stops", stops_json());
     // clang-format on
-    bool written = put_json(out, "{", process, ",\"upstreams\":[");
-    struct scrape *scrape = written ? scrape_new(history) : NULL;
-    if (scrape != NULL) {
-        sort_by_health(scrape);
-        scrape->write_part = write_part;
-        scrape->part_count = scrape->count + 1;
+}
+
+struct scrape *status_start(const struct history *history, bool ready, json_t *listeners,
+                            struct evbuffer *out)
+{
+    struct scrape *scrape = scrape_new(history);
+    if (scrape == NULL) {
+        return NULL;
+    }
+    qsort(scrape->series, scrape->count, sizeof(struct series *), compare_series);
+    scrape->write_part = write_part;
+    scrape->part_count = scrape->count + 1;
+    if (!put_json(out, "{", process_json(scrape, ready, listeners), ",\"upstreams\":[")) {
+        scrape_free(scrape);
+        return NULL;
     }
     return scrape;
 }

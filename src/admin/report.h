@@ -3,5 +3,7 @@
 
 #include "admin/scrape.h"
 
-/* Adds the start of it to `out`, and returns the rest. NULL when memory is short. */
-struct scrape *status_start(const struct history *history, bool ready, struct evbuffer *out);
+#include <jansson.h>
+
+/* Adds the start of it to `out`, and returns the rest, or NULL when memory is short. `listeners` may be NULL. */
+struct scrape *status_start(const struct history *history, bool ready, json_t *listeners, struct evbuffer *out);

@@ -15,8 +15,8 @@
 enum {
     PATIENCE_SECONDS = 5,
     MAX_REPLY = 64 * 1024 * 1024,
-    CELL_SIZE = 512,
-    MAX_EXPLAINED = 5, /* upstreams in trouble, the worst first */
+    CELL_SIZE = 1024,
+    MAX_EXPLAINED = 5, /* upstreams in trouble, or incidents; the worst first */
 };
 
 struct cell {
@@ -188,7 +188,7 @@ static int column_width(const json_t *rows, const char *key)
 
 static void print_upstreams(const json_t *upstreams)
 {
-#define UPSTREAM_ROW "%-*s  %-8s  %-9s  %6s  %8s  %7s  %7s  %13s  %8s  %5s  %11s  %5s  %8s\n"
+#define UPSTREAM_ROW "%-*s  %-10s  %-9s  %6s  %8s  %7s  %7s  %13s  %8s  %5s  %11s  %5s  %8s\n"
     int width = column_width(upstreams, "name");
     printf(UPSTREAM_ROW, width, "UPSTREAM", "HEALTH", "BREAKER", "TOKENS", "REQUESTS", "RETRIES",
            "SUCCESS", "AMPLIFICATION", "P99", "RATIO", "LIMIT", "HELD", "REPLICAS");
@@ -214,7 +214,7 @@ static bool is_in_trouble(const json_t *upstream)
 {
     const json_t *replicas = json_object_get(upstream, "replicas");
     struct cell health = text_cell(upstream, "health");
-    return strcmp(health.text, "failing") == 0 || strcmp(health.text, "strained") == 0 ||
+    return (strcmp(health.text, "ok") != 0 && strcmp(health.text, "idle") != 0) ||
            count_healthy(replicas) < json_array_size(replicas);
 }
 
@@ -244,6 +244,9 @@ static void print_trouble(const json_t *upstream)
 {
     printf("\n%s is %s. %s\n", text_cell(upstream, "name").text, text_cell(upstream, "health").text,
            text_cell(upstream, "summary").text);
+    if (json_is_object(json_object_get(upstream, "cause"))) {
+        printf("  cause: %s\n", text_cell(json_object_get(upstream, "cause"), "text").text);
+    }
     print_mechanisms(upstream);
     json_t *reasons = json_object_get(json_object_get(upstream, "last_minute"), "retry_reasons");
     for (void *at = json_object_iter(reasons); at; at = json_object_iter_next(reasons, at)) {
@@ -265,11 +268,88 @@ static void print_stops(const json_t *stops, double now)
     }
 }
 
+/* The headline, or a notice. */
+static void print_finding(const json_t *finding)
+{
+    struct cell detail = text_cell(finding, "detail");
+    printf("%s.%s%s\n", text_cell(finding, "text").text, detail.text[0] ? " " : "", detail.text);
+}
+
+static void print_findings(const json_t *status)
+{
+    const json_t *headline = json_object_get(status, "headline");
+    const json_t *notices = json_object_get(status, "notices");
+    if (json_is_object(headline)) {
+        putchar('\n');
+        print_finding(headline);
+    }
+    for (size_t i = 0; i < json_array_size(notices); i++) {
+        const json_t *notice = json_array_get(notices, i);
+        if (!json_equal(json_object_get(notice, "text"), json_object_get(headline, "text"))) {
+            print_finding(notice);
+        }
+    }
+}
+
+static void print_listeners(const json_t *listeners)
+{
+    for (size_t i = 0; i < json_array_size(listeners); i++) {
+        const json_t *listener = json_array_get(listeners, i);
+        bool mapped = json_is_string(json_object_get(listener, "upstream"));
+        printf("  %s  # %s\n", text_cell(listener, "command").text,
+               mapped ? text_cell(listener, "upstream").text : "forward proxy");
+    }
+}
+
+static void print_store(const json_t *store, const json_t *outbox)
+{
+    if (!json_is_object(store)) {
+        return;
+    }
+    printf("\nOutbox: %.0f pending, the oldest for %.0fs; %.0f delivered, %.0f failed; "
+           "disabled endpoints %.0f\n",
+           number_at(outbox, "pending"), number_at(outbox, "oldest_age_seconds"),
+           number_at(outbox, "delivered"), number_at(outbox, "failed"),
+           number_at(outbox, "disabled_endpoints"));
+    printf("Store: %.1f of %.1f MiB; errors %.0f\n", number_at(store, "bytes") / (1 << 20),
+           number_at(store, "max_bytes") / (1 << 20), number_at(store, "errors"));
+}
+
+static struct cell time_cell(const json_t *object, const char *key)
+{
+    struct cell cell = {"-"};
+    time_t moment = (time_t)json_integer_value(json_object_get(object, key));
+    struct tm local;
+    if (localtime_r(&moment, &local) != NULL) {
+        strftime(cell.text, sizeof(cell.text), "%b %d %T %Z", &local);
+    }
+    return cell;
+}
+
+static void print_incidents(const json_t *incidents)
+{
+    if (json_array_size(incidents) > 0) {
+        puts("\nIncidents:");
+    }
+    for (size_t i = 0; i < json_array_size(incidents) && i < MAX_EXPLAINED; i++) {
+        const json_t *incident = json_array_get(incidents, i);
+        const json_t *cause = json_array_get(json_object_get(incident, "causes"), 0);
+        bool ongoing = json_is_true(json_object_get(incident, "ongoing"));
+        printf("  %s: %s from %s to %s, %.0f failed (%s)\n", text_cell(incident, "upstream").text,
+               text_cell(incident, "health").text, time_cell(incident, "first").text,
+               ongoing ? "now" : time_cell(incident, "last").text, number_at(incident, "failed"),
+               cause != NULL ? text_cell(cause, "name").text : "no-answer");
+    }
+}
+
 static void print_tables(const json_t *status)
 {
-    const json_t *fleet = json_object_get(status, "fleet");
     const json_t *upstreams = json_object_get(status, "upstreams");
     print_upstreams(upstreams);
+    print_findings(status);
+    if (strcmp(text_cell(json_object_get(status, "headline"), "health").text, "idle") == 0) {
+        print_listeners(json_object_get(status, "listeners"));
+    }
     for (size_t i = 0, explained = 0; i < json_array_size(upstreams) && explained < MAX_EXPLAINED;
          i++) {
         if (is_in_trouble(json_array_get(upstreams, i))) {
@@ -277,15 +357,8 @@ static void print_tables(const json_t *status)
             explained++;
         }
     }
-    if (json_is_true(json_object_get(fleet, "connected"))) {
-        printf("\nFleet: connected, %.0f sharing the budget.\n", number_at(fleet, "size"));
-    } else if (json_is_object(fleet)) {
-        printf("\nFleet: Redis is away; this sidecar is on its share, 1/%.0f of the budget.\n",
-               number_at(fleet, "size"));
-    }
-    if (json_is_false(json_object_get(status, "ready"))) {
-        puts("\nNot ready: retryd is starting or draining.");
-    }
+    print_store(json_object_get(status, "store"), json_object_get(status, "outbox"));
+    print_incidents(json_object_get(status, "incidents"));
     print_stops(json_object_get(status, "stops"), number_at(status, "time"));
 }
 

@@ -57,36 +57,48 @@ static bool was_patient(const struct retry *retry, int64_t waited_us)
            waited_us >= baseline_of(retry)->usual_us * 3 / 4;
 }
 
+/* Whether the upstream had the request, and had said nothing against it, when the client left. */
+static bool was_silent(const struct retry *retry, const struct call_ending *ending)
+{
+    const struct result *last = &retry->last;
+    if (retry->state == RETRY_STATE_ATTEMPTING) {
+        return retry->first.result.sent;
+    }
+    return last->moot || (ending->answered ? retry->succeeded
+                                           : last->failure == FAILURE_TIMEOUT && last->sent);
+}
+
+/* Time that runs out between attempts says less than the failure that led to the wait. */
+static enum failure failure_of(const struct retry *retry, const struct call_ending *ending)
+{
+    const struct result *last = &retry->last;
+    if (last->failure != FAILURE_NONE && (last->failure != FAILURE_TIMEOUT || last->sent)) {
+        return last->failure;
+    }
+    bool dialing = ending->failure == FAILURE_NONE && retry->attempts > retry->retries;
+    return dialing ? FAILURE_CONNECT_TIMEOUT : ending->failure;
+}
+
 static struct cause cause_of(const struct retry *retry, const struct call_ending *ending)
 {
     const struct result *last = &retry->last;
-    bool live = retry->state == RETRY_STATE_ATTEMPTING;
-    bool expired = last->failure == FAILURE_TIMEOUT;
     bool cancelled = ending->outcome == REQUEST_CANCELLED;
     if (ending->answered && last->failure != FAILURE_NONE) {
-        return (struct cause){CAUSE_CUT, (int)last->failure, 1, NULL};
+        return (struct cause){CAUSE_CUT, .code = (int)last->failure};
     }
-    if (cancelled &&
-        (live ? retry->first.result.sent : (expired && last->sent) || last->moot ||
-                                               (ending->answered && retry->succeeded))) {
-        return (struct cause){CAUSE_SILENCE, 0, 1, NULL};
+    if (cancelled && was_silent(retry, ending)) {
+        return (struct cause){.kind = CAUSE_SILENCE};
     }
     if (last->failure == FAILURE_NONE && last->status != 0) {
-        return (struct cause){CAUSE_ANSWER, last->grpc ? result_outcome(last) : last->status, 1,
-                              NULL};
+        return (struct cause){CAUSE_ANSWER, .code = last->grpc ? result_outcome(last) : last->status,
+                              .detail = last->fault ? "an injected fault" : NULL};
     }
-    /* Time that runs out between attempts says less than the failure that led to the wait. */
-    enum failure failure = last->failure;
-    if (failure == FAILURE_NONE || (expired && !last->sent)) {
-        bool dialing = ending->failure == FAILURE_NONE && retry->attempts > 0;
-        failure = dialing ? FAILURE_CONNECT_TIMEOUT : ending->failure;
-    }
+    enum failure failure = failure_of(retry, ending);
     if (failure == FAILURE_NONE) {
-        return (struct cause){CAUSE_UNSENT, cancelled ? STOP_CLIENT_LEFT : (int)retry->stop, 1,
-                              NULL};
+        return (struct cause){CAUSE_UNSENT, .code = cancelled ? STOP_CLIENT_LEFT : (int)retry->stop};
     }
-    return (struct cause){CAUSE_FAILURE, (int)failure, 1,
-                          failure == ending->failure ? ending->detail : NULL};
+    return (struct cause){CAUSE_FAILURE, .code = (int)failure,
+                          .detail = failure == ending->failure ? ending->detail : NULL};
 }
 
 static void count_cancelled(struct tally *tally, const struct retry *retry,
@@ -96,7 +108,7 @@ static void count_cancelled(struct tally *tally, const struct retry *retry,
     ending.outcome = REQUEST_CANCELLED;
     if (!ending.relayed && was_patient(retry, waited_us)) {
         tally->gave_up++;
-        causes_add(&tally->causes, cause_of(retry, &ending));
+        tally_cause(tally, cause_of(retry, &ending), now_us);
     }
     tally_request(tally, REQUEST_CANCELLED, time_max(time_min(waited_us, ending.elapsed_us), 0));
 }
@@ -105,6 +117,9 @@ void tally_call(struct tally *tally, const struct retry *retry, const struct cal
                 int64_t now_us)
 {
     tally->ended_attempts += (uint64_t)retry->attempts;
+    if (retry->hedge_after_us != NEVER_US) {
+        tally->hedge_after_us = retry->hedge_after_us;
+    }
     bool deserted = was_deserted(retry, ending);
     if (deserted || ending->outcome == REQUEST_CANCELLED) {
         struct call_ending seen = *ending;
@@ -113,7 +128,7 @@ void tally_call(struct tally *tally, const struct retry *retry, const struct cal
         return;
     }
     if (ending->outcome == REQUEST_FAILURE || ending->outcome == REQUEST_REJECTED) {
-        causes_add(&tally->causes, cause_of(retry, ending));
+        tally_cause(tally, cause_of(retry, ending), now_us);
     }
     tally_request(tally, ending->outcome, ending->elapsed_us);
 }

@@ -24,11 +24,19 @@ static const struct {
     [FAILURE_SHORTAGE] = {"shortage", "retryd is out of descriptors or memory"},
 };
 
+/* Causes that were last seen this close together are going on side by side. */
+#define TOGETHER_US (2 * SECOND_US)
+
+bool cause_explains(const struct cause *cause)
+{
+    return cause->count > 0 && (cause->kind != CAUSE_UNSENT || cause->code == STOP_OVERLOADED ||
+                                cause->code == STOP_THROTTLED);
+}
+
 /* An open breaker refuses a hundred requests for each probe that shows why it is open. */
 static uint64_t weight(const struct cause *cause)
 {
-    bool explains = cause->count > 0 && cause->kind != CAUSE_UNSENT;
-    return (uint64_t)explains << 32 | cause->count;
+    return (uint64_t)cause_explains(cause) << 32 | cause->count;
 }
 
 void causes_add(struct causes *causes, struct cause cause)
@@ -38,11 +46,12 @@ void causes_add(struct causes *causes, struct cause cause)
         if (item->count > 0 && item->kind == cause.kind && item->code == cause.code) {
             item->count += cause.count;
             item->detail = cause.detail;
+            item->last_us = time_max(item->last_us, cause.last_us);
             return;
         }
         least = weight(item) < weight(least) ? item : least;
     }
-    if (weight(&cause) >= weight(least)) {
+    if (cause_explains(&cause) || !cause_explains(least)) {
         *least = cause;
     }
 }
@@ -56,13 +65,20 @@ void causes_merge(struct causes *sum, const struct causes *part)
     }
 }
 
-const struct cause *causes_chief(const struct causes *causes)
+struct cause causes_latest(const struct causes *causes)
 {
-    const struct cause *chief = causes->items;
-    for (size_t i = 1; i < CAUSES_KEPT; i++) {
-        chief = weight(&causes->items[i]) > weight(chief) ? &causes->items[i] : chief;
+    int64_t latest_us = 0;
+    for (const struct cause *item = causes->items; item < causes->items + CAUSES_KEPT; item++) {
+        latest_us = cause_explains(item) ? time_max(latest_us, item->last_us) : latest_us;
     }
-    return chief->count > 0 ? chief : NULL;
+    struct cause chief = {0};
+    for (const struct cause *item = causes->items; item < causes->items + CAUSES_KEPT; item++) {
+        if (cause_explains(item) && item->last_us >= latest_us - TOGETHER_US &&
+            item->count > chief.count) {
+            chief = *item;
+        }
+    }
+    return chief;
 }
 
 static int compare(const void *left, const void *right)
@@ -128,13 +144,12 @@ static const char *phrase_of(const struct cause *cause)
 const char *cause_text(const struct cause *cause, char space[CAUSE_TEXT_SIZE])
 {
     char name[CAUSE_NAME_SIZE];
+    char answer[2 * CAUSE_NAME_SIZE];
     if (cause->kind == CAUSE_ANSWER) {
-        snprintf(space, CAUSE_TEXT_SIZE, "It answers %s%s.", cause_name(cause, name),
-                 cause->code < 300 ? ", with an error inside" : "");
-    } else if (cause->detail != NULL) {
-        snprintf(space, CAUSE_TEXT_SIZE, "%s: %s.", phrase_of(cause), cause->detail);
-    } else {
-        snprintf(space, CAUSE_TEXT_SIZE, "%s.", phrase_of(cause));
+        snprintf(answer, sizeof(answer), "It answers %s%s", cause_name(cause, name),
+                 cause->code / 100 == 2 ? " with an error inside" : "");
     }
+    snprintf(space, CAUSE_TEXT_SIZE, "%s%s%s.", cause->kind == CAUSE_ANSWER ? answer : phrase_of(cause),
+             cause->detail != NULL ? ": " : "", cause->detail != NULL ? cause->detail : "");
     return space;
 }

@@ -4,6 +4,7 @@
 #include "http/failure.h"
 #include "policy/stop.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -18,7 +19,7 @@ enum cause_kind {
     CAUSE_FAILURE, /* `code` is an enum failure */
     CAUSE_CUT,     /* likewise, after the response had begun */
     CAUSE_SILENCE, /* the client left while the upstream had its request */
-    CAUSE_UNSENT,  /* `code` is an enum stop. This follows from trouble, and does not explain it */
+    CAUSE_UNSENT,  /* `code` is an enum stop */
 };
 
 struct cause {
@@ -26,6 +27,7 @@ struct cause {
     int code : 16;
     uint32_t count;
     const char *detail; /* a constant phrase about the latest, or NULL */
+    int64_t last_us;
 };
 
 /* All zeros has none. */
@@ -37,8 +39,11 @@ struct causes {
 void causes_add(struct causes *causes, struct cause cause);
 void causes_merge(struct causes *sum, const struct causes *part);
 
-/* The one that explains most, or NULL. */
-const struct cause *causes_chief(const struct causes *causes);
+/* False for one that only follows from trouble, as the refusals of an open breaker do. */
+bool cause_explains(const struct cause *cause);
+
+/* What is wrong now: the commonest of the latest causes that explain. Its count is 0 with none. */
+struct cause causes_latest(const struct causes *causes);
 
 /* Puts the one that explains most first, and returns how many there are. */
 size_t causes_sort(struct causes *causes);

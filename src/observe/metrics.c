@@ -96,9 +96,20 @@ void tally_request(struct tally *tally, enum request_outcome outcome, int64_t du
         bucket++;
     }
     tally->requests[outcome]++;
+    tally->success_run += outcome <= REQUEST_SUCCESS_AFTER_RETRY;
     tally->durations[bucket]++;
     note_longest(tally, bucket, duration_us);
     tally->duration_sum_us += (uint64_t)duration_us;
+}
+
+void tally_cause(struct tally *tally, struct cause cause, int64_t now_us)
+{
+    cause.count = 1;
+    cause.last_us = now_us;
+    causes_add(&tally->causes, cause);
+    tally->first_failed_us = tally->first_failed_us != 0 ? tally->first_failed_us : now_us;
+    tally->last_failed_us = now_us;
+    tally->success_run = 0;
 }
 
 /* Without the memory, the calls are still counted as requests. */
@@ -152,7 +163,7 @@ void tally_stop(struct tally *tally, const char *upstream, enum stop stop, int s
                 enum grpc_code grpc)
 {
     tally->stops[stop]++;
-    stops_record(upstream, stop, status, grpc);
+    stops_record(upstream, stop, status, grpc, time(NULL));
 }
 
 uint64_t tally_requests(const struct tally *tally)
@@ -170,8 +181,21 @@ uint64_t tally_retries(const struct tally *tally)
     return counts_sum(tally->retries, COUNT_OF(tally->retries));
 }
 
+static void merge_failures(struct tally *sum, const struct tally *part)
+{
+    causes_merge(&sum->causes, &part->causes);
+    if (part->last_failed_us != 0) {
+        sum->first_failed_us = sum->first_failed_us != 0 ? sum->first_failed_us : part->first_failed_us;
+        sum->last_failed_us = time_max(sum->last_failed_us, part->last_failed_us);
+        sum->success_run = 0;
+    }
+    sum->success_run += part->success_run;
+}
+
 void tally_merge(struct tally *sum, const struct tally *part)
 {
+    merge_failures(sum, part);
+    sum->hedge_after_us = part->hedge_after_us != 0 ? part->hedge_after_us : sum->hedge_after_us;
     sum->attempts += part->attempts;
     sum->ended_attempts += part->ended_attempts;
     sum->gave_up += part->gave_up;
@@ -186,7 +210,6 @@ void tally_merge(struct tally *sum, const struct tally *part)
     for (size_t i = 0; i < DURATION_BUCKETS; i++) {
         note_longest(sum, i, part->longest_us[i]);
     }
-    causes_merge(&sum->causes, &part->causes);
     counts_merge(sum->stops, part->stops, COUNT_OF(sum->stops));
     for (size_t i = 0; i < TALLY_REASONS; i++) {
         *retries_for(sum, part->reasons[i]) += part->retries[i];

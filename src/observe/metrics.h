@@ -31,6 +31,7 @@ enum metric {
     METRIC_OUTBOX_OLDEST, /* the Unix time at which the oldest pending one was accepted, or 0 */
     METRIC_OUTBOX_DISABLED_ENDPOINTS,
     METRIC_OUTBOX_ACCEPTED,
+    METRIC_OUTBOX_TRIES,
     METRIC_OUTBOX_DELIVERED,
     METRIC_OUTBOX_FAILED,
     METRIC_COUNT,
@@ -75,6 +76,9 @@ struct tally {
     uint64_t durations[DURATION_BUCKETS];
     uint32_t longest_us[DURATION_BUCKETS]; /* in each bucket, up to about an hour */
     struct causes causes;                  /* of the requests that tally_failed counts */
+    int64_t first_failed_us, last_failed_us; /* 0 while none has */
+    uint64_t success_run;                    /* since the latest that failed */
+    int64_t hedge_after_us; /* how long the latest request that could be hedged had, or 0 */
     uint64_t hedges;
     uint64_t resends;
     uint64_t free_retries; /* those of `retries` that waited in the hold and cost no token */
@@ -100,6 +104,10 @@ int64_t tally_p99_us(const struct tally *tally);
 void tally_merge(struct tally *sum, const struct tally *part);
 
 void tally_request(struct tally *tally, enum request_outcome outcome, int64_t duration_us);
+
+/* Goes with each request that tally_failed counts. It fills in the cause's count and time. */
+void tally_cause(struct tally *tally, struct cause cause, int64_t now_us);
+
 void tally_grpc_call(struct tally *tally, enum grpc_code code);
 void tally_attempt(struct tally *tally);
 void tally_hedge(struct tally *tally);

@@ -23,7 +23,12 @@ struct stop_entry {
     time_t first, last;
 };
 
-void stops_record(const char *upstream, enum stop stop, int status, enum grpc_code grpc);
+/* In a full list, it takes the place of the entry that weighs least. */
+void stops_record(const char *upstream, enum stop stop, int status, enum grpc_code grpc,
+                  time_t now);
+
+/* What trouble for so many requests still counts for. It halves every five minutes. */
+double trouble_weight(uint64_t requests, int64_t seconds_ago);
 
 /* Copies them, newest first, and returns how many there are. */
 size_t stops_read(struct stop_entry entries[STOPS_KEPT]);

@@ -98,7 +98,7 @@ static json_t *parse_and_free(struct evbuffer *out)
 static json_t *report(void)
 {
     struct evbuffer *out = evbuffer_new();
-    ck_assert(finish(status_start(&history, true, out), out));
+    ck_assert(finish(status_start(&history, true, NULL, out), out));
     return parse_and_free(out);
 }
 
@@ -167,7 +167,7 @@ START_TEST(a_scrape_outlives_the_upstreams_that_it_lists)
     count_requests(listed("second"), REQUEST_SUCCESS, 1);
     pass_steps(1);
     struct evbuffer *out = evbuffer_new();
-    struct scrape *scrape = status_start(&history, true, out);
+    struct scrape *scrape = status_start(&history, true, NULL, out);
     ck_assert_int_eq(scrape_write(scrape, out, evbuffer_get_length(out) + 1), SCRAPE_UNFINISHED);
     registry_sweep(registry);
     count_requests(listed("new"), REQUEST_SUCCESS, 1);
@@ -364,7 +364,7 @@ START_TEST(a_report_is_whole_or_absent_whichever_allocation_fails)
         struct evbuffer *out = evbuffer_new();
         allocations_left = failing;
         json_set_alloc_funcs(failing_malloc, free);
-        bool written = finish(status_start(&history, true, out), out);
+        bool written = finish(status_start(&history, true, NULL, out), out);
         json_set_alloc_funcs(malloc, free);
         ck_assert_msg(written == (allocations_left >= 0), "allocation %d", failing);
         evbuffer_free(out);

@@ -1,5 +1,6 @@
 /* Tallies, gauges and the list of latest stops. */
 #include "../suite.h"
+#include "observe/events.h"
 #include "observe/metrics.h"
 #include "observe/stops.h"
 
@@ -46,9 +47,9 @@ START_TEST(reasons_are_bounded_and_no_retry_is_lost)
 
 START_TEST(a_flood_of_one_stop_hides_no_other)
 {
-    stops_record("rare", STOP_DEADLINE, 504, GRPC_NO_CODE);
+    stops_record("rare", STOP_DEADLINE, 504, GRPC_NO_CODE, 0);
     for (int i = 0; i < 1000; i++) {
-        stops_record("busy", i % 2 == 0 ? STOP_BUDGET : STOP_BREAKER_OPEN, 503, GRPC_NO_CODE);
+        stops_record("busy", i % 2 == 0 ? STOP_BUDGET : STOP_BREAKER_OPEN, 503, GRPC_NO_CODE, 0);
     }
     struct stop_entry entries[STOPS_KEPT];
     ck_assert_uint_eq(stops_read(entries), 3);
@@ -62,12 +63,60 @@ START_TEST(only_the_newest_stops_are_kept)
     for (int i = 1; i <= 100; i++) {
         char name[16];
         snprintf(name, sizeof(name), "%d", i);
-        stops_record(name, STOP_BUDGET, 503, GRPC_NO_CODE);
+        stops_record(name, STOP_BUDGET, 503, GRPC_NO_CODE, 0);
     }
     struct stop_entry entries[STOPS_KEPT];
     ck_assert_uint_eq(stops_read(entries), STOPS_KEPT);
     ck_assert_str_eq(entries[0].upstream, "100");
     ck_assert_str_eq(entries[STOPS_KEPT - 1].upstream, "81");
+}
+
+static bool lists(const char *upstream)
+{
+    struct stop_entry entries[STOPS_KEPT];
+    for (size_t i = stops_read(entries); i-- > 0;) {
+        if (strcmp(entries[i].upstream, upstream) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void stop_once_on_many(time_t now)
+{
+    for (int i = 0; i < 2 * STOPS_KEPT; i++) {
+        char name[16];
+        snprintf(name, sizeof(name), "%d", i);
+        stops_record(name, STOP_NOT_IDEMPOTENT, 503, GRPC_NO_CODE, now);
+    }
+}
+
+START_TEST(single_stops_push_an_outage_out_only_once_it_is_old)
+{
+    for (int i = 0; i < 100; i++) {
+        stops_record("outage", STOP_BREAKER_OPEN, 503, GRPC_NO_CODE, 0);
+    }
+    stop_once_on_many(600);
+    ck_assert(lists("outage"));
+    stop_once_on_many(3600);
+    ck_assert(!lists("outage"));
+}
+
+START_TEST(no_flood_of_refusals_hides_a_failed_reload_and_a_good_one_ends_it)
+{
+    struct process_event events[EVENTS_KEPT];
+    events_record(EVENT_RELOAD_FAILED, "line 3:\n\xff");
+    for (int i = 0; i < 200; i++) {
+        char cause[16];
+        snprintf(cause, sizeof(cause), "%d", i / 2);
+        events_record_refusal(403, cause);
+    }
+    ck_assert_uint_eq(events_read(events), REFUSALS_KEPT + 1);
+    ck_assert(events[0].count == 2 && strcmp(events[0].text, "99") == 0);
+    ck_assert_str_eq(events[REFUSALS_KEPT].text, "line 3:\\x0a\\xff");
+    events_record(EVENT_RELOADED, "");
+    ck_assert_uint_eq(events_read(events), REFUSALS_KEPT + 1);
+    ck_assert(events[0].kind == EVENT_RELOADED && events[REFUSALS_KEPT].kind == EVENT_REFUSED);
 }
 
 void add_tests(TCase *tests)
@@ -77,4 +126,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, reasons_are_bounded_and_no_retry_is_lost);
     tcase_add_test(tests, a_flood_of_one_stop_hides_no_other);
     tcase_add_test(tests, only_the_newest_stops_are_kept);
+    tcase_add_test(tests, single_stops_push_an_outage_out_only_once_it_is_old);
+    tcase_add_test(tests, no_flood_of_refusals_hides_a_failed_reload_and_a_good_one_ends_it);
 }
