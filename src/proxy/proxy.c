@@ -28,7 +28,6 @@ void proxy_configure(struct proxy *proxy, const struct config *config)
 {
     struct error error;
     proxy->calls.process = config->process;
-    proxy->access_log = config->log.access;
     if (!resolver_configure(proxy->calls.resolver, &config->dns_servers, &error)) {
         LOG(LEVEL_ERROR, "name servers unchanged", LOG_TEXT("cause", error.text));
     }

@@ -16,7 +16,6 @@ struct proxy {
     struct fd_budget *budget;
     struct store *store;
     struct outbox *outbox;
-    bool access_log;
 };
 
 /* On the worker's own thread, like all that follows. After a failure it still needs proxy_fini. */

@@ -37,7 +37,7 @@ static enum grpc_code grpc_code_seen(const struct call *call, int status)
 
 static struct log_field grpc_of(enum grpc_code code)
 {
-    return LOG_TEXT("grpc", code != GRPC_NO_CODE ? grpc_code_label(code) : "");
+    return LOG_TEXT("grpc", grpc_code_label(code));
 }
 
 void record_grpc_call(const struct call *call, int status)
@@ -85,7 +85,7 @@ void record_cut(const struct call *call, const char *cause)
 static void log_access(const struct request *request, const struct request_ending *ending,
                        int attempts, int64_t arrived_us)
 {
-    struct log_field fields[] = {
+    struct log_field fields[MAX_REQUEST_LOG_FIELDS] = {
         LOG_TEXT("upstream", ending->upstream),
         LOG_STR("method", request->head->method),
         LOG_STR("path", request_bare_path(request)),
@@ -94,9 +94,21 @@ static void log_access(const struct request *request, const struct request_endin
         LOG_NUMBER("attempts", attempts),
         LOG_NUMBER("bytes", ending->bytes),
         LOG_NUMBER("duration_ms", (loop_now_us() - arrived_us) / MILLISECOND_US),
-        grpc_of(ending->grpc - 1),
     };
-    request_log(request, LEVEL_INFO, "access", fields, COUNT_OF(fields) - (ending->grpc == 0));
+    size_t count = 8;
+    if (ending->grpc != 0) {
+        fields[count++] = grpc_of(ending->grpc - 1);
+    }
+    if (ending->delivery.len > 0) {
+        fields[count++] = LOG_STR("delivery", ending->delivery);
+    }
+    if (ending->replayed) {
+        fields[count++] = LOG_TEXT("replayed", "true");
+    }
+    if (ending->cause) {
+        fields[count++] = LOG_TEXT("cause", ending->cause);
+    }
+    request_log(request, LEVEL_INFO, "access", fields, count);
 }
 
 void record_begin(struct request *request, const struct downstream *downstream)
@@ -165,14 +177,4 @@ void record_refused(const struct request *request, const struct problem *problem
                     LOG_TEXT("outcome", request_outcome_name(ending.outcome)));
     }
     trace_end(&traced, &ending);
-}
-
-void record_access(const struct call *call, int status, enum request_outcome outcome)
-{
-    record_end((struct request *)call->state.request, call, status, outcome);
-}
-
-void record_refusal(const struct head *request, struct str path, const struct problem *problem)
-{
-    record_refused(&(struct request){.head = request, .path = path}, problem);
 }

@@ -27,8 +27,5 @@ void record_answer(const struct request *request, const struct downstream *downs
 /* Of a request that reached no upstream. It has an id, but no head if none could be read. */
 void record_refused(const struct request *request, const struct problem *problem);
 
-void record_access(const struct call *call, int status, enum request_outcome outcome);
-void record_refusal(const struct head *request, struct str path, const struct problem *problem);
-
 /* Counts a gRPC call that has ended. `status` is the HTTP status of its answer, or 0. */
 void record_grpc_call(const struct call *call, int status);

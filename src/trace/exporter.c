@@ -81,6 +81,7 @@ void exporter_offer(struct timeline *timeline)
     pthread_mutex_lock(&inbox.lock);
     bool was_empty = inbox.spans == 0;
     bool was_full = has_full_batch();
+    bool had_room = inbox.overflow == 0;
     if (inbox.bytes + timeline->size > QUEUE_BYTES) {
         inbox.overflow += timeline_span_count(timeline);
     } else {
@@ -88,7 +89,7 @@ void exporter_offer(struct timeline *timeline)
         inbox.bytes += timeline->size;
         inbox.spans += timeline_span_count(timeline);
     }
-    if (was_empty || has_full_batch() != was_full) {
+    if (was_empty || has_full_batch() != was_full || (had_room && inbox.overflow > 0)) {
         ring();
     }
     pthread_mutex_unlock(&inbox.lock);
@@ -129,6 +130,7 @@ static void release_batch(struct list *batch)
 static void drop(struct exporter *exporter, int64_t spans, const char *cause)
 {
     if (spans > 0) {
+        metric_add(METRIC_SPANS_DROPPED, spans);
         exporter->unreported += spans;
         error_set(&exporter->cause, "%s", cause);
     }
@@ -208,6 +210,7 @@ static void end_post(struct exporter *exporter, const char *cause)
     int64_t lost =
         cause ? spans
               : time_min(otlp_rejected((struct str){post->reply, post->reply_length}), spans);
+    metric_add(METRIC_SPANS_EXPORTED, spans - lost);
     drop(exporter, lost, cause ? cause : "the collector rejected them");
     /* An exit waits for a collector that takes spans, and for no other. */
     if (cause && is_stopping(exporter)) {
