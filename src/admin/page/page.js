@@ -1,8 +1,10 @@
-// Polls /status and draws it. Whatever comes from the daemon is set as text, never as markup.
+// Polls /status and draws it. The daemon has reached every verdict, and none is made here.
+// Whatever comes from it is set as text, never as markup.
 "use strict";
 
 const POLL_MS = 2000;
 const TIMEOUT_MS = 4000;
+const FEW_UPSTREAMS = 4; // which need no filter or index
 const NONE = "–";
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
@@ -14,6 +16,22 @@ const duration = (ms) =>
 const percent = (ratio) => `${Math.floor(ratio * 1000 + 1e-6) / 10}%`;
 const shown = (value, format) => (value === null ? NONE : format(value));
 const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+const whole = (count) => count.toLocaleString("en");
+const mebibytes = (bytes) => whole(Math.round((bytes * 10) / 2 ** 20) / 10);
+
+const EVENTS = {
+  started: ["idle", "Started"],
+  reloaded: ["ok", "Reloaded"],
+  "reload-failed": ["strained", "Reload failed"],
+  "restart-needed": ["strained", "Restart needed"],
+  "store-failed": ["strained", "Store error"],
+  refused: ["strained", "Refused"],
+};
+
+// What lasts from one drawing to the next.
+const cards = new Map(); // by the upstream's name
+let latest = null; // /status
+let restarted = false; // since the page was opened
 
 const CHARTS = [
   {
@@ -61,6 +79,24 @@ function ago(seconds) {
     ? `${Math.round(seconds / 60)}\u00a0min`
     : `${Math.round(seconds / 3600)}\u00a0h`;
 }
+
+function clock(seconds) {
+  const moment = new Date(seconds * 1000);
+  const today = moment.toDateString() === new Date().toDateString();
+  const day = today ? {} : { month: "short", day: "numeric" };
+  return moment.toLocaleTimeString([], { ...day, hourCycle: "h23" });
+}
+
+const since = (seconds) => (latest.time - seconds < 2 ? "now" : `${ago(latest.time - seconds)} ago`);
+const until = (seconds) => `until ${clock(seconds)}, ${ago(seconds - latest.time)} from now`;
+const cardId = (name) => `upstream-${encodeURIComponent(name)}`;
+
+function linkName(root, name) {
+  fill(root, { ".name": name });
+  root.querySelector(".name").href = `#${cardId(name)}`;
+}
+
+// ---- Charts ----
 
 // The last row is still filling, and is left out until it is long enough to give a steady rate.
 function readSteps(rows, history) {
@@ -110,8 +146,24 @@ function drawChart(figure, chart, steps, history) {
   });
 }
 
-function breakerText({ breaker, breaker_wait_ms: waitMs }) {
+// ---- An upstream's card ----
+
+function breakerText({ breaker, breaker_wait_ms: waitMs, forced }) {
+  if (forced !== null) {
+    return `forced ${forced.state}`;
+  }
   return breaker === "open" ? `open, probe in ${ago(Math.ceil(waitMs / 1000))}` : breaker || NONE;
+}
+
+function overrideText({ forced, faults }) {
+  const texts = forced ? [`The breaker is forced ${forced.state} ${until(forced.until)}.`] : [];
+  if (faults !== null) {
+    const { share, status, delay_ms: delayMs, reset } = faults;
+    const what = reset ? "a reset" : status || `a delay of ${duration(delayMs)}`;
+    const end = faults.until === null ? "from the config" : until(faults.until);
+    texts.push(`Faults are on: ${percent(share)} of attempts get ${what}, ${end}.`);
+  }
+  return texts.join(" ");
 }
 
 function scopesText(breakers) {
@@ -143,33 +195,42 @@ function drawReplica(item, { name, state, healthy, active }) {
 
 function countsText(counts) {
   const commonest = Object.entries(counts).sort((a, b) => b[1] - a[1]);
-  const texts = commonest.map(([name, count]) => `${name} (${compact.format(count)})`);
-  return texts.join(", ") || NONE;
+  return commonest.map(([name, count]) => `${name} (${compact.format(count)})`).join(", ");
+}
+
+function drawMinute(card, minute) {
+  const { requests, failed, abandoned, fallbacks, causes, retry_reasons: reasons } = minute;
+  const gaveUp = abandoned > 0 ? `; ${plural(abandoned, "client")} gave up` : "";
+  const named = causes.map(({ name, count }) => `${name} (${compact.format(count)})`);
+  fill(card, {
+    ".success": shown(minute.success_rate, percent),
+    ".counts": requests > 0 ? `of ${plural(requests, "request")}${gaveUp}` : "",
+    ".fallbacks": fallbacks > 0 ? `${compact.format(fallbacks)} went to the fallback` : "",
+    ".causes": failed > 0 ? named.join(", ") : "none",
+    ".retried": minute.retries > 0 ? `retried: ${countsText(reasons)}` : "",
+  });
 }
 
 function drawUpstream(card, upstream, status) {
-  const { tokens, burst, ratio, holds, held, replicas } = upstream;
-  const { fallbacks } = upstream.last_minute;
-  // Behind an open breaker nothing is retried, and what opened it is further back.
-  const [period, activity] =
-    upstream.health === "failing" && upstream.last_minute.retries === 0
-      ? ["since start", upstream.total]
-      : ["last minute", upstream.last_minute];
+  const { tokens, burst, ratio, holds, held, replicas, overdue, cause } = upstream;
+  const { breaker_pause_ms: pauseMs, hedge_after_ms: hedgeMs } = upstream;
+  const current = cause !== null && upstream.health !== "recovering";
   card.className = upstream.health;
+  linkName(card, upstream.name);
+  drawMinute(card, upstream.last_minute);
   fill(card, {
     ".health": upstream.health,
-    ".name": upstream.name,
+    ".cause": current ? cause.text : "",
     ".summary": upstream.summary,
+    ".override": overrideText(upstream),
     ".breaker": breakerText(upstream),
     ".scopes": scopesText(upstream.breakers),
+    ".pause": pauseMs === null ? "" : `pauses up to ${duration(pauseMs)}`,
     ".tokens": shown(tokens, () => `${Math.floor(tokens)} of ${burst}`),
     ".ratio": ratio === null ? "" : `a success earns ${ratio}`,
-    ".success": shown(upstream.last_minute.success_rate, percent),
-    ".fallbacks": fallbacks > 0 ? `${compact.format(fallbacks)} went to the fallback` : "",
-    ".causes-label": `Retried, ${period}`,
-    ".causes": countsText(activity.retry_reasons),
+    ".hedge": hedgeMs === null ? "" : `a hedge after ${duration(hedgeMs)}`,
     ".grpc-calls": countsText(upstream.grpc_calls),
-    ".load": `${upstream.active} / ${upstream.waiting}`,
+    ".load": `${upstream.active} / ${upstream.waiting}${overdue ? `, ${overdue} overdue` : ""}`,
     ".limit": limitText(upstream),
     ".holds": holds > 0 ? `${held} held, in ${plural(holds, "hold")}` : "",
   });
@@ -188,66 +249,202 @@ function drawUpstream(card, upstream, status) {
   );
 }
 
-function drawStop(item, stop, now) {
+// ---- The list of cards ----
+
+function isBeingRead(element) {
+  const selection = getSelection();
+  return (
+    scrollY > 0 ||
+    element.matches(":hover, :focus-within") ||
+    (!selection.isCollapsed && element.contains(selection.anchorNode))
+  );
+}
+
+function sortCards() {
+  select("#upstreams").append(...latest.upstreams.map(({ name }) => cards.get(name)));
+}
+
+function isSorted() {
+  const placed = [...select("#upstreams").children];
+  return latest.upstreams.every(({ name }, i) => cards.get(name) === placed[i]);
+}
+
+// A card keeps its place while someone may be reading, and a button then offers the new order.
+function drawCards(status) {
+  const list = select("#upstreams");
+  const names = new Set(status.upstreams.map(({ name }) => name));
+  for (const [name, card] of cards) {
+    if (!names.has(name)) {
+      card.remove();
+      cards.delete(name);
+    }
+  }
+  for (const upstream of status.upstreams) {
+    if (!cards.has(upstream.name)) {
+      const card = Object.assign(clone("#upstream"), { id: cardId(upstream.name) });
+      cards.set(upstream.name, list.appendChild(card));
+    }
+    drawUpstream(cards.get(upstream.name), upstream, status);
+  }
+  if (!isSorted() && !isBeingRead(list)) {
+    sortCards();
+  }
+  select("#sort").hidden = isSorted();
+}
+
+function drawChip(item, { name, health }) {
+  item.className = health;
+  linkName(item, name);
+  fill(item, { ".state": health === "ok" || health === "idle" ? "" : health });
+}
+
+function applyFilter() {
+  const words = select("#filter").value.toLowerCase().split(/\s+/);
+  const matching = latest.upstreams.filter(({ name, health, cause }) => {
+    const text = `${name} ${health} ${cause ? cause.name : ""}`.toLowerCase();
+    cards.get(name).hidden = !words.every((word) => text.includes(word));
+    return !cards.get(name).hidden;
+  });
+  const total = latest.upstreams.length;
+  select("#finder").hidden = total <= FEW_UPSTREAMS && matching.length === total;
+  const part = matching.length < total ? `${matching.length} of ` : "";
+  fill(document, { "#matches": part + plural(total, "upstream") });
+  if (!select("#index").matches(":hover")) {
+    drawList(select("#index"), "#chip", matching, drawChip);
+  }
+}
+
+// ---- The process ----
+
+function drawHeadline({ health, upstream, text, detail }) {
+  const name = upstream || "";
+  select("#verdict").className = `banner ${health}`;
+  linkName(select("#headline"), name);
+  select("#headline .name").hidden = name === "";
+  fill(document, {
+    "#headline .text": text.slice(name.length),
+    "#detail": detail,
+    title: `${text} – retryd`,
+  });
+}
+
+function drawNotice(item, { kind, health, text, detail }) {
+  // Only a page that was open before can know that a start was a restart.
+  const restart = kind === "started" && restarted;
+  item.className = `${restart ? "strained" : health} ${kind}`;
+  fill(item, {
+    ".text": `${restart ? text.replace("started", "restarted") : text}.`,
+    ".detail": detail,
+  });
+}
+
+function drawListener(item, { upstream, command }) {
+  fill(item, { ".role": upstream || "Forward proxy", ".command": command });
+}
+
+function drawStore({ store, outbox }) {
+  select("#outbox").hidden = store === null;
+  if (store !== null) {
+    fill(select("#outbox"), {
+      ".pending": whole(outbox.pending),
+      ".oldest": outbox.pending > 0 ? `${ago(outbox.oldest_age_seconds)} old` : NONE,
+      ".disabled": whole(outbox.disabled_endpoints),
+      ".delivered": whole(outbox.delivered),
+      ".undelivered": `${whole(outbox.failed)} failed`,
+      ".size": `${mebibytes(store.bytes)} of ${mebibytes(store.max_bytes)} MiB`,
+      ".errors": plural(store.errors, "error"),
+    });
+  }
+}
+
+function drawIncident(item, { upstream, health, ongoing, first, last, failed, overdue, causes }) {
+  const counts = [failed > 0 && `${whole(failed)} failed`, overdue > 0 && `${whole(overdue)} hung`];
+  const span = `${clock(first)} to ${ongoing ? "now" : clock(last)}`;
+  item.className = ongoing ? health : "";
+  linkName(item, upstream);
+  fill(item, {
+    ".state": ongoing ? health : `was ${health}`,
+    ".when": since(last),
+    ".extent": `${span}; ${counts.filter(Boolean).join(", ")}`,
+    ".why": causes.length > 0 ? causes[0].text : "Requests get no answer.",
+  });
+}
+
+function drawEvent(item, { kind, status, text, count, last }) {
+  const [tone, title] = EVENTS[kind];
+  item.className = tone;
+  fill(item, {
+    ".state": status === null ? title : `${title} ${whole(count)} with ${status}`,
+    ".when": clock(last),
+    ".why": text,
+  });
+}
+
+function drawStop(item, stop) {
   const span = stop.last > stop.first ? ` over ${ago(stop.last - stop.first)}` : "";
   const code = stop.grpc ? `grpc-${stop.grpc}` : stop.status;
   const status = code ? `, status ${code}` : "";
-  item.className = now - stop.last <= 60 ? "failing" : "";
+  linkName(item, stop.upstream);
   fill(item, {
     ".reason": stop.reason,
-    ".name": stop.upstream,
-    ".when": now - stop.last < 2 ? "now" : `${ago(now - stop.last)} ago`,
+    ".when": since(stop.last),
     ".extent": `${plural(stop.count, "request")}${span}${status}`,
     ".advice": stop.advice,
   });
 }
 
-function drawHeadline(tone, text) {
-  select("#headline").className = `banner ${tone}`;
-  fill(document, { "#headline": text, title: `${text} – retryd` });
-}
-
-function headlineOf(upstreams) {
-  for (const health of ["failing", "strained"]) {
-    const names = upstreams.filter((each) => each.health === health).map((each) => each.name);
-    if (names.length > 0) {
-      const more = names.length > 3 ? ` and ${names.length - 3} more` : "";
-      const verb = names.length === 1 ? "is" : "are";
-      return [health, `${names.slice(0, 3).join(", ")}${more} ${verb} ${health}`];
-    }
-  }
-  return upstreams.some((each) => each.health === "ok")
-    ? ["ok", "No upstream is in trouble"]
-    : ["idle", "No requests in the last minute"];
-}
-
-function drawFleet(fleet) {
-  const banner = select("#fleet");
-  banner.hidden = fleet === null;
-  if (fleet !== null) {
-    banner.className = `banner ${fleet.connected ? "ok" : "strained"}`;
-    fill(document, {
-      "#fleet": fleet.connected
-        ? `Fleet connected: budgets are shared by ${plural(fleet.size, "sidecar")}.`
-        : "The fleet's Redis is away. Requests still flow; " +
-          `this sidecar retries on its share, 1/${fleet.size} of each budget.`,
-    });
-  }
-}
+const startOf = (status) => status.events.find(({ kind }) => kind === "started").last;
+const isIdle = (status) => status.upstreams.every(({ health }) => health === "idle");
 
 function drawStatus(status) {
-  drawHeadline(...headlineOf(status.upstreams));
-  drawFleet(status.fleet);
-  const time = new Date().toLocaleTimeString();
-  fill(document, { "#version": status.version, "#updated": `Updated ${time}` });
-  select("#draining").hidden = status.ready;
-  select("#no-stops").hidden = status.stops.length > 0;
-  drawList(select("#upstreams"), "#upstream", status.upstreams, (card, upstream) =>
-    drawUpstream(card, upstream, status)
-  );
-  drawList(select("#stops"), "#stop", status.stops, (item, stop) =>
-    drawStop(item, stop, status.time)
-  );
+  const before = latest;
+  latest = status;
+  restarted = restarted || (before !== null && startOf(before) !== startOf(status));
+  if (before === null || isIdle(before) !== isIdle(status)) {
+    select("#connect").open = isIdle(status);
+  }
+  drawHeadline(status.headline);
+  fill(document, { "#version": status.version, "#updated": `Updated ${clock(status.time)}` });
+  const notices = status.notices.filter(({ text }) => text !== status.headline.text);
+  drawList(select("#notices"), "#notice", notices, drawNotice);
+  drawList(select("#listeners"), "#listener", status.listeners, drawListener);
+  drawStore(status);
+  drawCards(status);
+  applyFilter();
+  drawList(select("#incidents"), "#incident", status.incidents, drawIncident);
+  drawList(select("#events"), "#event", status.events, drawEvent);
+  drawList(select("#stops"), "#stop", status.stops, drawStop);
+  if (before === null && location.hash !== "") {
+    location.replace(location.hash);
+  }
+}
+
+function drawSilence() {
+  const detail = latest === null ? "" : `The figures below are from ${clock(latest.time)}.`;
+  drawHeadline({ health: "failing", text: "retryd is not answering", detail });
+}
+
+// ---- The reader, and the daemon ----
+
+// The newer clipboard API is not there on a plain HTTP address other than localhost.
+function copyCommand(button) {
+  getSelection().selectAllChildren(button.previousElementSibling);
+  button.textContent = document.execCommand("copy") ? "Copied" : "Selected";
+  setTimeout(() => (button.textContent = "Copy"), POLL_MS);
+}
+
+function onClick({ target }) {
+  const card = target.matches("a.name") && cards.get(target.textContent);
+  if (card && card.hidden) {
+    select("#filter").value = "";
+    applyFilter();
+  } else if (target.matches("#listeners button")) {
+    copyCommand(target);
+  } else if (target.id === "sort") {
+    sortCards();
+    target.hidden = true;
+    scrollTo(0, 0);
+  }
 }
 
 async function fetchStatus() {
@@ -263,10 +460,12 @@ async function poll() {
   setTimeout(poll, POLL_MS);
   document.body.classList.toggle("stale", status === null);
   if (status === null) {
-    drawHeadline("failing", "retryd is not answering. The figures below are out of date.");
+    drawSilence();
   } else {
     drawStatus(status);
   }
 }
 
+document.addEventListener("click", onClick);
+select("#filter").addEventListener("input", applyFilter);
 poll();
