@@ -242,7 +242,16 @@ DIGEST = b"$40\r\n" + b"a" * 40 + b"\r\n"
         [b"*2000000000\r\n"],
         [b"$2000000000\r\n" + b"a" * 100_000],
     ],
-    ids=["http", "no digest", "two replies", "no sidecars", "too many tokens", "unasked", "huge array", "huge text"],
+    ids=[
+        "http",
+        "no digest",
+        "two replies",
+        "no sidecars",
+        "too many tokens",
+        "unasked",
+        "huge array",
+        "huge text",
+    ],
 )
 def test_replies_that_make_no_sense_are_a_failure_like_any_other(replies):
     sidecar = Sidecar(f"redis://{impostor(*replies)}")
