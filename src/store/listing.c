@@ -105,7 +105,7 @@ bool listing_find(struct db *db, int64_t seq, int64_t nonce, delivery_visitor *v
 {
     sqlite3_stmt *row =
         db_row(db,
-               "SELECT " DELIVERY_COLUMNS ", r.fields, length(r.body) FROM " DELIVERY_TABLES
+               "SELECT " DELIVERY_COLUMNS ", r.fields, r.size FROM " DELIVERY_TABLES
                " LEFT JOIN requests r ON r.seq = d.seq WHERE d.seq = ? AND d.nonce = ?",
                DB_VALUES(DB_INT(seq), DB_INT(nonce)));
     if (!row) {
