@@ -1,21 +1,21 @@
-"""A short chaos run. tests/bench/chaos.py makes the long one."""
+"""A short chaos run. tests/bench/chaos.py makes the long one, and those with planted bugs."""
 
 import pytest
 
-from faults.chaos import Chaos
-from faults.planted import BUGS
-from harness import ROOT
+from faults.chaos.planted import BUGS
+from faults.chaos.run import Chaos
 
 REQUESTS = 10_000
 
 
 def test_every_promise_holds_under_chaos():
-    ledger = Chaos(seed=1, pause=0.2).run(REQUESTS)
-    assert not ledger.violations
+    ledger = Chaos(seed=1).run(REQUESTS)
+    assert not ledger.breaches
     assert ledger.counts["succeeded"] > REQUESTS / 2
-    assert ledger.counts["retries and hedges"] > 0
+    for event in ("answered by a fallback", "marked in doubt", "requests sent into a hold"):
+        assert ledger.counts[event] > 0, event
 
 
 @pytest.mark.parametrize("bug", BUGS, ids=lambda bug: bug.summary)
 def test_each_planted_bug_still_fits_the_source(bug):
-    assert bug.planted_in(ROOT) != (ROOT / bug.file).read_text()
+    assert bug.wrong in bug.source()
