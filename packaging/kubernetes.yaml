@@ -23,6 +23,8 @@ data:
         - 192.168.0.0/16
         - 100.64.0.0/10
         - "fc00::/7"
+      # For `kubectl exec POD -c retryd -- retryd tail`, and the like.
+      control: unix:/run/retryd/control.sock
     log: {format: json}
 ---
 apiVersion: apps/v1
@@ -70,6 +72,7 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/retryd, readOnly: true}
             - {name: spill, mountPath: /tmp}
+            - {name: control, mountPath: /run/retryd}
       containers:
         - name: checkout
           image: checkout
@@ -83,3 +86,5 @@ spec:
           configMap: {name: checkout-retryd}
         - name: spill
           emptyDir: {sizeLimit: 2Gi} # above process.replay_disk
+        - name: control
+          emptyDir: {medium: Memory}

@@ -38,7 +38,7 @@ static const char usage[] =
     "      --listen ADDR    HOST:PORT, unix:PATH or systemd:NAME\n"
     "      --upstream URL   http://HOST, https://HOST or unix:PATH\n"
     "      --admin ADDR     where the status page and /metrics are served\n"
-    "      --control ADDR   the daemon's admin.control; unix:/run/retryd/control.sock unless told\n"
+    "      --control ADDR   the daemon's admin.control; " SHIPPED_SOCKET " unless told\n"
     "      --for DURATION   how long a forced breaker or a fault lasts; 10m unless told\n"
     "      --json           print JSON\n"
     "      --quiet          under exec, print nothing about retries\n"

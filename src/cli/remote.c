@@ -4,6 +4,7 @@
 #include "base/address.h"
 #include "config/document.h"
 #include "config/environment.h"
+#include "io/buffer.h"
 #include "observe/escape.h"
 
 #include <errno.h>
@@ -12,11 +13,15 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#define SHIPPED_SOCKET "unix:/run/retryd/control.sock"
-
-/* The daemon writes an empty line when it has had nothing to say for a third of this. */
 enum {
-    PATIENCE_SECONDS = 15
+    /* The daemon writes an empty line when it has had nothing to say for a third of this. */
+    PATIENCE_SECONDS = 15,
+    MAX_LINE_BYTES = 64 * 1024 * 1024,
+};
+
+struct channel {
+    int fd;
+    struct buffer *in;
 };
 
 static bool parse_address(struct address *address, const char *text, struct error *error)
@@ -66,31 +71,23 @@ static const char *advice_for(int code)
                           : "is retryd running, with admin.control set? --control or -c names it";
 }
 
-/* Returns the connection, or NULL. */
-static FILE *connect_to(const struct address *address, struct error *error)
+static bool connect_to(struct channel *channel, const struct address *address, struct error *error)
 {
     struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
-    FILE *stream = NULL;
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int fd = channel->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0 &&
         setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0 &&
         connect(fd, &address->any, address->length) == 0) {
-        stream = fdopen(fd, "r");
+        return true;
     }
-    if (!stream) {
-        int code = errno;
-        char name[ADDRESS_TEXT_SIZE];
-        error_set(error, "cannot reach %s: %s; %s", address_format(address, name), strerror(code),
-                  advice_for(code));
-    }
-    if (!stream && fd >= 0) {
-        close(fd);
-    }
-    return stream;
+    int code = errno;
+    char name[ADDRESS_TEXT_SIZE];
+    return error_set(error, "cannot reach %s: %s; %s", address_format(address, name),
+                     strerror(code), advice_for(code));
 }
 
 /* A failure to send is not reported, since a daemon that refuses us has left its reason to read. */
-static bool send_request(FILE *stream, const json_t *request, struct error *error)
+static bool send_request(const struct channel *channel, const json_t *request, struct error *error)
 {
     char *text = json_dumps(request, JSON_COMPACT);
     if (!text) {
@@ -98,32 +95,50 @@ static bool send_request(FILE *stream, const json_t *request, struct error *erro
     }
     size_t length = strlen(text);
     text[length] = '\n';
-    send(fileno(stream), text, length + 1, MSG_NOSIGNAL);
+    send(channel->fd, text, length + 1, MSG_NOSIGNAL);
     free(text);
     return true;
 }
 
-/* Returns the next message, or NULL. */
-static json_t *read_message(FILE *stream, struct error *error)
+static bool read_more(struct channel *channel, struct error *error)
 {
-    char *line = NULL;
-    size_t room = 0;
-    ssize_t length = 0;
-    do {
-        errno = 0;
-        length = getline(&line, &room, stream);
-        /* Stopping and continuing a process interrupts a read that has a timeout. */
-        clearerr(stream);
-    } while ((length == 1 && line[0] == '\n') || (length < 0 && errno == EINTR));
-    json_t *message = NULL;
-    if (length <= 0 || line[length - 1] != '\n') {
-        error_set(error, errno == EAGAIN ? "the daemon does not answer"
-                                         : "the daemon closed the connection");
-    } else if (!(message = json_loadb(line, (size_t)length, JSON_ALLOW_NUL, NULL))) {
-        error_set(error, "the answer is not that of a control socket");
+    if (buffer_bytes(channel->in).len > MAX_LINE_BYTES || !buffer_reserve(&channel->in, BUFSIZ)) {
+        return error_set(error, "a line of the answer is too long");
     }
-    free(line);
-    return message;
+    ssize_t count = read(channel->fd, buffer_tail(channel->in), buffer_room(channel->in));
+    if (count > 0) {
+        channel->in->end += (size_t)count;
+        return true;
+    }
+    if (count < 0 && errno == EAGAIN) {
+        return error_set(error, "the daemon does not answer; the command may yet take effect");
+    }
+    /* Stopping and continuing a process interrupts a read that has a timeout. */
+    return (count < 0 && errno == EINTR) || error_set(error, "the daemon closed the connection");
+}
+
+/* Returns the next message, or NULL. */
+static json_t *read_message(struct channel *channel, struct error *error)
+{
+    for (;;) {
+        struct str rest = buffer_bytes(channel->in);
+        size_t held = rest.len;
+        struct str line = str_cut(&rest, '\n');
+        if (line.len == held) {
+            if (!read_more(channel, error)) {
+                return NULL;
+            }
+            continue;
+        }
+        json_t *message = json_loadb(line.ptr, line.len, JSON_ALLOW_NUL, NULL);
+        buffer_consume(&channel->in, line.len + 1);
+        if (!message) {
+            error_set(error, "the answer is not that of a control socket");
+        }
+        if (line.len > 0) {
+            return message;
+        }
+    }
 }
 
 static bool read_ending(const json_t *message, struct error *error)
@@ -137,33 +152,36 @@ static bool read_ending(const json_t *message, struct error *error)
            error_set(error, "the answer is not that of a control socket");
 }
 
-static bool read_answer(FILE *stream, remote_reader *read, void *context, struct error *error)
+static bool read_answer(struct channel *channel, remote_reader *reader, void *context,
+                        struct error *error)
 {
     bool good = true;
     for (bool more = true; more && good;) {
-        json_t *message = read_message(stream, error);
+        json_t *message = read_message(channel, error);
         json_t *item = json_object_get(message, "item");
         more = item != NULL;
-        good = message && (more ? read(item, context, error) : read_ending(message, error));
+        good = message && (more ? reader(item, context, error) : read_ending(message, error));
         json_decref(message);
     }
     return good;
 }
 
-static bool converse(const struct address *address, const json_t *request, remote_reader *read,
+static bool converse(const struct address *address, const json_t *request, remote_reader *reader,
                      void *context, struct error *error)
 {
-    FILE *stream = connect_to(address, error);
-    if (!stream) {
-        return false;
+    struct channel channel = {0};
+    bool answered = connect_to(&channel, address, error) &&
+                    send_request(&channel, request, error) &&
+                    read_answer(&channel, reader, context, error);
+    if (channel.fd >= 0) {
+        close(channel.fd);
     }
-    bool answered =
-        send_request(stream, request, error) && read_answer(stream, read, context, error);
-    fclose(stream);
+    buffer_release(&channel.in);
+    buffer_free_spares();
     return answered;
 }
 
-int remote_ask(const struct remote *remote, json_t *request, remote_reader *read, void *context)
+int remote_ask(const struct remote *remote, json_t *request, remote_reader *reader, void *context)
 {
     struct error error;
     struct address address;
@@ -174,7 +192,7 @@ int remote_ask(const struct remote *remote, json_t *request, remote_reader *read
     } else if (!find_socket(remote, &address, &error)) {
         fprintf(stderr, "%s\n", error.text);
         status = EXIT_USAGE;
-    } else if (!converse(&address, request, read, context, &error)) {
+    } else if (!converse(&address, request, reader, context, &error)) {
         fprintf(stderr, "retryd: %s\n", error.text);
         status = EXIT_RUNTIME;
     }

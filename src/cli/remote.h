@@ -5,6 +5,9 @@
 
 #include <jansson.h>
 
+/* Where the shipped unit has it, and where a command looks unless told. */
+#define SHIPPED_SOCKET "unix:/run/retryd/control.sock"
+
 /* The flags that every such command takes. Each text is NULL when not given. */
 struct remote {
     const char *address; /* --control */
@@ -20,7 +23,7 @@ typedef bool remote_reader(json_t *item, void *context, struct error *error);
  * answer as it comes. It takes over `request`, and a NULL one is a shortage of memory. It prints
  * any failure, the daemon's or its own, on stderr, and returns the exit status.
  */
-int remote_ask(const struct remote *remote, json_t *request, remote_reader *read, void *context);
+int remote_ask(const struct remote *remote, json_t *request, remote_reader *reader, void *context);
 
 /* Prints a mistake in the command line on stderr, and returns EXIT_USAGE. */
 int remote_misuse(const struct error *error);

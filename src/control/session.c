@@ -6,6 +6,7 @@
 #include "io/socket.h"
 #include "observe/escape.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -42,7 +43,7 @@ struct session {
     int64_t beat_us;
 };
 
-/* ---- Lines ---- */
+/* ---- Lines. Short of memory, jansson may drop bytes and succeed, so errno is asked too. ---- */
 
 static int append(const char *data, size_t size, void *context)
 {
@@ -60,8 +61,9 @@ static bool put_line(struct session *session, const char *key, json_t *value)
 {
     size_t before = buffer_bytes(session->out).len;
     json_t *message = json_pack("{so}", key, value);
+    errno = 0;
     char *text = message ? json_dumps(message, JSON_COMPACT | JSON_REAL_PRECISION(15)) : NULL;
-    if (text) {
+    if (text && errno != ENOMEM) {
         size_t length = strlen(text);
         text[length] = '\n';
         append(text, length + 1, &session->out);
@@ -113,9 +115,12 @@ static bool flush(struct session *session)
 static void begin_answer(struct session *session, struct str line)
 {
     struct sessions *sessions = session->sessions;
-    struct error error = {"the request is not a JSON object on one line, or memory is short"};
+    struct error error = {"the request is not a JSON object on one line"};
+    errno = 0;
     json_t *request = json_loadb(line.ptr, line.len, 0, NULL);
-    if (json_is_object(request)) {
+    if (errno == ENOMEM) {
+        error_set(&error, "out of memory");
+    } else if (json_is_object(request)) {
         session->output = sessions->start(sessions->context, request, &session->task, &error);
     }
     json_decref(request);

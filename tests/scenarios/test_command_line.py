@@ -7,6 +7,7 @@ import pytest
 from harness import BUSY, OK, Retryd, Upstream, fetch, run, temporary_directory
 
 COMMANDS = [[], ["check"], ["explain"], ["status"], ["exec"], ["ca"], ["profile"]]
+COMMANDS += [["tail"], ["breaker"], ["fault"], ["outbox"]]
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -35,6 +36,8 @@ def test_help_and_version_work_everywhere(command):
         (["exec", "--listen", "127.0.0.1:1", "true"], "--listen"),
         (["exec", "-c", "/nonexistent/retryd.yaml", "--", "echo"], "/nonexistent/retryd.yaml"),
         (["check", "-c", "/dev/null", "--quiet"], "retryd exec"),
+        (["check", "-c", "/dev/null", "--json"], "retryd status"),
+        (["check", "-c", "/dev/null", "--control", "unix:/x"], "retryd tail"),
         (["ca"], "directory"),
         (["profile"], "name"),
         (["profile", "nonesuch"], "openai"),

@@ -105,6 +105,7 @@ def test_a_packaged_configuration_passes_the_check_with_no_warning(text):
 @pytest.mark.parametrize("pod", ["127.0.0.1", "::1"])
 def test_the_kubernetes_example_answers_probes_in_either_family(pod):
     text = kubernetes_config().replace("9902", "{admin_port}").replace("3128", "{port}")
+    text = text.replace("/run/retryd", str(temporary_directory()))
     proxy = Retryd(text=text, env={"POD_IP": pod, "NODE_IP": pod})
     assert fetch((pod, proxy.admin_port), target="/readyz").status == 200
 

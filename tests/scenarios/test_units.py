@@ -4,6 +4,7 @@ import re
 import subprocess
 
 import pytest
+import yaml
 
 from harness import OK, ROOT, Retryd, Upstream, program, run, temporary_directory
 
@@ -46,6 +47,21 @@ def settings(name):
 def test_the_runtime_directory_outlives_the_service_where_clients_can_reach_it(name):
     assert settings(name)["RuntimeDirectoryPreserve"] == "yes"
     assert "DynamicUser" not in settings(name)
+
+
+def test_the_shipped_control_socket_is_in_the_units_directory_and_is_the_commands_default():
+    address = yaml.safe_load((ROOT / "conf/retryd.yaml").read_text())["admin"]["control"]
+    assert address.startswith(f"unix:/run/{settings('retryd.service')['RuntimeDirectory']}/")
+    assert address in run("--help").stdout
+
+
+@pytest.mark.parametrize("name", SERVICES)
+def test_each_service_has_a_private_directory_for_its_store(name):
+    unit = settings(name)
+    assert (unit["StateDirectory"], unit["StateDirectoryMode"]) == (
+        unit["RuntimeDirectory"],
+        "0700",
+    )
 
 
 def test_systemd_can_make_the_user_that_the_units_name():

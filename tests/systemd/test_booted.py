@@ -66,6 +66,8 @@ def stop_cleanly():
 def test_the_package_starts_a_confined_forward_proxy():
     assert fetch(PORT, target=Upstream(BUSY, OK).url + "/").verdict == (200, 2, None)
     assert shell("retryd status")
+    assert "automatic" in shell("retryd breaker http://app.test auto")
+    assert shell("stat -c %a /run/retryd/control.sock /var/lib/retryd").split() == ["600", "700"]
     status = Path(f"/proc/{show('MainPID')}/status").read_text()
     assert re.search(r"Uid:\t[1-9].*CapBnd:\t0+\n.*NoNewPrivs:\t1\nSeccomp:\t2", status, re.DOTALL)
     mounts = Path(f"/proc/{show('MainPID')}/mountinfo").read_text()
@@ -77,6 +79,7 @@ def test_the_images_entry_point_retries_as_its_user():
     image = dict(re.findall(r"^(USER|ENTRYPOINT|CMD) (.*)", dockerfile, re.MULTILINE))
     user, group = map(int, image["USER"].split(":"))
     shell("systemctl stop retryd")
+    shell(re.findall(r"^RUN (.*/run/retryd)$", dockerfile, re.MULTILINE)[0])
     spawn(json.loads(image["ENTRYPOINT"]) + json.loads(image["CMD"]), user=user, group=group)
     wait_until(lambda: accepts(PORT), "retryd to listen")
     assert fetch(PORT, target=Upstream(BUSY, OK).url + "/").verdict == (200, 2, None)

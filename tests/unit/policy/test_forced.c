@@ -1,4 +1,4 @@
-/* Breakers that an operator has forced open or closed. */
+/* What an operator can force: breakers open or closed, and faults. */
 #include "driver.h"
 
 static struct request_facts post_to(uint64_t route)
@@ -69,10 +69,43 @@ START_TEST(forced_closed_it_overrules_every_scope_and_starts_afresh)
 }
 END_TEST
 
+static struct call *start_with_fault(struct request_facts facts)
+{
+    struct call *call = call_start(facts);
+    retry_on_fault(&call->retry, 0);
+    call_run(call);
+    return call;
+}
+
+START_TEST(a_faults_delay_counts_toward_the_attempt_timeout)
+{
+    struct call *call = start_with_fault(POST);
+    pass(40 * SECOND_US);
+    call_reach(call, 0, PHASE_AWAITING);
+    pass(20 * SECOND_US - 1);
+    ck_assert(!call->ended);
+    pass(1);
+    ASSERT_END(call, RETRY_FAIL, 1, STOP_NOT_IDEMPOTENT);
+    ck_assert(call->retry.last.fault && call->retry.in_doubt);
+}
+END_TEST
+
+START_TEST(a_write_that_times_out_in_its_delay_was_never_sent)
+{
+    struct call *call = start_with_fault(POST);
+    pass(61 * SECOND_US);
+    call_finish(call, 0, status(200));
+    ASSERT_END(call, RETRY_COMMIT, 2, STOP_NONE);
+    ck_assert(!call->retry.last.fault && !call->retry.in_doubt);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, world_init, NULL);
     tcase_add_loop_test(tests, forced_open_it_sends_no_probe_sample_or_scout, 0, 2);
     tcase_add_test(tests, forced_open_it_stops_retries_and_hedges_of_earlier_requests);
     tcase_add_loop_test(tests, forced_closed_it_overrules_every_scope_and_starts_afresh, 0, 2);
+    tcase_add_test(tests, a_faults_delay_counts_toward_the_attempt_timeout);
+    tcase_add_test(tests, a_write_that_times_out_in_its_delay_was_never_sent);
 }
