@@ -34,3 +34,6 @@ struct store *outbox_store(const struct outbox *outbox);
 
 /* From any thread: something in the store may have become due. */
 void outbox_wake(struct outbox *outbox);
+
+/* The same, from a job that has dropped a delivery, whose try is to be cut. */
+void outbox_on_drop(struct outbox *outbox);

@@ -85,9 +85,9 @@ static void finish(struct store *store, struct list *jobs, enum store_status sta
     pthread_mutex_lock(&store->lock);
     LIST_EACH (node, jobs) {
         struct store_job *job = job_at(node);
+        atomic_store(&job->status, status);
         if (!job->abandoned) {
             list_remove(node);
-            atomic_store(&job->status, status);
             doorbell_ring(&job->doorbell);
         }
     }
