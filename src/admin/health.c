@@ -5,12 +5,12 @@
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 /* Fewer failures than this are a mishap, however few the requests. */
 #define OUTAGE_FAILURES 3
 #define OUTAGE_SILENCE_US (10 * SECOND_US)
 #define RECOVERY_QUIET_US (2 * SECOND_US)
-#define RECOVERY_SUCCESSES 3
 #define RECOVERY_CHANCE 0.002 /* that as many successes in a row are luck */
 #define FRESH_CAUSE_US (10 * SECOND_US)
 
@@ -47,12 +47,14 @@ static bool is_outage(const struct exam *exam)
 
 /* ---- Whether the failures of the last minute are over ---- */
 
+/* The minute's share is too low for a short outage, and a step's is too rough for a slow one. */
 static bool has_run_of_successes(const struct exam *exam)
 {
     const struct tally *total = &exam->series->total;
-    double share = recent_worst_share(exam->series->recent, exam->step);
+    uint64_t before = MAX(exam->requests - MIN(total->success_run, exam->requests), exam->failed);
+    double share = fmax((double)exam->failed / (double)(before + 1),
+                        recent_worst_share(exam->series->recent, exam->step));
     return exam->now_us - total->last_failed_us >= RECOVERY_QUIET_US &&
-           total->success_run >= RECOVERY_SUCCESSES &&
            pow(1 - share, (double)total->success_run) < RECOVERY_CHANCE;
 }
 
@@ -133,6 +135,19 @@ static bool judge_outage(struct exam *exam)
     return is_outage(exam) && !exam->recovered && say_failures(exam, HEALTH_FAILING);
 }
 
+/* The restart grace, and then the backoff, hide a dead upstream from the counts for seconds. */
+static bool judge_refusals(struct exam *exam)
+{
+    uint64_t waiting = (uint64_t)exam->series->view.waiting;
+    if (!exam->series->refusing || waiting == 0) {
+        return false;
+    }
+    exam->diagnosis.cause = (struct cause){CAUSE_FAILURE, FAILURE_REFUSED, .count = 1};
+    return find(exam, exam->retries >= OUTAGE_FAILURES ? HEALTH_FAILING : HEALTH_STRAINED,
+                "%" PRIu64 " request%s for it to come back.", waiting,
+                waiting == 1 ? " waits" : "s wait");
+}
+
 /* A request that hangs is in no count until it ends, which may be in a quarter of an hour. */
 static bool judge_silence(struct exam *exam)
 {
@@ -141,9 +156,7 @@ static bool judge_silence(struct exam *exam)
     if (count * 100 <= exam->requests) {
         return false;
     }
-    if (series->refusing) {
-        exam->diagnosis.cause = (struct cause){CAUSE_FAILURE, FAILURE_REFUSED, .count = 1};
-    } else if (exam->diagnosis.cause.last_us < exam->now_us - FRESH_CAUSE_US) {
+    if (exam->diagnosis.cause.last_us < exam->now_us - FRESH_CAUSE_US) {
         exam->diagnosis.cause = (struct cause){0};
     }
     bool outage = count >= OUTAGE_FAILURES && count * 10 > exam->requests &&
@@ -223,7 +236,7 @@ static bool judge_calm(struct exam *exam)
 }
 
 static bool (*const rules[])(struct exam *) = {
-    judge_whole_breaker, judge_narrow_breakers, judge_outage, judge_silence,
+    judge_whole_breaker, judge_narrow_breakers, judge_outage, judge_refusals, judge_silence,
     judge_restraints,    judge_failures,        judge_strain, judge_calm,
 };
 
@@ -243,8 +256,9 @@ struct diagnosis health_diagnose(const struct series *series, int64_t step, int6
     for (size_t i = 0; i < COUNT_OF(rules) && !rules[i](&exam); i++) {
     }
     if (diagnosis->health < HEALTH_OK) {
+        int kept_waiting = MAX(series->overdue.count, series->refusing ? series->view.waiting : 0);
         /* A client never sees a failure that is retried, so that weighs far less. */
-        diagnosis->harm = 16 * (exam.failed + (uint64_t)series->overdue.count) + exam.retries;
+        diagnosis->harm = 16 * (exam.failed + (uint64_t)kept_waiting) + exam.retries;
     }
     return *diagnosis;
 }

@@ -144,7 +144,7 @@ double recent_worst_share(const struct recent *recent, int64_t step)
     double worst = 0;
     for (int64_t past = time_max(step - SAMPLES + 1, 0); recent != NULL && past <= step; past++) {
         struct point point = recent_point(recent, past);
-        worst = MAX(worst, (double)point.failed / MAX(point.requests, 1));
+        worst = MAX(worst, (double)point.failed / (point.requests + 1.0));
     }
     return worst;
 }

@@ -40,5 +40,5 @@ struct point recent_point(const struct recent *recent, int64_t step);
  */
 struct tally recent_minute(const struct recent *recent, int64_t step, const struct tally *total);
 
-/* The share of requests that failed in the worst step of that minute. */
+/* The share that failed in that minute's worst step, taking it to have had one more success. */
 double recent_worst_share(const struct recent *recent, int64_t step);

@@ -8,7 +8,8 @@
 static const struct baseline *baseline_of(const struct retry *retry)
 {
     const struct route_load *route = circuit_route_load(&retry->circuit);
-    return route != NULL ? &route->baseline : &retry->protection->limiter.overall.baseline;
+    bool known = route != NULL && baseline_is_known(&route->baseline);
+    return known ? &route->baseline : &retry->protection->limiter.overall.baseline;
 }
 
 void awaited_join(struct list *list, struct awaited *awaited, const struct retry *retry,
@@ -57,6 +58,14 @@ static bool was_patient(const struct retry *retry, int64_t waited_us)
            waited_us >= baseline_of(retry)->usual_us * 3 / 4;
 }
 
+/* A stream may be quiet, but a body of known length is owed. A client with bytes unread resets. */
+static bool was_stalled(const struct retry *retry, const struct call_ending *ending)
+{
+    int64_t left_us = client_left_us(retry);
+    return ending->moved_us != 0 && left_us != NEVER_US &&
+           left_us - ending->moved_us >= LEAST_PATIENCE_US;
+}
+
 /* Whether the upstream had the request, and had said nothing against it, when the client left. */
 static bool was_silent(const struct retry *retry, const struct call_ending *ending)
 {
@@ -97,8 +106,9 @@ static struct cause cause_of(const struct retry *retry, const struct call_ending
     if (failure == FAILURE_NONE) {
         return (struct cause){CAUSE_UNSENT, .code = cancelled ? STOP_CLIENT_LEFT : (int)retry->stop};
     }
+    bool detailed = failure == ending->failure && failure != FAILURE_REFUSED;
     return (struct cause){CAUSE_FAILURE, .code = (int)failure,
-                          .detail = failure == ending->failure ? ending->detail : NULL};
+                          .detail = detailed ? ending->detail : NULL};
 }
 
 static void count_cancelled(struct tally *tally, const struct retry *retry,
@@ -106,7 +116,7 @@ static void count_cancelled(struct tally *tally, const struct retry *retry,
 {
     int64_t waited_us = time_min(client_left_us(retry), now_us) - retry->waiter.arrived_us;
     ending.outcome = REQUEST_CANCELLED;
-    if (!ending.relayed && was_patient(retry, waited_us)) {
+    if (ending.relayed ? was_stalled(retry, &ending) : was_patient(retry, waited_us)) {
         tally->gave_up++;
         tally_cause(tally, cause_of(retry, &ending), now_us);
     }

@@ -200,13 +200,14 @@ function countsText(counts) {
 
 function drawMinute(card, minute) {
   const { requests, failed, abandoned, fallbacks, causes, retry_reasons: reasons } = minute;
-  const gaveUp = abandoned > 0 ? `; ${plural(abandoned, "client")} gave up` : "";
-  const named = causes.map(({ name, count }) => `${name} (${compact.format(count)})`);
+  const gaveUp = abandoned > 0 ? ` (${whole(abandoned)} gave up)` : "";
+  const named = causes.map(({ name, count }) => `${name}\u00a0(${compact.format(count)})`);
   fill(card, {
     ".success": shown(minute.success_rate, percent),
-    ".counts": requests > 0 ? `of ${plural(requests, "request")}${gaveUp}` : "",
+    ".counts": requests > 0 ? `of ${plural(requests, "request")}` : "",
     ".fallbacks": fallbacks > 0 ? `${compact.format(fallbacks)} went to the fallback` : "",
-    ".causes": failed > 0 ? named.join(", ") : "none",
+    ".failures": whole(failed) + gaveUp,
+    ".causes": named.join(", "),
     ".retried": minute.retries > 0 ? `retried: ${countsText(reasons)}` : "",
   });
 }
@@ -230,7 +231,8 @@ function drawUpstream(card, upstream, status) {
     ".ratio": ratio === null ? "" : `a success earns ${ratio}`,
     ".hedge": hedgeMs === null ? "" : `a hedge after ${duration(hedgeMs)}`,
     ".grpc-calls": countsText(upstream.grpc_calls),
-    ".load": `${upstream.active} / ${upstream.waiting}${overdue ? `, ${overdue} overdue` : ""}`,
+    ".load": `${upstream.active} / ${upstream.waiting}`,
+    ".overdue": overdue > 0 ? `${overdue} overdue` : "",
     ".limit": limitText(upstream),
     ".holds": holds > 0 ? `${held} held, in ${plural(holds, "hold")}` : "",
   });

@@ -1,73 +1,8 @@
 /* The admin listener's series, and what it makes of them, on a virtual clock. */
-#include "../suite.h"
 #include "admin/exposition.h"
-#include "admin/report.h"
-#include "call/record.h"
-#include "io/loop.h"
+#include "fixture.h"
 
-#include <jansson.h>
-
-#define STEP_US (STEP_SECONDS * SECOND_US)
 #define MARKUP "<b a=\"\\\">\n"
-
-static const struct protection_settings settings = {
-    .budget = {.enabled = true, .burst = 100},
-    .breaker = {.window_us = SECOND_US},
-    .throttle = {.window_us = SECOND_US},
-    .limits = {.max_concurrent = AUTO},
-};
-static struct loop *loop;
-static struct registry *registry;
-static struct history history;
-
-static void set_up(void)
-{
-    loop = loop_new();
-    loop_enter(loop);
-    registry = registry_new();
-    registry_configure_unlisted(registry, &(struct policy){.protection = settings});
-    history_init(&history, registry, loop_now_us());
-}
-
-static void tear_down(void)
-{
-    history_fini(&history);
-    registry_free(registry);
-    loop_free(loop);
-}
-
-static void pass_steps(int count)
-{
-    for (int i = 0; i < count; i++) {
-        history_collect(&history, history.now_us + STEP_US);
-    }
-}
-
-static void count_requests(struct upstream *upstream, enum request_outcome outcome, int count)
-{
-    for (int i = 0; i < count; i++) {
-        tally_attempt(&upstream->tally);
-        tally_request(&upstream->tally, outcome, MILLISECOND_US);
-    }
-    upstream_unpin(upstream);
-}
-
-static struct upstream *listed(const char *name)
-{
-    return registry_pin_listed(registry, name, &settings);
-}
-
-static struct upstream *host(int port)
-{
-    struct origin origin = {.port = (uint16_t)port, .host = "host"};
-    return registry_pin_unlisted(registry, &origin);
-}
-
-static struct series *series_of(const char *name)
-{
-    struct table_entry *entry = table_find(&history.by_name, str_from(name));
-    return entry != NULL ? CONTAINER_OF(entry, struct series, entry) : NULL;
-}
 
 static uint64_t requests_in(const char *name, int age, int count)
 {
@@ -77,42 +12,6 @@ static uint64_t requests_in(const char *name, int age, int count)
         sum += recent_point(recent, history.step - i).requests;
     }
     return sum;
-}
-
-static bool finish(struct scrape *scrape, struct evbuffer *out)
-{
-    bool finished = scrape != NULL && scrape_write(scrape, out, SIZE_MAX) == SCRAPE_FINISHED;
-    scrape_free(scrape);
-    return finished;
-}
-
-static json_t *parse_and_free(struct evbuffer *out)
-{
-    json_t *status =
-        json_loadb((char *)evbuffer_pullup(out, -1), evbuffer_get_length(out), 0, NULL);
-    ck_assert_ptr_nonnull(status);
-    evbuffer_free(out);
-    return status;
-}
-
-static json_t *report(void)
-{
-    struct evbuffer *out = evbuffer_new();
-    ck_assert(finish(status_start(&history, true, NULL, out), out));
-    return parse_and_free(out);
-}
-
-static const char *upstream_text(const json_t *status, size_t index, const char *key)
-{
-    json_t *upstream = json_array_get(json_object_get(status, "upstreams"), index);
-    return json_string_value(json_object_get(upstream, key));
-}
-
-static void assert_first_health(const char *health)
-{
-    json_t *status = report();
-    ck_assert_str_eq(upstream_text(status, 0, "health"), health);
-    json_decref(status);
 }
 
 START_TEST(history_ages_out_and_totals_stay)
@@ -134,10 +33,11 @@ START_TEST(the_last_minute_is_right_when_the_totals_pass_32_bits)
     struct recent *recent = recent_new(&total);
     for (int64_t step = 0; step < 20; step++) {
         recent_advance(recent, step - 1, step, &total);
-        tally_attempt(&total);
-        tally_retry(&total, step < 10 ? 503 : 429);
-        tally_request(&total, REQUEST_REJECTED, step < 5 ? SECOND_US : MILLISECOND_US);
-        recent_update(recent, step, &total);
+        struct tally latest = {.attempts = 1, .ended_attempts = 1};
+        tally_retry(&latest, step < 10 ? 503 : 429);
+        tally_request(&latest, REQUEST_REJECTED, step < 5 ? SECOND_US : MILLISECOND_US);
+        tally_merge(&total, &latest);
+        recent_update(recent, step, &total, &latest);
         ck_assert_uint_eq(recent_minute(recent, step, &total).attempts, time_min(step + 1, 13));
     }
     struct tally minute = recent_minute(recent, 19, &total);
@@ -146,7 +46,7 @@ START_TEST(the_last_minute_is_right_when_the_totals_pass_32_bits)
     ck_assert_int_le(tally_p99_us(&minute), MILLISECOND_US);
     struct point point = recent_point(recent, 4);
     ck_assert(point.attempts == 1 && point.retries == 1 && point.failed == 1);
-    ck_assert_uint_gt(point.p99_us, SECOND_US / 2);
+    ck_assert_uint_eq(point.p99_us, SECOND_US);
     free(recent);
 }
 
@@ -264,12 +164,12 @@ START_TEST(health_follows_the_share_of_each_outcome)
 
 START_TEST(a_half_open_breaker_is_failing_only_while_it_is_in_use)
 {
-    count_requests(listed("app"), REQUEST_SUCCESS, 1);
+    struct upstream *upstream = listed("app");
+    upstream->protection.whole.scope->breaker.state = BREAKER_HALF_OPEN;
+    count_requests(upstream, REQUEST_SUCCESS, 1);
     pass_steps(1);
-    series_of("app")->view.whole_breaker = BREAKER_HALF_OPEN;
     assert_first_health("failing");
     pass_steps(12);
-    series_of("app")->view.whole_breaker = BREAKER_HALF_OPEN;
     assert_first_health("strained");
 }
 
@@ -310,7 +210,7 @@ START_TEST(a_success_among_many_failures_does_not_make_the_rest_served)
 START_TEST(fallbacks_are_counted_in_all_and_for_the_last_minute)
 {
     struct upstream *upstream = listed("app");
-    record_fallback(upstream);
+    upstream->tally.fallbacks++;
     upstream_unpin(upstream);
     pass_steps(1);
     const struct series *series = series_of("app");
