@@ -99,6 +99,27 @@ static bool bind_sockets(struct daemon *daemon, const struct config *config, str
            control_prepare(daemon->control, config, error);
 }
 
+/* A reload can add a store, which then counts as the one that was there from the start. */
+static bool open_store(struct daemon *daemon, const struct config *config, struct error *error)
+{
+    if (daemon->storage.store || !config->store.path) {
+        return true;
+    }
+    const char *path = arena_copy(&daemon->first->arena, str_from(config->store.path));
+    if (!path) {
+        return error_set(error, "out of memory");
+    }
+    daemon->first->store.path = path;
+    return storage_open(&daemon->storage, config, daemon->idle, error);
+}
+
+/* A store that came with a config which was then refused goes with it. */
+static void close_unused_store(struct daemon *daemon)
+{
+    storage_close(&daemon->storage);
+    daemon->first->store.path = NULL;
+}
+
 static bool prepare(struct daemon *daemon, const struct config *config, struct error *error)
 {
     if (!bind_sockets(daemon, config, error)) {
@@ -110,7 +131,8 @@ static bool prepare(struct daemon *daemon, const struct config *config, struct e
         }
     }
     ports_assign(&daemon->ports, config);
-    return exporter_prepare(config, error) && switch_admin(daemon, config, error);
+    return open_store(daemon, config, error) && exporter_prepare(config, error) &&
+           switch_admin(daemon, config, error);
 }
 
 static int descriptor_limit(void)
@@ -122,8 +144,9 @@ static int descriptor_limit(void)
 
 static int kept_descriptors(const struct daemon *daemon)
 {
+    int stored = storage_descriptors(&daemon->storage, descriptor_limit());
     bool traces = daemon->snapshot && daemon->snapshot->config->tracing.otlp.authority.len > 0;
-    return KEPT_FOR_PROCESS + (int)daemon->first->fleet.sentinel.addresses.count +
+    return KEPT_FOR_PROCESS + stored + (int)daemon->first->fleet.sentinel.addresses.count +
            (traces ? KEPT_FOR_WORKER : 0);
 }
 
@@ -172,7 +195,11 @@ static void serve(struct daemon *daemon)
 /* Takes over `snapshot`. */
 static bool apply(struct daemon *daemon, struct snapshot *snapshot, struct error *error)
 {
+    bool had_store = daemon->storage.store != NULL;
     if (!prepare(daemon, snapshot->config, error)) {
+        if (!had_store) {
+            close_unused_store(daemon);
+        }
         serve(daemon);
         snapshot_release(snapshot);
         return false;
@@ -183,6 +210,7 @@ static bool apply(struct daemon *daemon, struct snapshot *snapshot, struct error
     snapshot_activate(snapshot);
     fleet_set_tls(daemon->fleet, snapshot->keys.fleet);
     exporter_activate();
+    storage_serve(&daemon->storage, snapshot);
     serve(daemon);
     snapshot_release(old);
     if (daemon->admin) {
@@ -227,11 +255,12 @@ static size_t count_workers(const struct config *config)
     return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (size_t)CPU_COUNT(&cpus) : 1;
 }
 
-static bool start_workers(struct daemon *daemon, struct doorbell *idle, struct error *error)
+static bool start_workers(struct daemon *daemon, struct error *error)
 {
     size_t count = count_workers(daemon->first);
     enum acceptor_mode mode = count > 1 ? ACCEPTOR_SHARED : ACCEPTOR_ALONE;
-    struct worker_setup setup = {daemon->first, &daemon->ports, daemon->fleet, mode, idle};
+    struct worker_setup setup = {daemon->first, &daemon->ports, &daemon->storage,
+                                 daemon->fleet, mode,           daemon->idle};
     daemon->workers = calloc(count, sizeof(struct worker *));
     if (!daemon->workers) {
         return error_set(error, "out of memory");
@@ -245,7 +274,7 @@ static bool start_workers(struct daemon *daemon, struct doorbell *idle, struct e
     return true;
 }
 
-static bool start_threads(struct daemon *daemon, struct doorbell *idle, struct error *error)
+static bool start_threads(struct daemon *daemon, struct error *error)
 {
     const struct config *config = daemon->first;
     if (!log_start(&config->log, error)) {
@@ -254,13 +283,13 @@ static bool start_threads(struct daemon *daemon, struct doorbell *idle, struct e
     if (config->fleet.enabled) {
         daemon->fleet = fleet_start(&config->fleet, &config->dns_servers, daemon->registry, error);
     }
-    return (daemon->fleet || !config->fleet.enabled) && start_workers(daemon, idle, error);
+    return (daemon->fleet || !config->fleet.enabled) && start_workers(daemon, error);
 }
 
 int daemon_start(struct daemon *daemon, const struct config_source *source, struct doorbell *idle,
                  struct error *error)
 {
-    *daemon = (struct daemon){.source = source, .registry = registry_new()};
+    *daemon = (struct daemon){.source = source, .idle = idle, .registry = registry_new()};
     events_record(EVENT_STARTED, "");
     if (!ports_init(&daemon->ports, error)) {
         return EXIT_RUNTIME;
@@ -270,6 +299,7 @@ int daemon_start(struct daemon *daemon, const struct config_source *source, stru
         error_set(error, "out of memory");
         return EXIT_RUNTIME;
     }
+    control_offer(daemon->control, "outbox", storage_command, &daemon->storage);
     struct snapshot *snapshot = load_snapshot(daemon, error);
     if (!snapshot) {
         return EXIT_USAGE;
@@ -277,7 +307,7 @@ int daemon_start(struct daemon *daemon, const struct config_source *source, stru
     daemon->first = snapshot_disown_config(snapshot);
     /* Ports open before any thread can log, so a port in use gives one line of error and no more.
      */
-    if (!bind_sockets(daemon, snapshot->config, error) || !start_threads(daemon, idle, error)) {
+    if (!bind_sockets(daemon, snapshot->config, error) || !start_threads(daemon, error)) {
         snapshot_release(snapshot);
         return EXIT_RUNTIME;
     }
@@ -290,6 +320,7 @@ void daemon_drain(struct daemon *daemon)
         admin_set_ready(daemon->admin, false);
     }
     tell_workers(daemon, NULL);
+    storage_drain(&daemon->storage);
     LIST_EACH (node, &daemon->ports.all) {
         if (port_at(node) != daemon->admin_port) {
             port_at(node)->config = NULL;
@@ -305,7 +336,7 @@ bool daemon_is_idle(const struct daemon *daemon)
             return false;
         }
     }
-    return true;
+    return storage_is_idle(&daemon->storage);
 }
 
 void daemon_ping(const struct daemon *daemon)
@@ -322,6 +353,7 @@ void daemon_fini(struct daemon *daemon)
         worker_stop(daemon->workers[i]);
     }
     free(daemon->workers);
+    storage_close(&daemon->storage);
     exporter_stop();
     fleet_stop(daemon->fleet);
     if (daemon->admin) {

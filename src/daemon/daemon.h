@@ -10,6 +10,8 @@ struct daemon {
     struct config *first; /* the config at the start, for settings that a reload cannot change */
     struct registry *registry;
     struct fleet *fleet;
+    struct storage storage;
+    struct doorbell *idle;
     struct snapshot *snapshot;
     struct ports ports;
     struct admin *admin;

@@ -105,6 +105,8 @@ static bool job_serve(struct worker *worker)
 {
     struct snapshot *snapshot = worker->snapshot;
     worker->budget.size = worker->descriptors;
+    worker->proxy.store = worker->setup.storage->store;
+    worker->proxy.outbox = worker->setup.storage->outbox;
     LIST_EACH (node, &worker->listeners) {
         struct listener *listener = listener_at(node);
         const struct port *port = listener->port;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/ports.h"
+#include "daemon/storage.h"
 #include "fleet/fleet.h"
 #include "io/acceptor.h"
 #include "proxy/snapshot.h"
@@ -11,7 +12,8 @@ struct worker;
 /* What a worker is started with. */
 struct worker_setup {
     const struct config *config;
-    const struct ports *ports; /* read only while the main thread waits */
+    const struct ports *ports;     /* read only while the main thread waits */
+    const struct storage *storage; /* likewise */
     struct fleet *fleet;
     enum acceptor_mode mode;
     struct doorbell *idle; /* rung when worker_is_idle becomes true */
