@@ -419,6 +419,7 @@ void call_finish(struct call *call, enum request_outcome outcome, int64_t elapse
         .relayed = call->state.additions.offset > 0,
         .failure = call->state.cause_failure,
         .detail = call->state.cause,
+        .moved_us = call->response && call->response->body_length > 0 ? call->moved_us : 0,
     };
     if (call->state.request->timeline) {
         record_last_attempts(call);

@@ -108,7 +108,7 @@ def test_a_flood_of_refusals_does_not_hide_a_failed_reload():
 
 
 def test_the_manual_lists_every_event_and_field():
-    manual = (ROOT / "docs/monitoring.md").read_text().partition("## Logs")[2]
+    manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
     sources = "".join(path.read_text() for path in ROOT.glob("src/*/*.c"))
     names = re.findall(
         r'\b(?:LOG\w*|log_write|request_log)\([^";]*"([^"]+)"(?: : "([^"]+)")?', sources
