@@ -20,9 +20,9 @@ static const struct {
         {"retry-after", "The upstream asked for a longer wait than retry.max_retry_after allows."},
     [STOP_DEADLINE] = {"deadline", "The request ran out of time; raise timeouts.total, or the "
                                    "Retryd-Timeout-Ms that it carried."},
-    [STOP_BREAKER_OPEN] = {"breaker-open",
-                           "Requests like this one keep failing, so they are refused for now; see "
-                           "breaker.open, breaker.consecutive_failures and breaker.failure_ratio."},
+    [STOP_BREAKER_OPEN] =
+        {"breaker-open", "Requests like this one keep failing, or the breaker was forced open; see "
+                         "breaker.open, breaker.consecutive_failures and breaker.failure_ratio."},
     [STOP_BUDGET] = {"budget", "The upstream's retry budget is spent; see budget.ratio, "
                                "budget.burst and budget.min_per_second."},
     [STOP_THROTTLED] = {"throttled", "The upstream is turning requests like this one down, so it "

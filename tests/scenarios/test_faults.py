@@ -7,9 +7,11 @@ from time import monotonic
 import grpc
 import pytest
 from faults.allocations import FailingAllocator
-from harness import OK, Retryd, Upstream, connect, head, run, wait_until
+from harness import OK, Retryd, Upstream, connect, head, run, temporary_directory, wait_until
+from harness.command import complete, output
 from harness.control import Controlled
 from harness.grpc_peer import GrpcServer, call, channel_to
+from harness.https import Interceptor
 
 
 def faulty(upstream, faults, **options):
@@ -81,6 +83,23 @@ def test_the_clients_connection_outlives_a_fault(status):
     for method, body in [("PUT", b"x" * (2 << 20)), ("HEAD", b""), ("GET", b"")]:
         response = client.fetch(method, body=body)
         assert (response.status, response.complete) == (status, True)
+
+
+def test_an_http2_upload_is_whole_after_attempts_that_met_a_fault():
+    upstream, path = Upstream(OK), temporary_directory() / "body"
+    path.write_bytes(bytes(range(256)) * 4096)
+    options = {"retry": {"max_retries": 100}, "budget": {"enabled": False}}
+    proxy = faulty(upstream, {"share": "60%", "status": 503}, backoff={"max": "1ms"}, **options)
+    for _ in range(8):
+        url = f"http://127.0.0.1:{proxy.port}/file"
+        assert output(complete(["curl", "-sS", "--http2-prior-knowledge", "-T", path, url])) == "ok"
+    assert [sent.body == path.read_bytes() for sent in upstream.requests] == [True] * 8
+
+
+def test_a_request_inside_an_intercepted_tunnel_gets_the_status():
+    proxy = Interceptor(defaults={"faults": {"status": 418}})
+    upstream = proxy.upstream(OK)
+    assert (proxy.open(upstream).fetch().status, upstream.requests) == (418, [])
 
 
 def test_a_client_that_expects_a_100_is_answered_without_its_body():
