@@ -150,9 +150,9 @@ def _rounds(table: dict[str, list[Any]]) -> list[tuple[dict[str, Any], dict[str,
 
 
 def _at_level(level: str, policy: dict[str, Any]) -> Path:
-    own = {"defaults": {}, "upstream": policy, "route": {"routes": [policy]}}[level]
+    own: dict[str, Any] = {"defaults": {}, "upstream": policy, "route": {"routes": [policy]}}
     defaults = policy if level == "defaults" else {}
-    return _write({"defaults": defaults, "upstreams": {"app": {"url": URL, **own}}})
+    return _write({"defaults": defaults, "upstreams": {"app": {"url": URL, **own[level]}}})
 
 
 def policy_values() -> dict[str, Any]:
@@ -185,7 +185,7 @@ def other_values() -> dict[str, Any]:
 
 def examples() -> dict[str, Any]:
     """A changed default is left out, unless the file writes its key."""
-    seen = {}
+    seen: dict[str, dict[str, Any]] = {}
     for name, request in REQUESTS.items():
         path = EXAMPLES / name
         checked = run("check", "-c", path)
