@@ -1,6 +1,7 @@
 /* What is hashed here is part of the store's format: a change would forget every key. */
 #include "proxy/digest.h"
 
+#include "http/params.h"
 #include "http/traffic_key.h"
 
 #include <endian.h>
@@ -54,7 +55,17 @@ void digest_fini(struct digest *digest)
 
 struct str digest_key_of(const struct head *request)
 {
-    struct str key = head_value(request, FIELD_IDEMPOTENCY_KEY);
-    bool quoted = key.len >= 2 && key.ptr[0] == '"' && key.ptr[key.len - 1] == '"';
-    return quoted ? (struct str){key.ptr + 1, key.len - 2} : key;
+    return params_unquote(head_value(request, FIELD_IDEMPOTENCY_KEY));
+}
+
+bool digest_keys_differ(const struct head *request)
+{
+    for (size_t i = 0; head_has(request, FIELD_IDEMPOTENCY_KEY) && i < request->field_count; i++) {
+        const struct field *field = &request->fields[i];
+        if (field->id == FIELD_IDEMPOTENCY_KEY &&
+            !str_equal(params_unquote(field->value), digest_key_of(request))) {
+            return true;
+        }
+    }
+    return false;
 }

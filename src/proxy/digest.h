@@ -28,3 +28,6 @@ void digest_fini(struct digest *digest);
 
 /* The request's Idempotency-Key, less any quotes around it. Empty when it has none. */
 struct str digest_key_of(const struct head *request);
+
+/* Whether it has several, and they are not all the same. */
+bool digest_keys_differ(const struct head *request);

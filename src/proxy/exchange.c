@@ -3,7 +3,9 @@
 
 #include "call/fallback.h"
 #include "io/deadline.h"
+#include "proxy/gathering.h"
 #include "proxy/interception.h"
+#include "proxy/outcome.h"
 #include "proxy/record.h"
 #include "proxy/reply.h"
 #include "proxy/tunnel.h"
@@ -94,10 +96,10 @@ static void exchange_free(struct exchange *exchange)
         finish_call(exchange);
     }
     park(exchange, false);
+    release_client(exchange);
     call_fini(&exchange->call);
     relay_fini(&exchange->download);
     upload_fini(&exchange->upload);
-    release_client(exchange);
     task_fini(&exchange->task);
     list_remove(&exchange->link);
     free(exchange);
@@ -154,26 +156,9 @@ static void end_with_reply(struct exchange *exchange, const struct problem *prob
     end(exchange, outcome);
 }
 
-static struct problem problem_of_call(const struct call *call)
-{
-    const struct retry *retry = &call->state.retry;
-    return retry->held ? problem_held()
-                       : problem_of_stop(retry->stop, retry->last.failure, call_cause(call),
-                                         !call_has_waited(call));
-}
-
-static enum request_outcome outcome_of_failure(const struct retry *retry, int status)
-{
-    if (retry->stop == STOP_CLIENT_LEFT || loop_now_us() >= retry->call_ends_us) {
-        return REQUEST_CANCELLED;
-    }
-    bool refused_here = retry->attempts == 0 && status != 502 && status != 504;
-    return refused_here ? REQUEST_REJECTED : REQUEST_FAILURE;
-}
-
 static void on_call_failed(struct exchange *exchange)
 {
-    struct problem problem = problem_of_call(&exchange->call);
+    struct problem problem = outcome_problem(&exchange->call);
     record_stop(&exchange->call, problem.status, problem.cause);
     end_with_reply(exchange, &problem, outcome_of_failure(retry_of(exchange), problem.status));
 }
@@ -189,9 +174,11 @@ static void on_upload_failed(struct exchange *exchange)
 /* Before a retry it asks the kernel, since a reset can hide behind the request's own bytes. */
 static bool client_is_gone(struct exchange *exchange)
 {
-    /* While an attempt reads the body, that tells; and a FIN behind the body is no desertion yet.
+    /*
+     * While an attempt reads the body, that tells; and a FIN behind the body is no desertion yet.
+     * The attempt of an enforced request runs to its end for whoever repeats it.
      */
-    if (!exchange->upload.ended && !call_is_waiting(&exchange->call)) {
+    if ((!exchange->upload.ended || exchange->request.enforced) && !call_is_waiting(&exchange->call)) {
         return false;
     }
     struct stream *stream = exchange->downstream.stream;
@@ -277,14 +264,6 @@ static void begin_relaying(struct exchange *exchange)
     exchange->stage = STAGE_RELAYING;
 }
 
-static enum request_outcome outcome_of_answer(const struct retry *retry)
-{
-    if (!retry->succeeded) {
-        return retry->last.moot ? REQUEST_CANCELLED : REQUEST_FAILURE;
-    }
-    return retry->retries > 0 ? REQUEST_SUCCESS_AFTER_RETRY : REQUEST_SUCCESS;
-}
-
 static void on_answered(struct exchange *exchange)
 {
     const struct retry *retry = retry_of(exchange);
@@ -305,7 +284,7 @@ static void fall_back(struct exchange *exchange, enum call_status status)
 {
     struct call *call = &exchange->call;
     record_stop(call,
-                status == CALL_ANSWERED ? call->response->status : problem_of_call(call).status,
+                status == CALL_ANSWERED ? call->response->status : outcome_problem(call).status,
                 call_cause(call));
     fallback_start(call, &exchange->request, (struct head *)exchange->request.head);
     task_wake(&exchange->task);
@@ -348,7 +327,7 @@ static void on_response_cut(struct exchange *exchange)
 {
     const struct call *call = &exchange->call;
     const struct retry *retry = retry_of(exchange);
-    struct problem problem = problem_of_call(call);
+    struct problem problem = outcome_problem(call);
     if (retry->resumed && retry->stop != STOP_NONE) {
         record_stop(call, call->serving ? retry->last.status : problem.status, call_cause(call));
     }
@@ -442,14 +421,14 @@ static void run(struct task *task)
     }
 }
 
-bool exchange_start(struct proxy *proxy, const struct downstream *downstream,
-                    const struct request *request, struct destination destination)
+/* Its upload is left to the caller. */
+static struct exchange *exchange_new(struct proxy *proxy, const struct downstream *downstream,
+                                     const struct request *request, struct destination destination)
 {
     static const struct request_hooks hooks = {on_request_head, on_interim};
     struct exchange *exchange = malloc(sizeof *exchange);
     if (!exchange) {
-        destination_fini(&destination);
-        return false;
+        return NULL;
     }
     memset(exchange, 0, offsetof(struct exchange, call));
     exchange->downstream = *downstream;
@@ -462,11 +441,35 @@ bool exchange_start(struct proxy *proxy, const struct downstream *downstream,
     call_init(&exchange->call, &exchange->request, destination);
     list_append(&proxy->exchanges, &exchange->link);
     task_init(&exchange->task, run);
-    upload_init(&exchange->upload, downstream->stream, request->head,
-                retry_of(exchange)->policy->retry.max_body, &proxy->calls.process, &exchange->task);
     downstream->stream->ops->attach(downstream->stream, &exchange->task);
     task_wake(&exchange->task);
+    return exchange;
+}
+
+bool exchange_start(struct proxy *proxy, const struct downstream *downstream,
+                    const struct request *request, struct destination destination)
+{
+    struct exchange *exchange = exchange_new(proxy, downstream, request, destination);
+    if (!exchange) {
+        destination_fini(&destination);
+        return false;
+    }
+    upload_init(&exchange->upload, downstream->stream, request->head,
+                retry_of(exchange)->policy->retry.max_body, &proxy->calls.process, &exchange->task);
     return true;
+}
+
+const struct call *exchange_start_gathered(struct proxy *proxy, const struct downstream *downstream,
+                                           const struct request *request,
+                                           struct destination destination, struct upload *upload)
+{
+    struct exchange *exchange = exchange_new(proxy, downstream, request, destination);
+    if (!exchange) {
+        return NULL;
+    }
+    upload_move(&exchange->upload, upload, &exchange->task);
+    exchange->continued = true;
+    return &exchange->call;
 }
 
 void exchange_cancel_all(struct proxy *proxy)
@@ -476,4 +479,5 @@ void exchange_cancel_all(struct proxy *proxy)
         exchange->outcome = REQUEST_CANCELLED;
         exchange_free(exchange);
     }
+    gathering_cancel_all(proxy);
 }

@@ -2,6 +2,7 @@
 #include "proxy/intake.h"
 
 #include "observe/log.h"
+#include "proxy/deferral.h"
 #include "proxy/exchange.h"
 #include "proxy/interception.h"
 #include "proxy/opening.h"
@@ -60,9 +61,9 @@ static struct problem aim(const struct intake *intake, const struct client *clie
     return target_find_inside(intake->snapshot, &interception->origin, request, destination);
 }
 
-/* Takes over `destination`. False when memory is short. */
-static bool pass_on(struct intake *intake, const struct downstream *downstream,
-                    const struct request *request, struct destination destination)
+/* False when memory is short. */
+static bool start_live(struct intake *intake, const struct downstream *downstream,
+                       const struct request *request, struct destination destination)
 {
     struct origin origin;
     if (!request->connect ||
@@ -72,6 +73,19 @@ static bool pass_on(struct intake *intake, const struct downstream *downstream,
     destination_fini(&destination);
     return opening_start(intake->proxy, &intake->snapshot, downstream, (struct head *)request->head,
                          &origin);
+}
+
+/* Takes over `destination`. */
+static struct problem pass_on(struct intake *intake, const struct downstream *downstream,
+                              const struct request *request, struct destination destination)
+{
+    const struct policy *policy = &destination.route->policy;
+    if (deferral_applies(policy, request)) {
+        return deferral_start(intake->proxy, downstream, request, destination);
+    }
+    return start_live(intake, downstream, request, destination)
+               ? (struct problem){0}
+               : problem_of_refusal(REFUSAL_SHORTAGE, NULL);
 }
 
 /* HTTP/2 has no transfer codings, and undoing one is not a proxy's business. */
@@ -103,9 +117,7 @@ static struct problem start(struct intake *intake, struct stream *stream, struct
     request->client_id = client->pinned ? client->id : 0;
     struct downstream downstream = {stream, client, &intake->via, .id = request->id,
                                     .mapped = intake->listener->upstream && !client->interception};
-    return pass_on(intake, &downstream, request, destination)
-               ? problem
-               : problem_of_refusal(REFUSAL_SHORTAGE, NULL);
+    return pass_on(intake, &downstream, request, destination);
 }
 
 static void on_request(struct service *service, struct stream *stream, struct client *client,

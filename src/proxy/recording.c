@@ -19,23 +19,31 @@ static bool append(struct buffer **buffer, struct str data)
     return true;
 }
 
-static bool parse_head(struct recording *recording, struct str text)
+/* Each of these two takes what it has read off the front of `text`. */
+static bool parse_head(struct recording *recording, struct str *text)
 {
     uint32_t scanned = 0;
     enum h1_asked asked = recording->head_only ? H1_ASKED_HEAD : H1_ASKED_PLAIN;
-    struct head *head = recording->head = h1_parse_response(text, text.len, &scanned, asked).head;
+    struct h1_parsed parsed = h1_parse_response(*text, text->len, &scanned, asked);
+    struct head *head = recording->head = parsed.head;
+    if (!head) {
+        return false;
+    }
     /* The encoder frames every body, so a head with no framing is HTTP/2's with none. */
-    if (head && head->body_length == BODY_UNKNOWN && !head->chunked) {
+    if (head->body_length == BODY_UNKNOWN && !head->chunked) {
         head->body_length = BODY_NONE;
     }
-    return head != NULL;
+    *text = str_skip(*text, parsed.consumed);
+    return true;
 }
 
-static bool parse_trailers(struct recording *recording, struct str text)
+static bool parse_trailers(struct recording *recording, struct str *text)
 {
     uint32_t scanned = 0;
-    return text.len == 0 ||
-           (recording->output.trailers = h1_parse_trailers(text, text.len, &scanned, false).head);
+    struct h1_parsed parsed = h1_parse_trailers(*text, text->len, &scanned, false);
+    recording->output.trailers = parsed.head;
+    *text = str_skip(*text, parsed.head ? parsed.consumed : 0);
+    return parsed.head != NULL;
 }
 
 static void wake_writer(struct recording *recording)
@@ -83,7 +91,7 @@ static void input_attach(struct stream *stream, struct task *writer)
 static enum stream_status input_watch(struct stream *stream, bool thorough)
 {
     (void)thorough;
-    return of_input(stream)->deserted ? STREAM_FAILED : STREAM_AGAIN;
+    return of_input(stream)->disowned ? STREAM_FAILED : STREAM_AGAIN;
 }
 
 /* Interim responses are hints, which are neither kept nor left to pile up. */
@@ -108,7 +116,8 @@ static enum stream_status input_write_head(struct stream *stream, const struct o
     recording->head_text->end += h1_encode_response(buffer_tail(recording->head_text), head, 11);
     recording->last = head->last;
     recording->oversized = head->body_length > RECORDING_MAX_BODY;
-    return after_writing(recording, parse_head(recording, buffer_bytes(recording->head_text)));
+    struct str text = buffer_bytes(recording->head_text);
+    return after_writing(recording, parse_head(recording, &text));
 }
 
 static enum stream_status input_write(struct stream *stream, struct str data, size_t *taken)
@@ -139,7 +148,8 @@ static bool keep_trailers(struct recording *recording, const struct head *traile
     }
     (*text)->end += h1_encode_last_chunk(buffer_tail(*text), trailers);
     buffer_consume(text, STR("0\r\n").len);
-    return parse_trailers(recording, buffer_bytes(*text));
+    struct str section = buffer_bytes(*text);
+    return parse_trailers(recording, &section);
 }
 
 static enum stream_status input_write_end(struct stream *stream, const struct head *trailers)
@@ -254,18 +264,34 @@ void recording_fini(struct recording *recording)
     buffer_release(&recording->trailer_text);
 }
 
-bool recording_load(struct recording *recording, struct str head, struct str body,
-                    struct str trailers)
+void recording_save(const struct recording *recording, struct str parts[RECORDING_PARTS])
 {
-    recording->length = (int64_t)body.len;
+    parts[0] = buffer_bytes(recording->head_text);
+    parts[1] = recording->trailer_text ? buffer_bytes(recording->trailer_text) : STR("\r\n");
+    parts[2] = buffer_bytes(recording->body);
+}
+
+bool recording_load(struct recording *recording, struct str response)
+{
+    if (!parse_head(recording, &response) || !parse_trailers(recording, &response)) {
+        return false;
+    }
+    recording->length = (int64_t)response.len;
     recording->ended = recording->released = true;
-    return parse_head(recording, head) && append(&recording->body, body) &&
-           parse_trailers(recording, trailers);
+    return append(&recording->body, response);
+}
+
+void recording_disown(struct recording *recording)
+{
+    if (!recording->disowned) {
+        recording->disowned = true;
+        wake_writer(recording);
+    }
 }
 
 void recording_desert(struct recording *recording)
 {
-    recording->deserted = true;
+    recording->deserted = recording->disowned = true;
     drop_played(recording);
     wake_writer(recording);
 }

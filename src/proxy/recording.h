@@ -9,7 +9,8 @@
 #include "io/buffer.h"
 
 enum {
-    RECORDING_MAX_BODY = 1024 * 1024
+    RECORDING_MAX_BODY = 1024 * 1024,
+    RECORDING_PARTS = 3,
 };
 
 struct recording {
@@ -21,15 +22,16 @@ struct recording {
     bool last;      /* the client's connection is to close after it */
     bool ended;     /* all of it has come */
     bool oversized; /* it is too large to keep, so `body` has only what is yet to be played */
+    bool deserted;
 
     /* The owner sets these. */
     bool released;  /* the end may be played */
-    bool deserted;  /* the client has gone, which the writer sees if it watches */
     bool refusing;  /* the next write fails */
     void (*on_close)(struct recording *recording);
 
     /* Its own. */
     bool head_only;
+    bool disowned;
     bool writer_waits;
     struct task *owner, *writer;
     struct stream *client;
@@ -42,12 +44,17 @@ void recording_init(struct recording *recording, struct stream *client, const st
                     struct task *owner);
 void recording_fini(struct recording *recording);
 
-/* Fills it with a stored response, whole and released. False when that cannot be read. */
-bool recording_load(struct recording *recording, struct str head, struct str body,
-                    struct str trailers);
+/* A whole response as the store keeps it, joined: its head, its trailers and then its body. */
+void recording_save(const struct recording *recording, struct str parts[RECORDING_PARTS]);
+
+/* Fills it with a copy of such a response, released. False when that cannot be read. */
+bool recording_load(struct recording *recording, struct str response);
 
 /* Whether the client may be sent the head. If no body follows it, the head is the end. */
 bool recording_may_begin(const struct recording *recording);
 
-/* The client is gone: tells the writer, and from now on drops what will not be kept. */
+/* The client may be gone, which the writer sees if it watches. */
+void recording_disown(struct recording *recording);
+
+/* The same, and nothing more will be played. */
 void recording_desert(struct recording *recording);
