@@ -281,7 +281,7 @@ static const struct family upstream_families[] = {
      write_durations},
 };
 
-static const struct family process_families[METRIC_COUNT] = {
+static const struct family process_families[METRIC_KEYS_RUN] = {
     [METRIC_CLIENT_CONNECTIONS] = {"retryd_client_connections", "gauge",
                                    "Open connections from clients.", NULL},
     [METRIC_UPSTREAM_CONNECTIONS] = {"retryd_upstream_connections", "gauge",
@@ -331,6 +331,17 @@ static const struct family process_families[METRIC_COUNT] = {
                                  "Deliveries that got a 2xx.", NULL},
     [METRIC_OUTBOX_FAILED] = {"retryd_outbox_failed_total", "counter",
                               "Deliveries that were turned down or given up on.", NULL},
+    [METRIC_OUTBOX_REFUSED] = {"retryd_outbox_refused_total", "counter",
+                               "Requests for the outbox that were not stored.", NULL},
+    [METRIC_KEYS_WAITING] = {"retryd_enforced_waiting", "gauge",
+                             "Repeats that wait for the first request with their key.", NULL},
+};
+
+static const struct family enforced_family = {"retryd_enforced_requests_total", "counter",
+                                              "Requests with an enforced key, by result.", NULL};
+
+static const char *const enforced_results[METRIC_COUNT - METRIC_KEYS_RUN] = {
+    "run", "replayed", "mismatched", "in_doubt", "conflict", "unrecorded",
 };
 
 static const struct family build_family = {"retryd_build_info", "gauge",
@@ -345,10 +356,15 @@ static void put_family(struct cursor *cursor, const struct family *family)
 
 static void put_process(struct cursor *cursor)
 {
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+    for (enum metric metric = 0; metric < COUNT_OF(process_families); metric++) {
         put_family(cursor, &process_families[metric]);
         int64_t value = metric == METRIC_OUTBOX_OLDEST ? metric_age(metric) : metric_get(metric);
         PUT(cursor, "%s %lld\n", cursor->metric, (long long)value);
+    }
+    put_family(cursor, &enforced_family);
+    for (enum metric metric = METRIC_KEYS_RUN; metric < METRIC_COUNT; metric++) {
+        PUT(cursor, "%s{result=\"%s\"} %lld\n", cursor->metric,
+            enforced_results[metric - METRIC_KEYS_RUN], (long long)metric_get(metric));
     }
     put_family(cursor, &build_family);
     PUT(cursor, "%s{version=\"%s\"} 1\n", cursor->metric, PACKAGE_VERSION);
