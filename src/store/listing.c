@@ -11,14 +11,6 @@
 #define DELIVERY_TABLES "deliveries d LEFT JOIN endpoints e ON e.id = d.endpoint"
 #define DELIVERIES_WHERE "SELECT " DELIVERY_COLUMNS " FROM " DELIVERY_TABLES " WHERE "
 
-/* The index of ages lacks ordered deliveries that have not failed, so the first due stands in. */
-#define FIRST_DUE(column) \
-    "(SELECT " column     \
-    " FROM deliveries WHERE endpoint = e.id AND due_us IS NOT NULL ORDER BY due_us LIMIT 1)"
-#define OLDEST_QUEUED                                                               \
-    "coalesce((SELECT min(queued_us) FROM deliveries INDEXED BY deliveries_by_age " \
-    "WHERE endpoint = e.id AND (lane IS NULL OR failures > 0)), " FIRST_DUE("queued_us") ")"
-
 enum {
     COLUMN_FORGET = 13,
     COLUMN_FIELDS,
@@ -130,12 +122,16 @@ void listing_endpoints(struct db *db, struct listing_cursor *cursor, endpoint_vi
                        void *context)
 {
     find_last_row(db, cursor, "SELECT max(id) FROM endpoints");
+    /* The index of ages lacks ordered deliveries that have not failed: the first due stands in. */
     sqlite3_stmt *rows = db_query(
         db,
-        "SELECT id, url, upstream, state, pending, " OLDEST_QUEUED ", nullif(failed_us, 0), "
-        "iif(state < 2, max(not_before_us, " FIRST_DUE(
-            "due_us") "), NULL) "
-                      "FROM endpoints e WHERE id > ? AND id <= ? ORDER BY id",
+        "SELECT e.id, e.url, e.upstream, e.state, e.pending, "
+        "coalesce((SELECT min(queued_us) FROM deliveries INDEXED BY deliveries_by_age "
+        "  WHERE endpoint = e.id AND (lane IS NULL OR failures > 0)), first.queued_us), "
+        "nullif(e.failed_us, 0), iif(e.state < 2, max(e.not_before_us, first.due_us), NULL) "
+        "FROM endpoints e LEFT JOIN deliveries first ON first.seq = (SELECT seq FROM deliveries "
+        "  WHERE endpoint = e.id AND due_us IS NOT NULL ORDER BY due_us LIMIT 1) "
+        "WHERE e.id > ? AND e.id <= ? ORDER BY e.id",
         DB_VALUES(DB_INT(cursor->row), DB_INT(cursor->last_row)));
     int count = 0;
     for (; count < LISTING_PAGE_SIZE && db_next(db, rows); count++) {
