@@ -212,6 +212,9 @@ static enum stage run_storing(struct deferral *deferral)
 static void deferral_free(struct gathering *gathering)
 {
     struct deferral *deferral = CONTAINER_OF(gathering, struct deferral, gathering);
+    if (gathering->ending.status >= 413) {
+        metric_add(METRIC_OUTBOX_REFUSED, 1);
+    }
     submission_release(deferral->submission);
     free(deferral->body);
     digest_fini(&deferral->fingerprint);

@@ -3,6 +3,7 @@
 
 #include "observe/log.h"
 #include "proxy/deferral.h"
+#include "proxy/enforcement.h"
 #include "proxy/exchange.h"
 #include "proxy/interception.h"
 #include "proxy/opening.h"
@@ -82,6 +83,9 @@ static struct problem pass_on(struct intake *intake, const struct downstream *do
     const struct policy *policy = &destination.route->policy;
     if (deferral_applies(policy, request)) {
         return deferral_start(intake->proxy, downstream, request, destination);
+    }
+    if (enforcement_applies(policy, request)) {
+        return enforcement_start(intake->proxy, downstream, request, destination);
     }
     return start_live(intake, downstream, request, destination)
                ? (struct problem){0}
