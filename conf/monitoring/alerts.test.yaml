@@ -170,3 +170,77 @@ tests:
               summary: a refused a new config
               description: It kept the old one. Its log, or retryd check, gives the cause.
       - {eval_time: 20m, alertname: RetrydReloadFailed}
+
+  - name: requests that hang or are given up on fire, and a few among many do not
+    interval: 1m
+    input_series:
+      - {series: 'retryd_requests_total{upstream="hung"}', values: 0x10}
+      - {series: 'retryd_abandoned_requests_total{upstream="hung"}', values: 0x10}
+      - {series: 'retryd_overdue_requests{upstream="hung"}', values: 0+20x10}
+      - {series: 'retryd_requests_total{upstream="left"}', values: 0+100x10}
+      - {series: 'retryd_abandoned_requests_total{upstream="left"}', values: 0+40x10}
+      - {series: 'retryd_overdue_requests{upstream="left"}', values: 0x10}
+      - {series: 'retryd_requests_total{upstream="busy"}', values: 0+6000x10}
+      - {series: 'retryd_abandoned_requests_total{upstream="busy"}', values: 0+40x10}
+      - {series: 'retryd_overdue_requests{upstream="busy"}', values: 5x10}
+    alert_rule_test:
+      - eval_time: 7m
+        alertname: RetrydNoAnswer
+        exp_alerts:
+          - exp_labels: {upstream: hung, severity: critical}
+            exp_annotations:
+              summary: hung leaves its clients waiting
+              description: &hang Over a tenth of its requests hang, or their clients give up. Repair the upstream, or set timeouts.attempt.
+          - exp_labels: {upstream: left, severity: critical}
+            exp_annotations: {summary: left leaves its clients waiting, description: *hang}
+
+  - name: an old backlog fires until it drains, and a young one does not
+    interval: 1m
+    input_series:
+      - {series: 'retryd_outbox_oldest_age_seconds{instance="stuck"}', values: 0+60x70 0x10}
+      - {series: 'retryd_outbox_oldest_age_seconds{instance="busy"}', values: 600x80}
+    alert_rule_test:
+      - {eval_time: 60m, alertname: RetrydBacklogOld}
+      - eval_time: 67m
+        alertname: RetrydBacklogOld
+        exp_alerts:
+          - exp_labels: {instance: stuck, severity: warning}
+            exp_annotations:
+              summary: stuck has a delivery that is over an hour old
+              description: retryd outbox endpoints says which receiver is away. Deliveries fail after outbox.give_up_after.
+      - {eval_time: 72m, alertname: RetrydBacklogOld}
+
+  - name: a disabled endpoint fires until it is enabled
+    interval: 1m
+    input_series:
+      - {series: 'retryd_outbox_disabled_endpoints{instance="a"}', values: 0 0 1x5 0x3}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: RetrydEndpointDisabled}
+      - eval_time: 4m
+        alertname: RetrydEndpointDisabled
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: a has disabled an outbox endpoint
+              description: Its deliveries wait for retryd outbox enable URL. retryd outbox endpoints says which it is.
+      - {eval_time: 9m, alertname: RetrydEndpointDisabled}
+
+  - name: a store that fails, always or on and off, fires, and one error does not
+    interval: 1m
+    input_series:
+      - {series: 'retryd_store_failing{instance="broken"}', values: 1x10}
+      - {series: 'retryd_store_errors_total{instance="broken"}', values: 1x10}
+      - {series: 'retryd_store_failing{instance="full"}', values: 0 1 0 1 0 1 0 1 0 1}
+      - {series: 'retryd_store_errors_total{instance="full"}', values: 0+9x10}
+      - {series: 'retryd_store_failing{instance="blip"}', values: 0x10}
+      - {series: 'retryd_store_errors_total{instance="blip"}', values: 0x4 1x5}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: RetrydStoreFailing
+        exp_alerts:
+          - exp_labels: {instance: broken, severity: critical}
+            exp_annotations:
+              summary: The store of broken is failing
+              description: &store Requests that need it get 503. The page and the log give the cause; check the disk and store.max_size.
+          - exp_labels: {instance: full, severity: critical}
+            exp_annotations: {summary: The store of full is failing, description: *store}

@@ -91,3 +91,45 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} refused a new config"
           description: It kept the old one. Its log, or retryd check, gives the cause.
+
+      - alert: RetrydNoAnswer
+        # A request that hangs is no failure, and meets no breaker, until its deadline.
+        expr: |
+          (
+            sum by (job, upstream) (rate(retryd_abandoned_requests_total[2m])) * 60
+              + sum by (job, upstream) (retryd_overdue_requests) > 2
+          ) > sum by (job, upstream) (rate(retryd_requests_total[2m])) * 60 * 0.1
+        for: 4m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.upstream }} leaves its clients waiting"
+          description: Over a tenth of its requests hang, or their clients give up. Repair the upstream, or set timeouts.attempt.
+
+      - alert: RetrydBacklogOld
+        expr: retryd_outbox_oldest_age_seconds > 3600
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has a delivery that is over an hour old"
+          description: retryd outbox endpoints says which receiver is away. Deliveries fail after outbox.give_up_after.
+
+      - alert: RetrydEndpointDisabled
+        expr: retryd_outbox_disabled_endpoints > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has disabled an outbox endpoint"
+          description: Its deliveries wait for retryd outbox enable URL. retryd outbox endpoints says which it is.
+
+      - alert: RetrydStoreFailing
+        # A store that is nearly full fails some writes and takes others, so the gauge alone flaps.
+        expr: retryd_store_failing == 1 or increase(retryd_store_errors_total[2m]) > 0
+        for: 4m
+        labels:
+          severity: critical
+        annotations:
+          summary: The store of {{ $labels.instance }} is failing
+          description: Requests that need it get 503. The page and the log give the cause; check the disk and store.max_size.
