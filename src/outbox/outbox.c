@@ -21,7 +21,7 @@
 
 enum {
     MIN_TRIES = 4,
-    KEPT_DESCRIPTORS = 12, /* for the store's files, the loop and the name servers */
+    KEPT_DESCRIPTORS = 16, /* for the store's files, two loops and the name servers */
     NICENESS = 5,
 };
 

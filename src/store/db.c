@@ -19,7 +19,8 @@ void db_fail(struct db *db, int code)
 {
     if (db->error == SQLITE_OK) {
         db->error = code;
-        db->error_number = code == SQLITE_IOERR ? sqlite3_system_errno(db->sqlite) : 0;
+        /* sqlite3_system_errno misses the errors of a commit. */
+        db->error_number = code == SQLITE_IOERR ? errno : 0;
     }
 }
 

@@ -11,6 +11,7 @@
 #include "store/room.h"
 
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -26,14 +27,18 @@ struct store {
     char *path;
     int lock_fd;
     pthread_t thread;
+    struct loop *loop;
+    sem_t started;
+    struct doorbell doorbell;
     _Atomic(const char *) trouble;
 
     pthread_mutex_t lock;
-    pthread_cond_t changed;
     struct list queue;
     bool closing;
 
     /* The thread's own. */
+    struct task task;
+    bool running;
     struct db db;
     int64_t upkeep_us; /* on the monotonic clock, like the next */
     int64_t logged_us;
@@ -188,7 +193,7 @@ static void sweep(struct store *store)
 
 static void keep_up(struct store *store)
 {
-    store->upkeep_us = db_monotonic_us() + UPKEEP_EVERY_US;
+    store->upkeep_us = loop_now_us() + UPKEEP_EVERY_US;
     if (!store->db.sqlite) {
         reopen(store);
     }
@@ -199,36 +204,38 @@ static void keep_up(struct store *store)
 
 /* ---- The thread ---- */
 
-/* Waits for jobs, or until upkeep is due. False when the store is closing and has none left. */
-static bool take_jobs(struct store *store, struct list *jobs)
+static void work(struct task *task)
 {
-    struct timespec until = {store->upkeep_us / SECOND_US, store->upkeep_us % SECOND_US * 1000};
+    struct store *store = CONTAINER_OF(task, struct store, task);
+    struct list jobs;
     pthread_mutex_lock(&store->lock);
-    while (list_is_empty(&store->queue) && !store->closing &&
-           pthread_cond_timedwait(&store->changed, &store->lock, &until) == 0) {
-    }
-    list_insert_after(&store->queue, jobs);
+    list_insert_after(&store->queue, &jobs);
     list_remove(&store->queue);
-    bool running = !store->closing || !list_is_empty(jobs);
+    store->running = !store->closing;
     pthread_mutex_unlock(&store->lock);
-    return running;
+    if (!list_is_empty(&jobs)) {
+        run_group(store, &jobs);
+    }
+    if (loop_now_us() >= store->upkeep_us) {
+        keep_up(store);
+    }
+    if (store->db.sqlite && !store->db.damaged) {
+        file_checkpoint(&store->db, false);
+    }
+    task_wake_at(task, store->upkeep_us);
 }
 
 static void *run(void *context)
 {
     struct store *store = context;
-    struct list jobs;
     pthread_setname_np(pthread_self(), "retryd-store");
-    while (take_jobs(store, &jobs)) {
-        if (!list_is_empty(&jobs)) {
-            run_group(store, &jobs);
-        }
-        if (db_monotonic_us() >= store->upkeep_us) {
-            keep_up(store);
-        }
-        if (store->db.sqlite && !store->db.damaged) {
-            file_checkpoint(&store->db, false);
-        }
+    loop_enter(store->loop);
+    task_init(&store->task, work);
+    doorbell_init(&store->doorbell, &store->task);
+    task_wake(&store->task);
+    sem_post(&store->started);
+    for (store->running = true; store->running;) {
+        loop_turn();
     }
     return NULL;
 }
@@ -240,25 +247,23 @@ static void store_free(struct store *store)
     if (store->lock_fd >= 0) {
         close(store->lock_fd);
     }
-    pthread_cond_destroy(&store->changed);
+    loop_free(store->loop);
+    sem_destroy(&store->started);
     pthread_mutex_destroy(&store->lock);
     free(store->path);
     free(store);
 }
 
-static struct store *store_new(void)
+static bool start_thread(struct store *store, struct error *error)
 {
-    struct store *store = calloc(1, sizeof *store);
-    if (store) {
-        pthread_condattr_t monotonic;
-        pthread_condattr_init(&monotonic);
-        pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-        pthread_cond_init(&store->changed, &monotonic);
-        pthread_condattr_destroy(&monotonic);
-        pthread_mutex_init(&store->lock, NULL);
-        list_init(&store->queue);
+    store->loop = loop_new();
+    if (!store->loop || pthread_create(&store->thread, NULL, run, store) != 0) {
+        return error_set(error, "cannot start the store: out of threads, descriptors or memory");
     }
-    return store;
+    while (sem_wait(&store->started) != 0) {
+        /* Interrupted. */
+    }
+    return true;
 }
 
 static bool start(struct store *store, const char *path, struct error *error)
@@ -276,18 +281,19 @@ static bool start(struct store *store, const char *path, struct error *error)
     if (status == FILE_UNUSABLE) {
         report_error(store);
     }
-    return status != FILE_REFUSED &&
-           (pthread_create(&store->thread, NULL, run, store) == 0 ||
-            error_set(error, "cannot start the store: out of threads or memory"));
+    return status != FILE_REFUSED && start_thread(store, error);
 }
 
 struct store *store_open(const struct store_settings *settings, struct error *error)
 {
-    struct store *store = store_new();
+    struct store *store = calloc(1, sizeof *store);
     if (!store) {
         error_set(error, "out of memory");
         return NULL;
     }
+    pthread_mutex_init(&store->lock, NULL);
+    sem_init(&store->started, 0, 0);
+    list_init(&store->queue);
     /* A limit on the size of files is then a full disk, and not the end of the process. */
     signal(SIGXFSZ, SIG_IGN);
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
@@ -315,8 +321,8 @@ void store_close(struct store *store)
     }
     pthread_mutex_lock(&store->lock);
     store->closing = true;
-    pthread_cond_signal(&store->changed);
     pthread_mutex_unlock(&store->lock);
+    doorbell_ring(&store->doorbell);
     pthread_join(store->thread, NULL);
     store_free(store);
 }
@@ -328,9 +334,12 @@ void store_submit(struct store *store, struct store_job *job, struct task *task)
     atomic_store(&job->status, STORE_PENDING);
     doorbell_init(&job->doorbell, task);
     pthread_mutex_lock(&store->lock);
+    bool first = list_is_empty(&store->queue);
     list_append(&store->queue, &job->link);
-    pthread_cond_signal(&store->changed);
     pthread_mutex_unlock(&store->lock);
+    if (first) {
+        doorbell_ring(&store->doorbell);
+    }
 }
 
 void store_release(struct store_job *job)
