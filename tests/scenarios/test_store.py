@@ -5,6 +5,7 @@ import random
 import resource
 import signal
 import sqlite3
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -103,6 +104,7 @@ def test_a_store_of_format_1_is_still_read():
     proxy = with_outbox(receiver, running=False)
     with database(proxy.store_path) as store:
         store.executescript(Path(__file__).with_name("store_format_1.sql").read_text())
+        store.execute("UPDATE totals SET wall_us = ?", [time.time_ns() // 1000])  # just written
     proxy.start()
     proxy.wait_for_metric("retryd_outbox_pending", 1)
     assert [(sent.target, sent["X-Event"], sent.body) for sent in receiver.tries] == [
