@@ -40,6 +40,7 @@ static void fail(struct attempt *attempt, enum failure failure, const char *caus
     const struct lease *lease = &attempt->lease;
     struct result result = {.failure = failure, .shared = lease->shared && !lease->stream};
     result_heed(&result, &attempt->screening.result);
+    result.cut = attempt->screening.response != NULL;
     if (lease->stream) {
         result.sent = lease->stream->sent;
         result.disowned = lease->stream->disowned;

@@ -184,7 +184,7 @@ static bool converse(const struct address *address, const json_t *request, remot
 int remote_ask(const struct remote *remote, json_t *request, remote_reader *reader, void *context)
 {
     struct error error;
-    struct address address;
+    struct address address = {0};
     int status = EXIT_OK;
     if (!request) {
         fputs("retryd: an argument is not UTF-8, or memory is short\n", stderr);

@@ -54,6 +54,7 @@ struct result {
     bool ruled_final : 1; /* that rule says stop */
     bool limited : 1;   /* that rule says that it did no work and names a wait, like a rate limit */
     bool elsewhere : 1; /* the wait is one replica's alone, and another can stand in */
+    bool cut : 1;       /* it failed after the response's head had come */
     bool fault : 1;     /* an injected fault took the attempt's place, or delayed it */
     int64_t retry_after_us; /* 0 for none */
 };
