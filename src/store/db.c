@@ -39,7 +39,7 @@ bool db_failed(const struct db *db)
 
 bool db_is_damaged(const struct db *db)
 {
-    return db->damaged;
+    return db->damage != NULL;
 }
 
 bool db_error_is_damage(const struct db *db)

@@ -167,9 +167,16 @@ enum file_status file_open(struct db *db, const char *path, struct error *error)
 void file_close(struct db *db)
 {
     if (db->sqlite) {
-        sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, (int)db->damaged, NULL);
+        sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, db->damage != NULL, NULL);
     }
     db_close(db);
+}
+
+bool file_has_moved(struct db *db)
+{
+    int moved = 0;
+    sqlite3_file_control(db->sqlite, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+    return moved != 0;
 }
 
 void file_begin(struct db *db)

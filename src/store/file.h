@@ -17,6 +17,9 @@ int file_lock(const char *path, struct error *error);
 enum file_status file_open(struct db *db, const char *path, struct error *error);
 void file_close(struct db *db);
 
+/* Whether its path now leads elsewhere, so that the next start would not find what is stored. */
+bool file_has_moved(struct db *db);
+
 /* Forgets the last error, and reads the clock. */
 void file_begin(struct db *db);
 

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 
 #define TROUBLE_DAMAGED "the store's file is damaged"
+#define TROUBLE_MOVED "the store's file has been deleted or replaced"
 #define TROUBLE_DISK_FULL "the store's disk is full"
 #define TROUBLE_MAX_SIZE "the store is full: it has reached store.max_size"
 
@@ -19,7 +20,7 @@ struct db {
     _Atomic int64_t max_size;
     int64_t page_size;
     int wal_pages;
-    bool damaged;
+    const char *damage; /* why nothing new may be stored until a restart, or NULL */
 
     /* Of the present transaction. */
     int64_t now_us;

@@ -92,8 +92,8 @@ static const char *evict_for(struct db *db, int64_t bytes, const char *refusal)
 
 static const char *find_room(struct db *db, int64_t bytes)
 {
-    if (db->damaged) {
-        return TROUBLE_DAMAGED;
+    if (db->damage) {
+        return db->damage;
     }
     if (bytes > file_capacity(db)) {
         return "the request is larger than the store can hold";
@@ -118,7 +118,7 @@ bool room_make(struct db *db, size_t bytes)
 
 bool room_is_left(struct db *db, size_t bytes)
 {
-    return !db->damaged && (!measure(db, (int64_t)bytes) ||
+    return !db->damage && (!measure(db, (int64_t)bytes) ||
                             db_number(db, "SELECT 1 FROM deliveries WHERE state > 0 LIMIT 1") > 0);
 }
 

@@ -64,7 +64,9 @@ static void report(struct store *store, const char *trouble, int count)
 
 static void report_error(struct store *store)
 {
-    store->db.damaged |= db_error_is_damage(&store->db);
+    if (db_error_is_damage(&store->db)) {
+        store->db.damage = TROUBLE_DAMAGED;
+    }
     report(store, db_trouble(&store->db), 1);
 }
 
@@ -163,7 +165,7 @@ static void run_group(struct store *store, struct list *jobs)
 static void reopen(struct store *store)
 {
     struct error error;
-    if (!store->db.damaged && file_open(&store->db, store->path, &error) != FILE_OPEN &&
+    if (!store->db.damage && file_open(&store->db, store->path, &error) != FILE_OPEN &&
         db_failed(&store->db)) {
         report_error(store);
     }
@@ -173,8 +175,12 @@ static void reopen(struct store *store)
 static void sweep(struct store *store)
 {
     struct db *db = &store->db;
+    if (!db->damage && file_has_moved(db)) {
+        db->damage = TROUBLE_MOVED;
+        report(store, db->damage, 1);
+    }
     file_begin(db);
-    bool more = !db->damaged && room_sweep(db);
+    bool more = !db->damage && room_sweep(db);
     bool well = store->failing && room_is_left(db, RECOVERED_ROOM);
     int64_t used = file_used(db);
     if (!file_end(db, well)) {
@@ -219,7 +225,7 @@ static void work(struct task *task)
     if (loop_now_us() >= store->upkeep_us) {
         keep_up(store);
     }
-    if (store->db.sqlite && !store->db.damaged) {
+    if (store->db.sqlite) {
         file_checkpoint(&store->db, false);
     }
     task_wake_at(task, store->upkeep_us);

@@ -10,7 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from harness import BUSY, OK, Gate, Retryd, Upstream, reply, run, then, wait_until
+from harness import BUSY, OK, Gate, Retryd, Upstream, reply, run, temporary_directory, then
+from harness import wait_until
+from harness.namespace import in_namespace
 from harness.store import ASYNC, Durable, Receiver, with_outbox
 
 ON_REQUEST = {"mode": "on-request"}
@@ -229,3 +231,26 @@ def test_a_delivery_that_cannot_be_read_holds_up_no_other(damage):
     proxy.wait_for_state("failed", bad)
     assert receiver.keys() == {good} and proxy.log_lines(r"store failed.*damaged")
     assert proxy.fetch("POST").status == 503
+
+
+def test_a_file_that_has_been_deleted_takes_nothing_new_and_still_drains():
+    receiver = only_live()
+    proxy = with_outbox(receiver)
+    delivery = proxy.submit()
+    proxy.store_path.unlink()
+    proxy.wait_for_log(r"store failed.*deleted")
+    assert proxy.fetch("POST").status == 503
+    receiver.answer = lambda _: OK
+    receiver.wait_for_keys([delivery])
+
+
+def test_a_filesystem_that_fills_up_drains_and_is_used_again():
+    disk, receiver = temporary_directory(), only_live()
+    launcher = in_namespace("--mount", f"mount -t tmpfs -o size=3m none {disk}")
+    proxy = with_outbox(receiver, store={"path": str(disk / "store.db")}, launcher=launcher)
+    ids = fill(proxy)
+    proxy.wait_for_log(r"store failed.*disk is full")
+    receiver.answer = lambda _: OK
+    proxy.wait_for_state("delivered", *ids)
+    assert receiver.keys() == set(ids)
+    receiver.wait_for_keys([proxy.submit(body=random.randbytes(30_000))])
