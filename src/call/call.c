@@ -42,8 +42,10 @@ void call_init(struct call *call, const struct request *request, struct destinat
 {
     const struct route *route = destination.route;
     struct additions *additions = &call->state.additions;
-    *call = (struct call){.state = {.request = request, .destination = destination},
-                          .body.ops = &body_ops};
+    memset(call, 0, offsetof(struct call, state.retry));
+    call->state.request = request;
+    call->state.destination = destination;
+    call->body.ops = &body_ops;
     call->errors = route->policy.errors;
     additions->preserve_host = route->preserve_host || request->pinned;
     bool ready = !fields_need_edits(request, route) ||

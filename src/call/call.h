@@ -17,7 +17,6 @@ enum call_status {
 
 struct call {
     /* The driver may read these. */
-    struct call_state state;
     struct head *response; /* NULL for a CONNECT */
     struct stream body;
     int earlier_attempts; /* at the upstreams that it has fallen back from */
@@ -35,6 +34,8 @@ struct call {
     struct awaited awaited;
     struct attempt *attempts[RETRY_SLOTS];
     struct attempt *serving; /* the one whose response is being read */
+
+    struct call_state state; /* the driver may read this too; it is last for its `retry` */
 };
 
 /* Takes over `destination`. Should memory be short, the call fails when it is polled. */

@@ -7,9 +7,9 @@ struct call_state {
     const struct request *request;
     struct destination destination;
     struct additions additions;
-    struct retry retry;
     const char *cause; /* of `cause_failure`, the latest that an attempt reported */
     enum failure cause_failure;
+    struct retry retry; /* last, since retry_init clears it */
 };
 
 /* timeouts.idle, as it applies to this call. */
