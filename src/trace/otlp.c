@@ -1,6 +1,7 @@
 /*
  * OTLP's JSON is protobuf's, but with ids in hex. Enums are numbers, and 64-bit numbers are
- * strings. Each span is built and written on its own, so that a batch is never in memory as a tree.
+ * strings. A span has a fixed shape, which is written as text: as a tree of jansson's objects it
+ * would cost many times what its request did. jansson writes each string that needs escapes.
  */
 #include "trace/otlp.h"
 
@@ -32,41 +33,122 @@ struct span {
     const char *cause;
 };
 
-/* ---- Attributes. Each function says whether memory held out. ---- */
+struct writer {
+    struct buffer *out;
+    bool failed;       /* memory has run short */
+    bool in_list;      /* a comma goes before the next attribute */
+    int64_t offset_us; /* of a timeline's instants from the epoch */
+};
 
-static bool add(json_t *attributes, const char *key, const char *type, json_t *value)
+/* ---- JSON ---- */
+
+static void put(struct writer *writer, struct str text)
 {
-    return json_array_append_new(attributes,
-                                 json_pack("{ss s{so}}", "key", key, "value", type, value)) == 0;
+    if (buffer_reserve(&writer->out, text.len)) {
+        str_put(buffer_tail(writer->out), text);
+        writer->out->end += text.len;
+    } else {
+        writer->failed = true;
+    }
 }
 
-/* These four leave out what is empty, zero or false. */
-
-static bool add_text(json_t *attributes, const char *key, struct str text)
+static int on_dump(const char *text, size_t length, void *writer)
 {
-    return text.len == 0 || add(attributes, key, "stringValue", spell_text(text));
+    put(writer, (struct str){text, length});
+    return 0;
 }
 
-static bool add_phrase(json_t *attributes, const char *key, const char *phrase)
+/* Releases `value`, which may be NULL. */
+static void put_json(struct writer *writer, json_t *value)
 {
-    return !phrase || add_text(attributes, key, str_from(phrase));
+    int status = json_dump_callback(value, on_dump, writer, JSON_ENCODE_ANY);
+    writer->failed |= status != 0;
+    json_decref(value);
 }
 
-static json_t *spell_count(int64_t count)
+static bool is_plain(struct str text)
+{
+    size_t i = 0;
+    while (i < text.len && text.ptr[i] >= ' ' && text.ptr[i] <= '~' && text.ptr[i] != '"' &&
+           text.ptr[i] != '\\') {
+        i++;
+    }
+    return i == text.len;
+}
+
+/* `lead` is what comes before the value. */
+static void put_string(struct writer *writer, struct str lead, struct str text)
+{
+    put(writer, lead);
+    if (is_plain(text)) {
+        put(writer, STR("\""));
+        put(writer, text);
+        put(writer, STR("\""));
+        return;
+    }
+    put_json(writer, spell_text(text));
+}
+
+static void put_number(struct writer *writer, struct str lead, int number)
 {
     char digits[STR_COUNT_SIZE];
-    return spell_text(str_from_count((uint64_t)count, digits));
+    put(writer, lead);
+    put(writer, str_from_count((uint64_t)number, digits));
 }
 
-static bool add_count(json_t *attributes, const char *key, int64_t count)
+static void put_int64(struct writer *writer, struct str lead, int64_t number)
 {
-    return count == 0 || add(attributes, key, "intValue", spell_count(count));
+    char digits[STR_COUNT_SIZE];
+    put_string(writer, lead, str_from_count((uint64_t)number, digits));
 }
 
-static bool add_flag(json_t *attributes, const char *key, bool flag)
+/* ---- Attributes. One that is empty, zero or false is left out. ---- */
+
+static void begin_attributes(struct writer *writer)
 {
-    return !flag || add(attributes, key, "boolValue", json_true());
+    put(writer, STR("\"attributes\":["));
+    writer->in_list = false;
 }
+
+static void put_key(struct writer *writer, const char *key)
+{
+    put(writer, writer->in_list ? STR(",{\"key\":\"") : STR("{\"key\":\""));
+    put(writer, str_from(key));
+    writer->in_list = true;
+}
+
+static void add_text(struct writer *writer, const char *key, struct str text)
+{
+    if (text.len > 0) {
+        put_key(writer, key);
+        put_string(writer, STR("\",\"value\":{\"stringValue\":"), text);
+        put(writer, STR("}}"));
+    }
+}
+
+static void add_phrase(struct writer *writer, const char *key, const char *phrase)
+{
+    add_text(writer, key, phrase ? str_from(phrase) : STR(""));
+}
+
+static void add_count(struct writer *writer, const char *key, int64_t count)
+{
+    if (count != 0) {
+        put_key(writer, key);
+        put_int64(writer, STR("\",\"value\":{\"intValue\":"), count);
+        put(writer, STR("}}"));
+    }
+}
+
+static void add_flag(struct writer *writer, const char *key, bool flag)
+{
+    if (flag) {
+        put_key(writer, key);
+        put(writer, STR("\",\"value\":{\"boolValue\":true}}"));
+    }
+}
+
+/* ---- What every span has ---- */
 
 /* A client can make up methods without end, so only these may name a span. */
 static bool is_known_method(struct str method)
@@ -78,14 +160,6 @@ static bool is_known_method(struct str method)
         found = str_equal(method, str_from(known[i]));
     }
     return found;
-}
-
-static bool add_method(json_t *attributes, struct str method)
-{
-    return is_known_method(method)
-               ? add_text(attributes, "http.request.method", method)
-               : add_phrase(attributes, "http.request.method", "_OTHER") &&
-                     add_text(attributes, "http.request.method_original", method);
 }
 
 static const char *version_name(uint8_t version)
@@ -110,17 +184,6 @@ static struct str rpc_method(const struct timeline *timeline)
     bool shown = timeline->shows_path && str_starts_with(timeline->path, STR("/"));
     return shown ? str_skip(timeline->path, 1) : STR("");
 }
-
-static bool add_rpc(json_t *attributes, const struct timeline *timeline, uint8_t grpc)
-{
-    char code[CODE_NAME_SIZE];
-    return timeline->ending.grpc == 0 ||
-           (add_phrase(attributes, "rpc.system.name", "grpc") &&
-            add_text(attributes, "rpc.method", rpc_method(timeline)) &&
-            add_text(attributes, "rpc.response.status_code", grpc_name(grpc, code)));
-}
-
-/* ---- One span ---- */
 
 static bool is_server_error(enum grpc_code code)
 {
@@ -151,50 +214,63 @@ static struct str name_of(const struct timeline *timeline)
     return is_known_method(timeline->method) ? timeline->method : STR("HTTP");
 }
 
-static bool put(json_t *object, const char *key, json_t *value)
+static void add_protocol(struct writer *writer, const struct timeline *timeline,
+                         const struct span *span)
 {
-    return json_object_set_new_nocheck(object, key, value) == 0;
+    char code[CODE_NAME_SIZE];
+    bool known = is_known_method(timeline->method);
+    add_text(writer, "http.request.method", known ? timeline->method : STR("_OTHER"));
+    add_text(writer, "http.request.method_original", known ? STR("") : timeline->method);
+    add_count(writer, "http.response.status_code", span->status);
+    add_phrase(writer, "network.protocol.version", version_name(span->version));
+    if (timeline->ending.grpc != 0) {
+        add_phrase(writer, "rpc.system.name", "grpc");
+        add_text(writer, "rpc.method", rpc_method(timeline));
+        add_text(writer, "rpc.response.status_code", grpc_name(span->grpc, code));
+    }
 }
 
-static json_t *spell_span_id(uint64_t id)
+static void put_context(struct writer *writer, const struct timeline *timeline,
+                        const struct span *span)
 {
-    char text[HEX_ID_SIZE];
-    return spell_text(id != 0 ? hex_id_format(id, text) : STR(""));
-}
-
-static bool put_context(json_t *object, const struct timeline *timeline, const struct span *span)
-{
-    char trace[TRACE_ID_SIZE];
+    char id[TRACE_ID_SIZE];
     bool remote = span->kind != SPAN_KIND_CLIENT && span->parent_id != 0;
-    int flags = timeline->parent.flags | FLAG_KNOWS_PARENT | (remote ? FLAG_PARENT_IS_REMOTE : 0);
-    return put(object, "traceId", spell_text(trace_id_format(&timeline->parent, trace))) &&
-           put(object, "spanId", spell_span_id(span->id)) &&
-           put(object, "parentSpanId", spell_span_id(span->parent_id)) &&
-           (timeline->tracestate.len == 0 ||
-            put(object, "traceState", spell_text(timeline->tracestate))) &&
-           put(object, "flags", json_integer(flags));
+    put_string(writer, STR("{\"traceId\":"), trace_id_format(&timeline->parent, id));
+    put_string(writer, STR(",\"spanId\":"), hex_id_format(span->id, id));
+    put_string(writer, STR(",\"parentSpanId\":"),
+               span->parent_id != 0 ? hex_id_format(span->parent_id, id) : STR(""));
+    if (timeline->tracestate.len > 0) {
+        put_string(writer, STR(",\"traceState\":"), timeline->tracestate);
+    }
+    put_number(writer, STR(",\"flags\":"),
+               timeline->parent.flags | FLAG_KNOWS_PARENT | (remote ? FLAG_PARENT_IS_REMOTE : 0));
 }
 
-/* Returns the span's attributes, for the caller to add to; NULL when memory is short. */
-static json_t *fill_span(json_t *object, const struct timeline *timeline, const struct span *span,
-                         int64_t offset_us)
+/* It stops among the attributes, for the caller to add its own. */
+static void begin_span(struct writer *writer, const struct timeline *timeline,
+                       const struct span *span)
 {
     char text[CODE_NAME_SIZE];
     struct str error = error_type(span, text);
-    bool whole =
-        put_context(object, timeline, span) && put(object, "name", spell_text(name_of(timeline))) &&
-        put(object, "kind", json_integer(span->kind)) &&
-        put(object, "startTimeUnixNano", spell_count((span->start_us + offset_us) * 1000)) &&
-        put(object, "endTimeUnixNano", spell_count((span->end_us + offset_us) * 1000)) &&
-        (error.len == 0 ||
-         put(object, "status",
-             json_pack("{si ss*}", "code", STATUS_CODE_ERROR, "message", span->cause)));
-    json_t *attributes = whole ? json_array() : NULL;
-    whole = put(object, "attributes", attributes) && add_method(attributes, timeline->method) &&
-            add_count(attributes, "http.response.status_code", span->status) &&
-            add_phrase(attributes, "network.protocol.version", version_name(span->version)) &&
-            add_rpc(attributes, timeline, span->grpc) && add_text(attributes, "error.type", error);
-    return whole ? attributes : NULL;
+    put_context(writer, timeline, span);
+    put_string(writer, STR(",\"name\":"), name_of(timeline));
+    put_number(writer, STR(",\"kind\":"), span->kind);
+    put_int64(writer, STR(",\"startTimeUnixNano\":"), (span->start_us + writer->offset_us) * 1000);
+    put_int64(writer, STR(",\"endTimeUnixNano\":"), (span->end_us + writer->offset_us) * 1000);
+    if (error.len > 0) {
+        put_number(writer, STR(",\"status\":{\"code\":"), STATUS_CODE_ERROR);
+        put_string(writer, STR(",\"message\":"), str_from(span->cause ? span->cause : ""));
+        put(writer, STR("}"));
+    }
+    put(writer, STR(","));
+    begin_attributes(writer);
+    add_protocol(writer, timeline, span);
+    add_text(writer, "error.type", error);
+}
+
+static void end_span(struct writer *writer)
+{
+    put(writer, STR("]}"));
 }
 
 /* ---- The request, and its attempts ---- */
@@ -207,7 +283,7 @@ static const char *request_failure(const struct request_ending *ending)
     return ending->cut ? "cut" : ending->status == 0 ? "no-response" : NULL;
 }
 
-static bool fill_request(json_t *object, const struct timeline *timeline, int64_t offset_us)
+static void put_request(struct writer *writer, const struct timeline *timeline)
 {
     const struct request_ending *ending = &timeline->ending;
     char id[HEX_ID_SIZE];
@@ -224,42 +300,40 @@ static bool fill_request(json_t *object, const struct timeline *timeline, int64_
         .cause = ending->cause,
     };
     const char *scheme = ending->background ? NULL : timeline->secure ? "https" : "http";
-    json_t *attributes = fill_span(object, timeline, &span, offset_us);
-    return attributes && add_phrase(attributes, "url.scheme", scheme) &&
-           (!timeline->shows_path || add_text(attributes, "url.path", timeline->path)) &&
-           add_text(attributes, "retryd.request_id", hex_id_format(timeline->id, id)) &&
-           add_phrase(attributes, "retryd.upstream", ending->upstream) &&
-           add_phrase(attributes, "retryd.outcome", request_outcome_name(ending->outcome)) &&
-           (ending->stop == STOP_NONE ||
-            add_phrase(attributes, "retryd.stop", stop_name(ending->stop))) &&
-           add_count(attributes, "retryd.attempts_omitted", timeline->omitted) &&
-           add_text(attributes, "retryd.delivery", ending->delivery) &&
-           add_flag(attributes, "retryd.replayed", ending->replayed);
+    begin_span(writer, timeline, &span);
+    add_phrase(writer, "url.scheme", scheme);
+    add_text(writer, "url.path", timeline->shows_path ? timeline->path : STR(""));
+    add_text(writer, "retryd.request_id", hex_id_format(timeline->id, id));
+    add_phrase(writer, "retryd.upstream", ending->upstream);
+    add_phrase(writer, "retryd.outcome", request_outcome_name(ending->outcome));
+    add_phrase(writer, "retryd.stop", ending->stop != STOP_NONE ? stop_name(ending->stop) : NULL);
+    add_count(writer, "retryd.attempts_omitted", timeline->omitted);
+    add_text(writer, "retryd.delivery", ending->delivery);
+    add_flag(writer, "retryd.replayed", ending->replayed);
+    end_span(writer);
 }
 
-static bool add_server(json_t *attributes, const struct timeline_attempt *attempt)
+static void add_server(struct writer *writer, const struct timeline_attempt *attempt)
 {
     struct url url = {0};
-    url_parse(&url, attempt->origin);
-    bool local = url.origin.scheme == SCHEME_UNIX;
-    /* The path follows the origin in memory. */
-    struct str full = {attempt->origin.ptr, attempt->origin.len + attempt->path.len};
-    return add_phrase(attributes, "server.address", url.origin.host) &&
-           (local || (add_count(attributes, "server.port", url.origin.port) &&
-                      add_text(attributes, "url.full", full)));
-}
-
-static bool add_peer(json_t *attributes, const struct timeline_attempt *attempt)
-{
     struct address peer;
     char ip[ADDRESS_TEXT_SIZE];
-    return !spell_peer(attempt, &peer) ||
-           (add_phrase(attributes, "network.peer.address", address_format_ip(&peer, ip)) &&
-            add_count(attributes, "network.peer.port", ntohs(peer.v6.sin6_port)));
+    url_parse(&url, attempt->origin);
+    add_phrase(writer, "server.address", url.origin.host);
+    if (url.origin.scheme != SCHEME_UNIX) {
+        add_count(writer, "server.port", url.origin.port);
+        /* The path follows the origin in memory. */
+        add_text(writer, "url.full",
+                 (struct str){attempt->origin.ptr, attempt->origin.len + attempt->path.len});
+    }
+    if (spell_peer(attempt, &peer)) {
+        add_phrase(writer, "network.peer.address", address_format_ip(&peer, ip));
+        add_count(writer, "network.peer.port", ntohs(peer.v6.sin6_port));
+    }
 }
 
-static bool fill_attempt(json_t *object, const struct timeline *timeline,
-                         const struct timeline_attempt *attempt, int64_t offset_us)
+static void put_attempt(struct writer *writer, const struct timeline *timeline,
+                        const struct timeline_attempt *attempt)
 {
     struct span span = {
         .id = attempt->span_id,
@@ -273,80 +347,51 @@ static bool fill_attempt(json_t *object, const struct timeline *timeline,
         .failure = attempt->failure != FAILURE_NONE ? spell_failure(attempt->failure) : NULL,
         .cause = attempt->cause,
     };
-    json_t *attributes = fill_span(object, timeline, &span, offset_us);
-    return attributes && add_server(attributes, attempt) && add_peer(attributes, attempt) &&
-           add_count(attributes, "http.request.resend_count", attempt->ordinal) &&
-           add_phrase(attributes, "retryd.upstream", attempt->upstream) &&
-           add_phrase(attributes, "retryd.attempt", spell_kind(attempt->kind)) &&
-           add_flag(attributes, "retryd.cancelled", attempt->cancelled) &&
-           add_flag(attributes, "retryd.fault", attempt->fault);
+    begin_span(writer, timeline, &span);
+    add_server(writer, attempt);
+    add_count(writer, "http.request.resend_count", attempt->ordinal);
+    add_phrase(writer, "retryd.upstream", attempt->upstream);
+    add_phrase(writer, "retryd.attempt", spell_kind(attempt->kind));
+    add_flag(writer, "retryd.cancelled", attempt->cancelled);
+    add_flag(writer, "retryd.fault", attempt->fault);
+    end_span(writer);
 }
 
 /* ---- A batch ---- */
 
-static bool write_text(struct buffer **out, struct str text)
+static void put_spans(struct writer *writer, const struct timeline *timeline)
 {
-    if (!buffer_reserve(out, text.len)) {
-        return false;
-    }
-    str_put(buffer_tail(*out), text);
-    (*out)->end += text.len;
-    return true;
-}
-
-static int on_json(const char *text, size_t length, void *out)
-{
-    return write_text(out, (struct str){text, length}) ? 0 : -1;
-}
-
-/* Releases `value`. */
-static bool write_json(struct buffer **out, json_t *value, bool whole)
-{
-    whole = whole && json_dump_callback(value, on_json, out, JSON_COMPACT) == 0;
-    json_decref(value);
-    return whole;
-}
-
-static bool write_spans(struct buffer **out, const struct timeline *timeline, int64_t offset_us)
-{
-    json_t *span = json_object();
-    bool whole = write_json(out, span, fill_request(span, timeline, offset_us));
+    put_request(writer, timeline);
     LIST_EACH (node, &timeline->attempts) {
-        span = json_object();
-        whole = write_json(out, span,
-                           whole && write_text(out, STR(",")) &&
-                               fill_attempt(span, timeline, timeline_attempt_at(node), offset_us));
+        put(writer, STR(","));
+        put_attempt(writer, timeline, timeline_attempt_at(node));
     }
-    return whole;
-}
-
-static bool write_resource(struct buffer **out, const char *service_name)
-{
-    char host[HOST_NAME_MAX + 1] = "";
-    gethostname(host, sizeof host - 1);
-    json_t *attributes = json_array();
-    json_t *name = json_string(service_name);
-    return write_json(out, attributes,
-                      add(attributes, "service.name", "stringValue", name) &&
-                          add_phrase(attributes, "host.name", host));
 }
 
 struct buffer *otlp_encode(const struct list *batch, const char *service_name)
 {
-    struct buffer *out = NULL;
-    int64_t offset_us = spell_epoch_offset_us();
-    bool whole = write_text(&out, STR("{\"resourceSpans\":[{\"resource\":{\"attributes\":")) &&
-                 write_resource(&out, service_name) &&
-                 write_text(&out, STR("},\"scopeSpans\":[{\"scope\":{\"name\":\"retryd\","
-                                      "\"version\":\"" PACKAGE_VERSION "\"},\"spans\":["));
+    struct writer writer = {.offset_us = spell_epoch_offset_us()};
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host - 1);
+    put(&writer, STR("{\"resourceSpans\":[{\"resource\":{"));
+    begin_attributes(&writer);
+    /* The user wrote it, so it stays UTF-8. */
+    put_key(&writer, "service.name");
+    put(&writer, STR("\",\"value\":"));
+    put_json(&writer, json_pack("{ss}", "stringValue", service_name));
+    put(&writer, STR("}"));
+    add_phrase(&writer, "host.name", host);
+    put(&writer, STR("]},\"scopeSpans\":[{\"scope\":{\"name\":\"retryd\","
+                     "\"version\":\"" PACKAGE_VERSION "\"},\"spans\":["));
     LIST_EACH (node, batch) {
-        whole = whole && (node == batch->next || write_text(&out, STR(","))) &&
-                write_spans(&out, CONTAINER_OF(node, struct timeline, queued), offset_us);
+        put(&writer, node == batch->next ? STR("") : STR(","));
+        put_spans(&writer, CONTAINER_OF(node, struct timeline, queued));
     }
-    if (!whole || !write_text(&out, STR("]}]}]}"))) {
-        buffer_release(&out);
+    put(&writer, STR("]}]}]}"));
+    if (writer.failed) {
+        buffer_release(&writer.out);
     }
-    return out;
+    return writer.out;
 }
 
 int64_t otlp_rejected(struct str response)

@@ -1,7 +1,6 @@
 """Spans: which requests have them, what they say, and that a collector costs requests nothing."""
 
 import contextlib
-import itertools
 import time
 
 import grpc
@@ -40,7 +39,7 @@ def story(attempts):
 
 def test_a_request_is_a_span_and_each_attempt_its_child():
     upstream, began = Upstream(reply(503, {"Connection": "close"}), reset, OK), time.time()
-    proxy = Traced(upstream, tracing={"sample": "0%", "service_name": "checkout"})
+    proxy = Traced(upstream, tracing={"sample": "0%", "service_name": "café"})
     response = proxy.fetch(headers={"traceparent": SAMPLED, "tracestate": "a=1,b=2"})
     whole, *attempts = spans = proxy.collector.wait_for_spans(4)
 
@@ -48,7 +47,7 @@ def test_a_request_is_a_span_and_each_attempt_its_child():
     assert (export.method, export.target) == ("POST", "/v1/traces")
     assert export["Content-Type"] == "application/json"
     assert {(each.raw["traceId"], each.raw["name"], each["service.name"]) for each in spans} == {
-        (TRACE, "GET", "checkout")
+        (TRACE, "GET", "café")
     }
     assert (whole.parent, whole.raw["kind"], whole.raw["traceState"]) == (PARENT, SERVER, "a=1,b=2")
     assert (whole[STATUS], whole["error.type"], whole["url.scheme"]) == (200, None, "http")
@@ -388,18 +387,15 @@ def test_exec_sends_its_spans_before_it_ends():
 
 
 def test_a_failed_allocation_loses_spans_at_the_most():
-    """Most allocations are of JSON, whose every turn a unit test takes."""
     allocator = FailingAllocator()
-    for turn in itertools.chain(range(30), itertools.count(30, 17)):
+    for turn in allocator.turns():
         with scope():
             proxy = Traced(Upstream(BUSY, OK), admin=None, env=allocator.env)
             allocator.arm(turn)
             with contextlib.suppress(ConnectionError):
                 assert proxy.fetch().status in (200, 503)
             spans = proxy.last_spans()
-            if not allocator.disarm():
-                assert len(spans) == 3
-                break
+            assert allocator.disarm() or len(spans) == 3
 
 
 def test_a_failed_allocation_leaves_a_reload_whole_or_undone():

@@ -154,7 +154,7 @@ static void assert_has_both_spans(const struct buffer *body)
 START_TEST(a_batch_is_whole_or_not_at_all)
 {
     struct tail *tail = tail_open(NULL, &reader);
-    struct timeline *timeline = serve_held("app", "/");
+    struct timeline *timeline = serve_held("needs \"escapes\"", "/");
     struct list batch;
     list_init(&batch);
     list_append(&batch, &timeline->queued);
