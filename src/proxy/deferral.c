@@ -66,7 +66,8 @@ static void add_field(struct head *head, struct field field)
 static struct head *head_to_store(const struct gathering *gathering, struct edits *edits)
 {
     const struct head *own = gathering->request.head;
-    edits_init(edits, FIELDS_SPENT);
+    bool keyed = digest_key_of(own).len > 0;
+    edits_init(edits, FIELDS_SPENT | (keyed ? 0 : FIELD_BIT(FIELD_IDEMPOTENCY_KEY)));
     heads_edit_request(&gathering->downstream, own, edits);
     size_t size = sizeof *own + (own->field_count + edits->count + 1) * sizeof *own->fields;
     struct head *head = malloc(size + prefer_size(own));
@@ -149,7 +150,8 @@ static enum stage run_receiving(struct deferral *deferral)
     }
     if (replay_is_spilled(&gathering->upload.kept) &&
         lock_take(&deferral->ticket, STR("spilled body"), &gathering->task) > LOCK_QUEUED) {
-        return refuse(deferral, problem_overloaded("too many large bodies wait for the store", NULL));
+        return refuse(deferral,
+                      problem_overloaded("too many large bodies wait for the store", NULL));
     }
     return STAGE_QUEUED;
 }

@@ -38,8 +38,8 @@ struct enforcement {
     struct key key;
     struct ticket ticket;
     struct key_job *job;
-    bool claiming; /* it held the lock when it asked */
-    bool settled;  /* the outcome is known, and `job` stores it */
+    bool claiming;           /* it held the lock when it asked */
+    bool settled;            /* the outcome is known, and `job` stores it */
     const struct call *call; /* the exchange's, until that ends */
     struct recording recording;
     struct relay playing; /* has no source until the client has the head */
@@ -114,10 +114,10 @@ static enum stage refuse_for_good(struct enforcement *enforcement, enum key_stat
         502, STOP_NONE, "http_request_denied",
         "the first request with this Idempotency-Key may have run, and is not sent again",
         "Ask the upstream what became of it."};
-    static const struct problem too_large = {
-        409, STOP_NONE, "http_request_denied",
-        "the first request with this Idempotency-Key has run, and its response was too large to keep",
-        NULL};
+    static const struct problem too_large = {409, STOP_NONE, "http_request_denied",
+                                             "the first request with this Idempotency-Key has run, "
+                                             "and its response was too large to keep",
+                                             NULL};
     struct gathering *gathering = &enforcement->gathering;
     struct reply reply;
     gathering_begin_reply(gathering, &reply);
@@ -171,6 +171,10 @@ static enum stage begin_replaying(struct enforcement *enforcement)
     if (!recording_load(&enforcement->recording, response)) {
         return refuse(enforcement, METRIC_KEYS_UNRECORDED,
                       problem_unstored("the stored response could not be read"));
+    }
+    if (enforcement->recording.head->codings.len > 0 && gathering->request.head->version != 11) {
+        return refuse(enforcement, METRIC_KEYS_CONFLICT,
+                      problem_bad_request("the stored response can go only over HTTP/1.1"));
     }
     release_job(enforcement);
     lock_leave(&enforcement->ticket);
@@ -297,10 +301,10 @@ static enum stage run_running(struct enforcement *enforcement)
         recording_desert(recording);
     }
     /* A response need never end, so one that nobody reads is not followed for ever. */
-    recording->refusing =
-        recording->deserted && loop_now_us() >= enforcement->left_us + enforcement->timeouts.total_us;
-    bool over = !enforcement->call && recording->released &&
-                (recording->deserted || !recording->head);
+    recording->refusing = recording->deserted &&
+                          loop_now_us() >= enforcement->left_us + enforcement->timeouts.total_us;
+    bool over =
+        !enforcement->call && recording->released && (recording->deserted || !recording->head);
     return over ? STAGE_DONE : STAGE_RUNNING;
 }
 
@@ -324,8 +328,8 @@ static void count_as_waiting(struct enforcement *enforcement, bool waiting)
 static enum stage run_waiting(struct enforcement *enforcement)
 {
     struct gathering *gathering = &enforcement->gathering;
-    struct request_facts facts = classify_request(&gathering_policy(gathering)->retry,
-                                                  gathering->request.head, 0, STR(""));
+    struct request_facts facts =
+        classify_request(&gathering_policy(gathering)->retry, gathering->request.head, 0, STR(""));
     int64_t patience_us = time_min(enforcement->timeouts.total_us, facts.timeout_us);
     if (lock_is_held(&enforcement->ticket)) {
         return ask(enforcement);
@@ -345,7 +349,8 @@ static enum stage run_asking(struct enforcement *enforcement)
     if (status == STORE_PENDING) {
         return STAGE_ASKING;
     }
-    if (status == STORE_FAILED || (enforcement->claiming && job->state == KEY_FREE && !job->claimed)) {
+    if (status == STORE_FAILED ||
+        (enforcement->claiming && job->state == KEY_FREE && !job->claimed)) {
         return refuse(enforcement, METRIC_KEYS_UNRECORDED,
                       problem_unstored(store_trouble(store_of(enforcement))));
     }

@@ -1,6 +1,7 @@
 /* The stages of an exchange: one function for each, and the endings that they share. */
 #include "proxy/exchange.h"
 
+#include "base/spares.h"
 #include "call/fallback.h"
 #include "io/deadline.h"
 #include "proxy/gathering.h"
@@ -102,7 +103,7 @@ static void exchange_free(struct exchange *exchange)
     upload_fini(&exchange->upload);
     task_fini(&exchange->task);
     list_remove(&exchange->link);
-    free(exchange);
+    spare_give(exchange, sizeof *exchange);
 }
 
 /* A response that has not ended is cut. */
@@ -178,7 +179,8 @@ static bool client_is_gone(struct exchange *exchange)
      * While an attempt reads the body, that tells; and a FIN behind the body is no desertion yet.
      * The attempt of an enforced request runs to its end for whoever repeats it.
      */
-    if ((!exchange->upload.ended || exchange->request.enforced) && !call_is_waiting(&exchange->call)) {
+    if ((!exchange->upload.ended || exchange->request.enforced) &&
+        !call_is_waiting(&exchange->call)) {
         return false;
     }
     struct stream *stream = exchange->downstream.stream;
@@ -426,7 +428,7 @@ static struct exchange *exchange_new(struct proxy *proxy, const struct downstrea
                                      const struct request *request, struct destination destination)
 {
     static const struct request_hooks hooks = {on_request_head, on_interim};
-    struct exchange *exchange = malloc(sizeof *exchange);
+    struct exchange *exchange = spare_take(sizeof *exchange);
     if (!exchange) {
         return NULL;
     }

@@ -25,8 +25,8 @@ struct recording {
     bool deserted;
 
     /* The owner sets these. */
-    bool released;  /* the end may be played */
-    bool refusing;  /* the next write fails */
+    bool released; /* the end may be played */
+    bool refusing; /* the next write fails */
     void (*on_close)(struct recording *recording);
 
     /* Its own. */
