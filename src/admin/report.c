@@ -6,6 +6,8 @@
 #include "admin/overview.h"
 #include "observe/events.h"
 
+#include <unistd.h>
+
 enum {
     MAX_HISTORIES = 200
 };
@@ -340,8 +342,9 @@ static json_t *process_json(const struct scrape *scrape, bool ready, json_t *lis
     json_t *notices = notices_json(scrape, ready);
     json_t *headline = headline_json(scrape, notices);
     // clang-format off
-    return json_pack("{ss sI sb so so so so so so s{si si sf} so so so}",
+    return json_pack("{ss si sI sb so so so so so so s{si si sf} so so so}",
                      "version", PACKAGE_VERSION,
+                     "pid", (int)getpid(),
                      "time", (json_int_t)time(NULL),
                      "ready", ready,
                      "headline", headline,

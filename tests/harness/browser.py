@@ -58,7 +58,8 @@ class Browser(webdriver.Chrome):
         self.find_element("css selector", selector).click()
 
     def shows(self, selector: str) -> bool:
-        return bool(self.find_element("css selector", selector).is_displayed())
+        script = "return document.querySelector(arguments[0]).checkVisibility()"
+        return bool(self.execute_script(script, selector))
 
     def top_of(self, selector: str) -> float:
         """Pixels from the top of the window."""

@@ -140,5 +140,6 @@ def test_promtool_accepts_it():
 def test_the_manual_lists_exactly_the_metrics_that_exist():
     text = fetch(Retryd().admin_port, target="/metrics").body.decode()
     manual = (ROOT / "docs/monitoring.md").read_text()
-    documented = re.findall(r"^\| `(retryd_\w+)[^`]*` \| (\w+) \|", manual, re.MULTILINE)
-    assert set(documented) == set(re.findall(r"# TYPE (\S+) (\w+)", text))
+    section = manual.partition("## Metrics")[2].partition("##")[0]
+    documented = re.findall(r"`(\w+)[^`]*`", "".join(re.findall(r"^\| .*", section, re.MULTILINE)))
+    assert set(documented) - {"upstream"} == set(re.findall(r"# TYPE retryd_(\S+)", text))

@@ -11,7 +11,7 @@ const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignif
 const perSecond = (rate) => `${compact.format(rate)}/s`;
 const times = (ratio) => `${ratio.toFixed(2)}×`;
 const duration = (ms) =>
-  ms < 1000 ? `${compact.format(ms)} ms` : `${compact.format(ms / 1000)} s`;
+  ms < 1000 ? `${compact.format(ms)} ms` : ago(Number((ms / 1000).toPrecision(3)));
 // Rounded down, so that 100% means that nothing failed.
 const percent = (ratio) => `${Math.floor(ratio * 1000 + 1e-6) / 10}%`;
 const shown = (value, format) => (value === null ? NONE : format(value));
@@ -395,7 +395,7 @@ function drawStop(item, stop) {
   });
 }
 
-const startOf = (status) => status.events.find(({ kind }) => kind === "started").last;
+const startOf = ({ pid, events }) => `${pid} ${events.find(({ kind }) => kind === "started").last}`;
 const isIdle = (status) => status.upstreams.every(({ health }) => health === "idle");
 
 function drawStatus(status) {
@@ -416,8 +416,10 @@ function drawStatus(status) {
   drawList(select("#incidents"), "#incident", status.incidents, drawIncident);
   drawList(select("#events"), "#event", status.events, drawEvent);
   drawList(select("#stops"), "#stop", status.stops, drawStop);
-  if (before === null && location.hash !== "") {
-    location.replace(location.hash);
+  // The card that a link names was not there when the browser looked for it.
+  const linked = before === null && document.getElementById(location.hash.slice(1));
+  if (linked) {
+    linked.scrollIntoView();
   }
 }
 

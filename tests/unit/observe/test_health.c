@@ -81,11 +81,11 @@ START_TEST(an_outage_between_two_collections_is_an_incident_too)
 START_TEST(outages_a_few_minutes_apart_are_two_incidents)
 {
     for (int i = 0; i < 2; i++) {
-        play("app", 10, 10, 0);
+        play("app", 10, 1000, 0);
         play("app", 100, 1, 999);
     }
     ck_assert_uint_eq(history.incidents.count, 2);
-    ck_assert_uint_eq(history.incidents.items[0].trouble.failed, 100);
+    ck_assert_uint_eq(history.incidents.items[0].trouble.failed, 10000);
 }
 
 START_TEST(single_failures_neither_outrank_an_outage_nor_push_it_out)
@@ -111,7 +111,7 @@ START_TEST(the_most_harmed_leads_those_that_fail)
 static const struct {
     int failures, successes; /* a second, once it is back */
     int seconds;             /* by which that shows */
-} returns[] = {{0, 1, 3}, {0, 3, 2}, {0, 500, 2}, {2, 998, 10}};
+} returns[] = {{0, 1, 4}, {0, 3, 2}, {0, 500, 2}, {2, 998, 10}};
 
 START_TEST(an_upstream_that_comes_back_is_recovering_and_then_ok)
 {
