@@ -21,6 +21,9 @@ _FLAGS = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 
+# The page polls every two seconds, which each step of a test would have to wait for.
+_HURRY = "const later = setTimeout; window.setTimeout = (work, ms) => later(work, Math.min(ms, 300))"
+
 
 class Browser(webdriver.Chrome):
     def __init__(self) -> None:
@@ -31,6 +34,7 @@ class Browser(webdriver.Chrome):
         for flag in _FLAGS + (["--no-sandbox"] if os.geteuid() == 0 else []):
             options.add_argument(flag)
         super().__init__(options=options, service=Service(shutil.which("chromedriver") or ""))
+        self.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", {"source": _HURRY})
 
     def open(self, port: int, fragment: str = "") -> None:
         """Loads the page afresh, and returns once it is drawn."""
