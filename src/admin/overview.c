@@ -51,8 +51,9 @@ static json_t *note_fleet(json_t *notices)
         return notices;
     }
     if (metric_get(METRIC_FLEET_CONNECTED) != 0) {
-        return note(notices, "fleet", HEALTH_OK, json_string("Fleet: connected"),
-                    json_sprintf("Budgets are shared by %" PRId64 " sidecar%s.", size, plural(size)));
+        return note(
+            notices, "fleet", HEALTH_OK, json_string("Fleet: connected"),
+            json_sprintf("Budgets are shared by %" PRId64 " sidecar%s.", size, plural(size)));
     }
     return note(notices, "fleet", HEALTH_STRAINED, json_string("Fleet: Redis is away"),
                 json_sprintf("Requests still flow. This sidecar retries on its share, 1/%" PRId64
@@ -133,11 +134,13 @@ static json_t *fault_detail(const struct series *series, int64_t now_us)
     if (faults->status != 0) {
         snprintf(what, sizeof(what), "get %d", faults->status);
     } else if (faults->delay_us > 0) {
-        snprintf(what, sizeof(what), "are delayed by %s", units_format_duration(faults->delay_us, span));
+        snprintf(what, sizeof(what), "are delayed by %s",
+                 units_format_duration(faults->delay_us, span));
     }
     int64_t until_us = series->overrides.faults_until_us;
     if (until_us != 0) {
-        snprintf(when, sizeof(when), ". This ends in %s", span_text((until_us - now_us) / SECOND_US, span));
+        snprintf(when, sizeof(when), ". This ends in %s",
+                 span_text((until_us - now_us) / SECOND_US, span));
     } else {
         snprintf(when, sizeof(when), "%s, for as long as the config says so",
                  series->configured_faults.whole ? "" : " on a route");
@@ -218,12 +221,12 @@ static json_t *headline_of_worst(const struct scrape *scrape)
     }
     char cause[CAUSE_TEXT_SIZE];
     bool caused = diagnosis->cause.count > 0 && diagnosis->health != HEALTH_RECOVERING;
-    return headline(diagnosis->health, worst->name,
-                    alike > 1 ? json_sprintf("%s and %zu more are %s", worst->name, alike - 1, health)
-                              : json_sprintf("%s is %s", worst->name, health),
-                    caused ? json_sprintf("%s %s", cause_text(&diagnosis->cause, cause),
-                                          diagnosis->summary)
-                           : json_string(diagnosis->summary));
+    return headline(
+        diagnosis->health, worst->name,
+        alike > 1 ? json_sprintf("%s and %zu more are %s", worst->name, alike - 1, health)
+                  : json_sprintf("%s is %s", worst->name, health),
+        caused ? json_sprintf("%s %s", cause_text(&diagnosis->cause, cause), diagnosis->summary)
+               : json_string(diagnosis->summary));
 }
 
 /* Whoever was paged two minutes ago has come to learn what it was. */
@@ -235,11 +238,12 @@ static json_t *headline_of_incident(const struct incident *incident, int64_t sec
     char span[SPAN_SIZE];
     char name[CAUSE_NAME_SIZE];
     const char *cause = causes_sort(&causes) > 0 ? cause_name(causes.items, name) : "no-answer";
-    return headline(HEALTH_OK, incident->upstream,
-                    json_sprintf("%s was %s until %s ago", incident->upstream,
-                                 health_name(incident->severity), span_text(seconds_ago, ago)),
-                    json_sprintf("It lasted %s, and its cause was %s. No upstream is in trouble now.",
-                                 span_text(seconds, span), cause));
+    return headline(
+        HEALTH_OK, incident->upstream,
+        json_sprintf("%s was %s until %s ago", incident->upstream, health_name(incident->severity),
+                     span_text(seconds_ago, ago)),
+        json_sprintf("It lasted %s, and its cause was %s. No upstream is in trouble now.",
+                     span_text(seconds, span), cause));
 }
 
 static json_t *headline_of_calm(const struct scrape *scrape)
@@ -259,9 +263,10 @@ static json_t *headline_of_calm(const struct scrape *scrape)
     for (size_t i = 0; i < scrape->count; i++) {
         requests += tally_requests(&scrape->series[i]->total);
     }
-    return headline(HEALTH_IDLE, NULL,
-                    json_string(requests > 0 ? "No requests in the last minute" : "No requests yet"),
-                    json_string("Each listener has a command that sends one."));
+    return headline(
+        HEALTH_IDLE, NULL,
+        json_string(requests > 0 ? "No requests in the last minute" : "No requests yet"),
+        json_string("Each listener has a command that sends one."));
 }
 
 json_t *headline_json(const struct scrape *scrape, const json_t *notices)

@@ -87,10 +87,10 @@ static json_t *history_json(const struct recent *recent, int64_t last_step)
     int64_t first_step = time_max(0, last_step - (RECENT_STEPS - 1));
     for (int64_t step = first_step; recent != NULL && step <= last_step; step++) {
         struct point point = recent_point(recent, step);
-        rows = append_json(rows,
-                      json_pack("[oooooo]", count_json(point.requests), count_json(point.attempts),
-                                count_json(point.retries), count_json(point.success_after_retry),
-                                count_json(point.failed), p99_json(point.p99_us, point.requests)));
+        rows = append_json(
+            rows, json_pack("[oooooo]", count_json(point.requests), count_json(point.attempts),
+                            count_json(point.retries), count_json(point.success_after_retry),
+                            count_json(point.failed), p99_json(point.p99_us, point.requests)));
     }
     return rows;
 }
@@ -322,8 +322,7 @@ static bool write_part(const struct scrape *scrape, size_t part, struct evbuffer
     if (part == scrape->count) {
         return evbuffer_add_printf(out, "]}\n") > 0;
     }
-    json_t *upstream =
-        upstream_json(scrape->series[part], scrape->history, part < MAX_HISTORIES);
+    json_t *upstream = upstream_json(scrape->series[part], scrape->history, part < MAX_HISTORIES);
     return put_json(out, part == 0 ? "{" : ",{", upstream, "}");
 }
 

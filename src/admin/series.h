@@ -1,4 +1,5 @@
-/* All that the admin listener knows of one upstream: a copy of its state, its counts, its health. */
+/* All that the admin listener knows of one upstream: a copy of its state, its counts, its health.
+ */
 #pragma once
 
 #include "admin/recent.h"

@@ -73,8 +73,8 @@ static bool was_silent(const struct retry *retry, const struct call_ending *endi
     if (retry->state == RETRY_STATE_ATTEMPTING) {
         return retry->first.result.sent;
     }
-    return last->moot || (ending->answered ? retry->succeeded
-                                           : last->failure == FAILURE_TIMEOUT && last->sent);
+    return last->moot ||
+           (ending->answered ? retry->succeeded : last->failure == FAILURE_TIMEOUT && last->sent);
 }
 
 /* Time that runs out between attempts says less than the failure that led to the wait. */
@@ -92,19 +92,21 @@ static struct cause cause_of(const struct retry *retry, const struct call_ending
 {
     const struct result *last = &retry->last;
     bool cancelled = ending->outcome == REQUEST_CANCELLED;
-    if (ending->answered && last->failure != FAILURE_NONE) {
+    if (last->cut || (ending->answered && last->failure != FAILURE_NONE)) {
         return (struct cause){CAUSE_CUT, .code = (int)last->failure};
     }
     if (cancelled && was_silent(retry, ending)) {
         return (struct cause){.kind = CAUSE_SILENCE};
     }
     if (last->failure == FAILURE_NONE && last->status != 0) {
-        return (struct cause){CAUSE_ANSWER, .code = last->grpc ? result_outcome(last) : last->status,
+        return (struct cause){CAUSE_ANSWER,
+                              .code = last->grpc ? result_outcome(last) : last->status,
                               .detail = last->fault ? "an injected fault" : NULL};
     }
     enum failure failure = failure_of(retry, ending);
     if (failure == FAILURE_NONE) {
-        return (struct cause){CAUSE_UNSENT, .code = cancelled ? STOP_CLIENT_LEFT : (int)retry->stop};
+        return (struct cause){CAUSE_UNSENT,
+                              .code = cancelled ? STOP_CLIENT_LEFT : (int)retry->stop};
     }
     bool detailed = failure == ending->failure && failure != FAILURE_REFUSED;
     return (struct cause){CAUSE_FAILURE, .code = (int)failure,

@@ -149,7 +149,8 @@ const char *cause_text(const struct cause *cause, char space[CAUSE_TEXT_SIZE])
         snprintf(answer, sizeof(answer), "It answers %s%s", cause_name(cause, name),
                  cause->code / 100 == 2 ? " with an error inside" : "");
     }
-    snprintf(space, CAUSE_TEXT_SIZE, "%s%s%s.", cause->kind == CAUSE_ANSWER ? answer : phrase_of(cause),
+    snprintf(space, CAUSE_TEXT_SIZE, "%s%s%s.",
+             cause->kind == CAUSE_ANSWER ? answer : phrase_of(cause),
              cause->detail != NULL ? ": " : "", cause->detail != NULL ? cause->detail : "");
     return space;
 }

@@ -74,7 +74,7 @@ size_t events_read(struct process_event events[EVENTS_KEPT])
 
 const char *event_kind_name(enum process_event_kind kind)
 {
-    static const char *const names[] = {"started", "reloaded", "reload-failed", "restart-needed",
-                                        "store-failed", "refused"};
+    static const char *const names[] = {"started",        "reloaded",     "reload-failed",
+                                        "restart-needed", "store-failed", "refused"};
     return names[kind];
 }

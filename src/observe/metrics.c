@@ -185,7 +185,8 @@ static void merge_failures(struct tally *sum, const struct tally *part)
 {
     causes_merge(&sum->causes, &part->causes);
     if (part->last_failed_us != 0) {
-        sum->first_failed_us = sum->first_failed_us != 0 ? sum->first_failed_us : part->first_failed_us;
+        sum->first_failed_us =
+            sum->first_failed_us != 0 ? sum->first_failed_us : part->first_failed_us;
         sum->last_failed_us = time_max(sum->last_failed_us, part->last_failed_us);
         sum->success_run = 0;
     }

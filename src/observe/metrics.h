@@ -84,8 +84,8 @@ struct tally {
     uint64_t gave_up;        /* the cancelled requests whose client had waited in vain */
     uint64_t duration_sum_us;
     uint64_t durations[DURATION_BUCKETS];
-    uint32_t longest_us[DURATION_BUCKETS]; /* in each bucket, up to about an hour */
-    struct causes causes;                  /* of the requests that tally_failed counts */
+    uint32_t longest_us[DURATION_BUCKETS];   /* in each bucket, up to about an hour */
+    struct causes causes;                    /* of the requests that tally_failed counts */
     int64_t first_failed_us, last_failed_us; /* 0 while none has */
     uint64_t success_run;                    /* since the latest that failed */
     int64_t hedge_after_us; /* how long the latest request that could be hedged had, or 0 */

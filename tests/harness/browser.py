@@ -22,7 +22,9 @@ _FLAGS = [
 ]
 
 # The page polls every two seconds, which each step of a test would have to wait for.
-_HURRY = "const later = setTimeout; window.setTimeout = (work, ms) => later(work, Math.min(ms, 300))"
+_HURRY = (
+    "const later = setTimeout; window.setTimeout = (work, ms) => later(work, Math.min(ms, 300))"
+)
 
 
 class Browser(webdriver.Chrome):

@@ -333,7 +333,9 @@ def test_an_upstream_that_comes_back_is_recovering_and_its_outage_stays_listed(b
     assert began - 2 < incident["first"] <= incident["last"] < ended + 1
     assert browser.text("#incidents .name, #incidents .state") == "app was failing"
     assert browser.text("#incidents .why") == "It answers 500."
-    clock, failed = re.match(r"(.*) to .*; (\S+) failed", browser.text("#incidents .extent")).groups()
+    clock, failed = re.match(
+        r"(.*) to .*; (\S+) failed", browser.text("#incidents .extent")
+    ).groups()
     assert int(failed.replace(",", "")) == seen.count(False)
     near = [datetime.fromtimestamp(incident["first"] + off).strftime("%T") for off in (-1, 0, 1)]
     assert clock[-8:] in near

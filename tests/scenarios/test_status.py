@@ -127,3 +127,22 @@ def test_nothing_in_an_answer_reaches_the_terminal_raw(options):
     result = run("status", "--admin", server.authority, *options)
     assert result.returncode == 0 and "[2J" in result.stdout
     assert result.stdout.replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"parent": {"url": "ftp://user:hunter2@127.0.0.1:1"}},
+        {"fleet": {"redis": "bogus://:hunter2@127.0.0.1:1", "name": "shop"}},
+        {"app": {"url": "http://user:hunter2@127.0.0.1:1"}},
+        {"app": {"headers": {"Authorization": "hunter2\n\x01"}}},
+        {"app": {"outbox": {"secret": "hunter2"}}},
+    ],
+    ids=["parent", "redis", "url", "header", "secret"],
+)
+def test_a_failed_reload_is_shown_without_the_secret_that_it_choked_on(change):
+    proxy = Retryd(Upstream(OK))
+    assert not proxy.reload(**change)
+    status = proxy.status()
+    assert status["headline"]["text"].startswith("A reload failed")
+    assert "retryd.yaml:" in status["headline"]["detail"] and "hunter2" not in json.dumps(status)

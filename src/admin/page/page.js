@@ -253,6 +253,8 @@ function drawUpstream(card, upstream, status) {
 
 // ---- The list of cards ----
 
+const isCalm = (health) => health === "ok" || health === "idle";
+
 function isBeingRead(element) {
   const selection = getSelection();
   return (
@@ -266,9 +268,9 @@ function sortCards() {
   select("#upstreams").append(...latest.upstreams.map(({ name }) => cards.get(name)));
 }
 
-function isSorted() {
+function areInPlace(upstreams) {
   const placed = [...select("#upstreams").children];
-  return latest.upstreams.every(({ name }, i) => cards.get(name) === placed[i]);
+  return upstreams.every(({ name }, i) => cards.get(name) === placed[i]);
 }
 
 // A card keeps its place while someone may be reading, and a button then offers the new order.
@@ -288,16 +290,16 @@ function drawCards(status) {
     }
     drawUpstream(cards.get(upstream.name), upstream, status);
   }
-  if (!isSorted() && !isBeingRead(list)) {
+  if (!areInPlace(status.upstreams) && !isBeingRead(list)) {
     sortCards();
   }
-  select("#sort").hidden = isSorted();
+  select("#sort").hidden = areInPlace(status.upstreams.filter(({ health }) => !isCalm(health)));
 }
 
 function drawChip(item, { name, health }) {
   item.className = health;
   linkName(item, name);
-  fill(item, { ".state": health === "ok" || health === "idle" ? "" : health });
+  fill(item, { ".state": isCalm(health) ? "" : health });
 }
 
 function applyFilter() {

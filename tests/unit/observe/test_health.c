@@ -58,8 +58,8 @@ START_TEST(an_outage_is_told_with_its_time_two_minutes_later)
     json_t *status = report();
     json_int_t first = 0, last = 0, failed = 0;
     int ongoing = true;
-    ck_assert_int_eq(json_unpack(status, "{s[{sI sI sI sb}!]}", "incidents", "first", &first, "last",
-                                 &last, "failed", &failed, "ongoing", &ongoing),
+    ck_assert_int_eq(json_unpack(status, "{s[{sI sI sI sb}!]}", "incidents", "first", &first,
+                                 "last", &last, "failed", &failed, "ongoing", &ongoing),
                      0);
     ck_assert(first >= began && first < began + 10 && last - first < 21 && last - first > 17);
     ck_assert(failed == 200 && !ongoing);
@@ -212,7 +212,8 @@ START_TEST(attempts_of_requests_that_still_run_are_no_amplification)
     pass_seconds(1);
     json_t *status = report();
     double amplification = 0;
-    json_unpack(status, "{s[{s{sf}}]}", "upstreams", "last_minute", "amplification", &amplification);
+    json_unpack(status, "{s[{s{sf}}]}", "upstreams", "last_minute", "amplification",
+                &amplification);
     ck_assert_double_eq(amplification, 1);
     ck_assert_uint_eq(recent_point(series_of("app")->recent, history.step).attempts, 1);
     json_decref(status);
@@ -255,16 +256,16 @@ START_TEST(each_kind_of_listener_has_a_command_that_a_shell_reads_as_meant)
     struct error error;
     ck_assert(address_parse(&config.address, listeners[_i].address, &error));
     json_t *listener = listener_json(&config, &config.address);
-    ck_assert_str_eq(json_string_value(json_object_get(listener, "command")), listeners[_i].command);
+    ck_assert_str_eq(json_string_value(json_object_get(listener, "command")),
+                     listeners[_i].command);
     json_decref(listener);
 }
 
 START_TEST(every_cause_has_a_name_and_a_sentence)
 {
     static const int last_codes[] = {
-        [CAUSE_ANSWER] = 599,          [CAUSE_FAILURE] = FAILURE_SHORTAGE,
-        [CAUSE_CUT] = FAILURE_TIMEOUT, [CAUSE_SILENCE] = 0,
-        [CAUSE_UNSENT] = STOP_COUNT - 1,
+        [CAUSE_ANSWER] = 599, [CAUSE_FAILURE] = FAILURE_SHORTAGE, [CAUSE_CUT] = FAILURE_TIMEOUT,
+        [CAUSE_SILENCE] = 0,  [CAUSE_UNSENT] = STOP_COUNT - 1,
     };
     for (int code = 0; code <= last_codes[_i]; code++) {
         char name[CAUSE_NAME_SIZE];
@@ -283,7 +284,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, outages_a_few_minutes_apart_are_two_incidents);
     tcase_add_test(tests, single_failures_neither_outrank_an_outage_nor_push_it_out);
     tcase_add_test(tests, the_most_harmed_leads_those_that_fail);
-    tcase_add_loop_test(tests, an_upstream_that_comes_back_is_recovering_and_then_ok, 0, COUNT_OF(returns));
+    tcase_add_loop_test(tests, an_upstream_that_comes_back_is_recovering_and_then_ok, 0,
+                        COUNT_OF(returns));
     tcase_add_test(tests, an_upstream_that_only_goes_quiet_has_not_recovered);
     tcase_add_loop_test(tests, a_flaky_upstream_is_seldom_taken_for_recovering, 0, 3);
     tcase_add_test(tests, the_cause_is_the_present_one_and_outlasts_a_flood_of_refusals);
@@ -292,6 +294,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_route_that_is_always_slow_is_given_its_time);
     tcase_add_test(tests, attempts_of_requests_that_still_run_are_no_amplification);
     tcase_add_test(tests, the_headline_is_the_worst_of_the_upstreams_and_the_notices);
-    tcase_add_loop_test(tests, each_kind_of_listener_has_a_command_that_a_shell_reads_as_meant, 0, COUNT_OF(listeners));
+    tcase_add_loop_test(tests, each_kind_of_listener_has_a_command_that_a_shell_reads_as_meant, 0,
+                        COUNT_OF(listeners));
     tcase_add_loop_test(tests, every_cause_has_a_name_and_a_sentence, 0, CAUSE_UNSENT + 1);
 }
