@@ -45,8 +45,7 @@ static void history_remove(struct history *history, struct series *series)
 
 static bool is_busy(const struct tally *tally, const struct protection_view *view)
 {
-    static const struct tally empty;
-    return memcmp(tally, &empty, sizeof(empty)) != 0 || view->active + view->waiting > 0;
+    return !tally_is_empty(tally) || view->active + view->waiting > 0;
 }
 
 static void history_count(struct history *history, struct series *series, const struct tally *tally)

@@ -166,6 +166,15 @@ void tally_stop(struct tally *tally, const char *upstream, enum stop stop, int s
     stops_record(upstream, stop, status, grpc, time(NULL));
 }
 
+/* Whatever is left out here is only ever counted together with a request or a retry. */
+bool tally_is_empty(const struct tally *tally)
+{
+    uint64_t counts = tally_requests(tally) + tally_retries(tally) + tally->attempts +
+                      tally->hedges + tally->resends + tally->fallbacks +
+                      tally->served_beside_breaker + counts_sum(tally->stops, STOP_COUNT);
+    return counts == 0 && tally->grpc_calls == NULL;
+}
+
 uint64_t tally_requests(const struct tally *tally)
 {
     return counts_sum(tally->requests, COUNT_OF(tally->requests));

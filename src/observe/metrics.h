@@ -103,6 +103,7 @@ struct tally {
 
 void tally_fini(struct tally *tally);
 
+bool tally_is_empty(const struct tally *tally);
 uint64_t tally_requests(const struct tally *tally);
 uint64_t tally_failed(const struct tally *tally); /* also those rejected or given up on */
 uint64_t tally_retries(const struct tally *tally);

@@ -87,7 +87,7 @@ function clock(seconds) {
   return moment.toLocaleTimeString([], { ...day, hourCycle: "h23" });
 }
 
-const since = (seconds) => (latest.time - seconds < 2 ? "now" : `${ago(latest.time - seconds)} ago`);
+const since = (time) => (latest.time - time < 2 ? "now" : `${ago(latest.time - time)} ago`);
 const until = (seconds) => `until ${clock(seconds)}, ${ago(seconds - latest.time)} from now`;
 const cardId = (name) => `upstream-${encodeURIComponent(name)}`;
 
