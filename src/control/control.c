@@ -8,6 +8,7 @@
 #include "io/acceptor.h"
 #include "io/listen.h"
 
+#include <libgen.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -142,6 +143,12 @@ static void stop_serving(struct control_socket *control)
     }
 }
 
+/* /run is empty after a boot, and only systemd makes our directory in it. Binding tells of a failure. */
+static void make_directory(struct address address)
+{
+    mkdir(dirname(address.local.sun_path), S_IRWXU);
+}
+
 bool control_prepare(struct control_socket *control, const struct config *config,
                      struct error *error)
 {
@@ -158,6 +165,7 @@ bool control_prepare(struct control_socket *control, const struct config *config
     }
     unbind(binding);
     binding->address = address;
+    make_directory(address);
     binding->fd = listen_open_private(&address, error);
     if (binding->fd < 0) {
         return error_set(error, "admin.control: %s", error->text);

@@ -57,7 +57,7 @@ def test_a_stale_socket_is_replaced_but_not_a_live_one_or_another_file():
 def test_the_socket_follows_a_reload_and_orders_outlast_it():
     proxy = Controlled(Upstream(OK))
     proxy.tell("breaker", "app", "open")
-    old, proxy.socket = proxy.socket, temporary_directory() / "moved"
+    old, proxy.socket = proxy.socket, temporary_directory() / "made/moved"
     assert proxy.reload(admin={"control": f"unix:{proxy.socket}"})
     assert not old.exists()
     proxy.tell("fault", "app", "off")
@@ -72,7 +72,7 @@ def test_the_socket_follows_a_reload_and_orders_outlast_it():
 
 def test_a_failed_reload_leaves_the_socket_where_it_was():
     proxy = Controlled(Upstream(OK))
-    assert not proxy.reload(admin={"control": f"unix:{proxy.directory}/absent/control"})
+    assert not proxy.reload(admin={"control": f"unix:{proxy.directory}/absent/too/control"})
     taken = {"address": Upstream(OK).authority, "control": f"unix:{proxy.directory}/new"}
     assert not proxy.reload(admin=taken)
     assert not (proxy.directory / "new").exists()
