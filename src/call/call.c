@@ -427,7 +427,10 @@ void call_finish(struct call *call, enum request_outcome outcome, int64_t elapse
         record_last_attempts(call);
     }
     upstream_lock(upstream);
-    tally_call(&upstream->tally, &call->state.retry, &ending, loop_now_us());
+    /* A try of the outbox that was put off is made later, and counts then. */
+    if (!call->state.retry.facts.background || outcome != REQUEST_REJECTED) {
+        tally_call(&upstream->tally, &call->state.retry, &ending, loop_now_us());
+    }
     awaited_leave(&call->awaited);
     retry_fini(&call->state.retry, loop_now_us(), loop_rng());
     record_attempts(upstream, &call->state.retry, &call->counted_attempts);
