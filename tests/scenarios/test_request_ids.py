@@ -9,6 +9,7 @@ from harness.command import complete, under_exec
 from harness.h2_grpc import GrpcUpstream, channel_to, metadata_of
 from harness.h2_peer import H2Client
 from harness.https import Interceptor
+from harness.store import enforcing, with_outbox
 
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
 TRACEPARENT = {"traceparent": f"00-{TRACE}-00f067aa0ba902b7-00"}
@@ -121,6 +122,26 @@ def test_each_line_names_the_request_and_has_its_path_only_under_access(access):
         (lines[0]["id"], TRACE, path)
     }
     assert "SECRET" not in proxy.log and ("private" in proxy.log) == access
+
+
+def test_a_202_has_the_id_of_the_line_that_names_its_delivery():
+    proxy = with_outbox(Upstream(OK), log={"format": "json", "access": True})
+    response = proxy.fetch("POST", headers={"Prefer": "respond-async"}, body=b"event")
+    [line] = [line for line in lines_with_ids(proxy) if line.get("status") == 202]
+    assert (line["id"], line["delivery"]) == (id_of(response), response["Retryd-Delivery"])
+
+
+def test_a_replay_has_an_id_of_its_own():
+    proxy = enforcing(Upstream(OK), log={"format": "json", "access": True})
+    bodies = b"pay", b"pay", b"other"
+    responses = [proxy.fetch("POST", "/", {"Idempotency-Key": "k"}, body) for body in bodies]
+    lines = {line["id"]: line for line in lines_with_ids(proxy) if line["event"] == "access"}
+    told = [lines[id_of(response)] for response in responses]
+    assert [(line["status"], line.get("replayed")) for line in told] == [
+        (200, None),
+        (200, "true"),
+        (422, None),
+    ]
 
 
 def test_a_traceparent_that_is_not_valid_is_passed_on_but_not_logged():

@@ -8,10 +8,11 @@ import pytest
 from faults.allocations import FailingAllocator
 from harness import BUSY, OK, Gate, Retryd, Upstream, close, reply, request, reserve_port, reset
 from harness import run, scope, stall, then, wait_until
-from harness.collector import CLIENT, EXPORTED, SERVER, Collector, spans_in
+from harness.collector import CLIENT, CONSUMER, EXPORTED, SERVER, Collector, spans_in
 from harness.command import complete, output, under_exec
 from harness.h2_grpc import GrpcUpstream, channel_to
 from harness.https import Interceptor
+from harness.store import with_outbox
 from harness.tls import Authority, TlsUpstream
 
 TRACE, PARENT = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
@@ -262,6 +263,20 @@ def test_a_request_inside_a_tunnel_is_traced_as_https():
     proxy.open(upstream).fetch()
     whole, attempt = collector.wait_for_spans(2)
     assert (whole["url.scheme"], attempt["url.full"]) == ("https", upstream.url)
+
+
+def test_each_try_of_a_delivery_is_in_the_trace_that_submitted_it():
+    upstream, collector = Upstream(BUSY, OK), Collector()
+    proxy = with_outbox(upstream, {"base": "10ms"}, tracing={"otlp": collector.url})
+    delivery = proxy.submit(headers={"traceparent": SAMPLED})
+    spans = collector.wait_for_spans(5)
+    told = [
+        (each.raw["kind"], each[STATUS]) for each in spans if each["retryd.delivery"] == delivery
+    ]
+    assert sorted(told) == [(SERVER, 202), (CONSUMER, 200), (CONSUMER, 503)]
+    assert {each.raw["traceId"] for each in spans} == {TRACE}
+    attempts = [each.traceparent for each in spans if each.raw["kind"] == CLIENT]
+    assert [sent["traceparent"] for sent in upstream.requests] == attempts
 
 
 @pytest.mark.parametrize("path", ["/otlp", "/otlp/v1/traces"])
