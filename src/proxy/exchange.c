@@ -83,7 +83,8 @@ static void release_client(struct exchange *exchange)
 {
     const struct downstream *downstream = &exchange->downstream;
     struct head *request = (struct head *)exchange->request.head;
-    if (!exchange->claimed || !downstream->claim->on_claimed(downstream, request)) {
+    const struct tunnel_claim *claim = exchange->claimed ? downstream->claim : NULL;
+    if (!claim || !claim->on_claimed(downstream, request)) {
         downstream->stream->ops->close(downstream->stream);
         free(request);
     }
