@@ -20,7 +20,7 @@ void incidents_count(struct series *series, const struct tally *tally)
     if (tally_failed(tally) * 100 > tally_requests(tally)) {
         struct trouble trouble = {tally_failed(tally), tally->first_failed_us,
                                   tally->last_failed_us, tally->causes};
-        trouble_merge(&series->fresh, &trouble);
+        trouble_merge(&series->unfiled, &trouble);
     }
 }
 
@@ -64,21 +64,25 @@ static struct incident *add(struct incidents *incidents, const char *upstream, i
     return incident;
 }
 
+/* Failures wait in the series until they add up to a verdict, so an incident has its true start. */
 void incidents_review(struct incidents *incidents, struct series *series, int64_t now_us)
 {
     const struct diagnosis *diagnosis = &series->diagnosis;
-    struct trouble fresh = series->fresh;
-    series->fresh = (struct trouble){0};
+    struct trouble *unfiled = &series->unfiled;
     if (series->overdue.count > 0 && diagnosis->health <= HEALTH_STRAINED) {
-        trouble_merge(&fresh, &(struct trouble){.first_us = now_us - series->overdue.longest_us,
-                                                .last_us = now_us});
+        trouble_merge(unfiled, &(struct trouble){.first_us = now_us - series->overdue.longest_us,
+                                                 .last_us = now_us});
     }
     struct incident *incident = find(incidents, series->name, now_us);
-    if (fresh.last_us != 0 && diagnosis->health < HEALTH_OK) {
+    bool filed = unfiled->last_us != 0 && diagnosis->health < HEALTH_OK;
+    if (filed) {
         incident = incident != NULL ? incident : add(incidents, series->name, now_us);
         incident->severity = MIN(incident->severity, diagnosis->severity);
         incident->overdue = MAX(incident->overdue, series->overdue.count);
-        trouble_merge(&incident->trouble, &fresh);
+        trouble_merge(&incident->trouble, unfiled);
+    }
+    if (filed || now_us - unfiled->first_us > GAP_US) {
+        *unfiled = (struct trouble){0};
     }
     if (incident != NULL) {
         incident->ongoing = diagnosis->health <= HEALTH_STRAINED;

@@ -71,7 +71,7 @@ struct series {
     int64_t busy_step;         /* the last step with traffic */
     int64_t served_until_step; /* before it, traffic that no breaker shuts out counts as served */
     struct cause last_cause;   /* however old, since a breaker can outlast the minute */
-    struct trouble fresh;      /* what the last collection brought */
+    struct trouble unfiled;    /* failures of the last minute that are in no incident */
     struct diagnosis diagnosis;
     char name[];
 };

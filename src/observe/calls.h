@@ -46,6 +46,7 @@ struct call_ending {
     int64_t elapsed_us;   /* until its answer or, without one, its end */
     bool answered;        /* with the upstream's head */
     bool relayed;         /* and some of its body */
+    int64_t left_us;      /* when the client's FIN came, or 0 */
     int64_t moved_us;     /* when a body of known length last moved; 0 for any other */
     enum failure failure; /* the latest that an attempt reported */
     const char *detail;   /* a constant phrase about that failure, or NULL */

@@ -200,10 +200,13 @@ def printed(proxy):
 
 def assert_all_agree(browser, proxy):
     """The page and the command give the headline of /status."""
-    headline = proxy.status()["headline"]
-    browser.wait_for_text("#verdict", headline["detail"])
-    assert browser.text("#headline") == headline["text"]
-    assert f"{headline['text']}. {headline['detail']}" in printed(proxy)
+
+    def agree():
+        text, detail = (proxy.status()["headline"][key] for key in ("text", "detail"))
+        shown = browser.texts("#headline, #detail") == [text, detail]
+        return shown and f"{text}. {detail}" in printed(proxy)
+
+    wait_until(agree, "one headline")
 
 
 def with_upstreams(count, upstream, **options):
@@ -323,12 +326,12 @@ def test_an_upstream_that_comes_back_is_recovering_and_its_outage_stays_listed(b
     assert browser.texts("#headline, .success") == ["app is failing", "0%"]
     assert_all_agree(browser, proxy)
     upstream.play(OK)
-    while seen[-20:] != [True] * 20:
-        seen.append(succeeds(proxy))
+    wait_until(lambda: seen.append(succeeds(proxy)) or all(seen[-20:]), "20 successes")
     ended = time.time()
     browser.wait_for_text("#headline", "app is recovering")
     assert_all_agree(browser, proxy)
-    assert abs(float(browser.text(".success")[:-1]) - 100 * sum(seen) / len(seen)) < 0.11
+    share = 100 * sum(seen) / len(seen)
+    wait_until(lambda: abs(float(browser.text(".success")[:-1]) - share) < 0.11, f"{share}%")
     (incident,) = proxy.status()["incidents"]
     assert began - 2 < incident["first"] <= incident["last"] < ended + 1
     assert browser.text("#incidents .name, #incidents .state") == "app was failing"

@@ -78,6 +78,15 @@ START_TEST(an_outage_between_two_collections_is_an_incident_too)
     ck_assert_int_eq(history.incidents.items[0].severity, HEALTH_FAILING);
 }
 
+START_TEST(an_incident_has_the_failures_from_before_the_verdict_turned)
+{
+    play("app", 60, 0, 100);
+    play("app", 5, 5, 95);
+    ck_assert_uint_eq(history.incidents.count, 0);
+    play("app", 15, 5, 95);
+    ck_assert_uint_eq(history.incidents.items[0].trouble.failed, 100);
+}
+
 START_TEST(outages_a_few_minutes_apart_are_two_incidents)
 {
     for (int i = 0; i < 2; i++) {
@@ -281,6 +290,7 @@ void add_tests(TCase *tests)
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, an_outage_is_told_with_its_time_two_minutes_later);
     tcase_add_test(tests, an_outage_between_two_collections_is_an_incident_too);
+    tcase_add_test(tests, an_incident_has_the_failures_from_before_the_verdict_turned);
     tcase_add_test(tests, outages_a_few_minutes_apart_are_two_incidents);
     tcase_add_test(tests, single_failures_neither_outrank_an_outage_nor_push_it_out);
     tcase_add_test(tests, the_most_harmed_leads_those_that_fail);
