@@ -72,7 +72,7 @@ void timeline_release(struct timeline *timeline)
 /* The first attempts and the last are the ones that explain a request. */
 static void omit_last_ended(struct timeline *timeline)
 {
-    struct list *node = timeline->attempts.prev;
+    struct list *node = timeline->attempts.prev->prev;
     while (timeline_attempt_at(node)->end_us == 0) {
         node = node->prev;
     }
@@ -88,11 +88,6 @@ struct timeline_attempt *timeline_add(struct timeline *timeline, const struct re
     struct str prefix = timeline->shows_path && request->prefixed ? endpoint->prefix : STR("");
     size_t size = sizeof(struct timeline_attempt) + strlen(upstream) + 1 + endpoint->name.len +
                   prefix.len + path.len;
-    if (timeline->attempt_count - timeline->omitted == TIMELINE_MAX_ATTEMPTS) {
-        omit_last_ended(timeline);
-    } else {
-        timeline->size += size;
-    }
     struct timeline_attempt *attempt = malloc(size);
     int ordinal = timeline->attempt_count++;
     if (!attempt) {
@@ -105,6 +100,11 @@ struct timeline_attempt *timeline_add(struct timeline *timeline, const struct re
     attempt->path = keep(&end, prefix);
     attempt->path.len += keep(&end, path).len;
     list_append(&timeline->attempts, &attempt->link);
+    if (timeline->attempt_count - timeline->omitted > TIMELINE_MAX_ATTEMPTS) {
+        omit_last_ended(timeline);
+    } else {
+        timeline->size += size;
+    }
     return attempt;
 }
 

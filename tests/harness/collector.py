@@ -11,6 +11,7 @@ from .wire import Message, fetch, reply
 EXPORTED = reply(200, {"Content-Type": "application/json"}, b"{}")
 SERVER, CLIENT, CONSUMER = 2, 3, 5
 
+_VALUES = {("stringValue", "str"), ("intValue", "str"), ("boolValue", "bool")}
 _MEMBERS = set(
     "traceId spanId parentSpanId traceState flags name kind startTimeUnixNano endTimeUnixNano"
     " attributes status".split()
@@ -21,7 +22,7 @@ def _attributes(holder: Any) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for attribute in holder["attributes"]:
         [(kind, value)] = attribute["value"].items()
-        assert type(value) is {"stringValue": str, "intValue": str, "boolValue": bool}[kind]
+        assert (kind, type(value).__name__) in _VALUES
         assert attribute["key"] not in found
         found[attribute["key"]] = int(value) if kind == "intValue" else value
     return found
