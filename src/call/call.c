@@ -287,6 +287,7 @@ bool call_has_waited(const struct call *call)
 
 void call_on_deserted(struct call *call)
 {
+    call->deserted_us = loop_now_us();
     retry_on_client_fin(&call->state.retry, loop_now_us());
 }
 
@@ -421,6 +422,7 @@ void call_finish(struct call *call, enum request_outcome outcome, int64_t elapse
         .relayed = call->state.additions.offset > 0,
         .failure = call->state.cause_failure,
         .detail = call->state.cause,
+        .left_us = call->deserted_us,
         .moved_us = call->response && call->response->body_length > 0 ? call->moved_us : 0,
     };
     if (call->state.request->timeline) {

@@ -29,7 +29,8 @@ struct call {
     bool failed_twice;    /* in a row, on `failing_connection` */
     int counted_attempts; /* those before the latest backoff */
     uint64_t failing_connection;
-    int64_t moved_us; /* when the body last moved or, before that, the last backoff */
+    int64_t moved_us;    /* when the body last moved or, before that, the last backoff */
+    int64_t deserted_us; /* when call_on_deserted came, or 0 */
     struct doorbell doorbell;
     struct awaited awaited;
     struct attempt *attempts[RETRY_SLOTS];
