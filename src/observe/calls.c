@@ -37,18 +37,11 @@ struct overdue awaited_overdue(const struct list *list, int64_t now_us)
     return overdue;
 }
 
-/* The machine's cutoff is a second after the client's FIN. */
-static int64_t client_left_us(const struct retry *retry)
-{
-    return retry->cutoff_us != NEVER_US ? retry->cutoff_us - SECOND_US : NEVER_US;
-}
-
 /* A FIN behind the request is a half-close. One that comes well into the wait is a desertion. */
 static bool was_deserted(const struct retry *retry, const struct call_ending *ending)
 {
-    int64_t left_us = client_left_us(retry);
-    return left_us < retry->waiter.arrived_us + ending->elapsed_us &&
-           left_us > retry->first.started_us + LEAST_PATIENCE_US;
+    return ending->left_us > retry->first.started_us + LEAST_PATIENCE_US &&
+           ending->left_us < retry->waiter.arrived_us + ending->elapsed_us;
 }
 
 /* On a route that has never answered, the usual time is that which earlier clients waited. */
@@ -59,11 +52,9 @@ static bool was_patient(const struct retry *retry, int64_t waited_us)
 }
 
 /* A stream may be quiet, but a body of known length is owed. A client with bytes unread resets. */
-static bool was_stalled(const struct retry *retry, const struct call_ending *ending)
+static bool was_stalled(const struct call_ending *ending)
 {
-    int64_t left_us = client_left_us(retry);
-    return ending->moved_us != 0 && left_us != NEVER_US &&
-           left_us - ending->moved_us >= LEAST_PATIENCE_US;
+    return ending->moved_us != 0 && ending->left_us - ending->moved_us >= LEAST_PATIENCE_US;
 }
 
 /* Whether the upstream had the request, and had said nothing against it, when the client left. */
@@ -116,9 +107,9 @@ static struct cause cause_of(const struct retry *retry, const struct call_ending
 static void count_cancelled(struct tally *tally, const struct retry *retry,
                             struct call_ending ending, int64_t now_us)
 {
-    int64_t waited_us = time_min(client_left_us(retry), now_us) - retry->waiter.arrived_us;
+    int64_t waited_us = (ending.left_us != 0 ? ending.left_us : now_us) - retry->waiter.arrived_us;
     ending.outcome = REQUEST_CANCELLED;
-    if (ending.relayed ? was_stalled(retry, &ending) : was_patient(retry, waited_us)) {
+    if (ending.relayed ? was_stalled(&ending) : was_patient(retry, waited_us)) {
         tally->gave_up++;
         tally_cause(tally, cause_of(retry, &ending), now_us);
     }
