@@ -482,3 +482,13 @@ def test_it_shows_the_outbox_and_the_store(browser):
     assert "Outbox: 2 pending" in printed(proxy) and "of 64.0 MiB; errors 0" in printed(proxy)
     assert proxy.metric("retryd_outbox_pending") == 2 and proxy.metric("retryd_store_bytes") > 0
     wait_until(lambda: 0 < proxy.metric("retryd_outbox_oldest_age_seconds") < 600, "its age")
+
+
+def test_it_says_when_the_store_is_full(browser):
+    proxy = with_outbox(Upstream(reply(410)), store={"max_size": "1MiB"})
+    wait_until(lambda: proxy.fetch("POST", body=bytes(200_000)).status == 503, "a full store")
+    browser.open(proxy.admin_port)
+    assert "The store is failing" in browser.text("#headline, #notices")
+    assert browser.text(".errors") != "0 errors" and "Store error" in browser.text("#events")
+    assert proxy.metric("retryd_store_failing") == 1 <= proxy.metric("retryd_store_errors_total")
+    assert "The store is failing" in printed(proxy)
