@@ -18,8 +18,8 @@ def multiply_backlog(store: Path, total: int) -> None:
                 columns = [row[1] for row in db.execute(f"PRAGMA table_info({table})")]
                 copied = ", ".join("seq + :count" if name == "seq" else name for name in columns)
                 db.execute(
-                    f"INSERT INTO {table} SELECT {copied} FROM {table} WHERE seq + :count <= :total",
-                    {"count": count, "total": total},
+                    f"INSERT INTO {table} SELECT {copied} FROM {table} WHERE seq <= :left",
+                    {"count": count, "left": total - count},
                 )
             count *= 2
         db.execute(

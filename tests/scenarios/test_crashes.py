@@ -1,4 +1,4 @@
-"""A short crash run, and the order of syncs and promises. tests/bench/crashes.py is the long one."""
+"""A short crash run, and what must wait for a sync. tests/bench/crashes.py makes the long run."""
 
 import errno
 import select

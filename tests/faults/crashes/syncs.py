@@ -94,7 +94,7 @@ def sent_before_sync(binary: Path | None = None) -> list[bytes]:
 
     The file holds only a digest of a key, so this asks for a whole sync after the request was made.
     """
-    early = []
+    early: list[bytes] = []
 
     def charge(connection: Connection, request: Message) -> None:
         if disk.last_ended <= int(request["X-Syncs-Begun"] or 0):
