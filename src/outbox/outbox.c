@@ -231,7 +231,8 @@ static void wind_down(struct outbox *outbox, bool stopping)
         submit_round(outbox, 0);
     } else if (stopping) {
         outbox->running = false;
-    } else if ((over || list_is_empty(&outbox->round.tries)) && !atomic_exchange(&outbox->idle, true)) {
+    } else if ((over || list_is_empty(&outbox->round.tries)) &&
+               !atomic_exchange(&outbox->idle, true)) {
         doorbell_ring(outbox->idle_bell);
     }
 }

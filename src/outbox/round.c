@@ -24,7 +24,8 @@ static void write_try(struct db *db, const struct delivery_try *try,
                      try->cause ? DB_TEXT(str_from(try->cause)) : DB_NULL,
                      DB_INT(try->stored.id.seq)));
     if (progress) {
-        db_run(db, "UPDATE deliveries SET failures = ?, due_us = ?, not_before_us = ? WHERE seq = ?",
+        db_run(db,
+               "UPDATE deliveries SET failures = ?, due_us = ?, not_before_us = ? WHERE seq = ?",
                DB_VALUES(DB_INT(progress->failures), DB_INT(progress->due_us),
                          DB_INT(progress->not_before_us), DB_INT(try->stored.id.seq)));
     }

@@ -17,11 +17,11 @@ struct round {
 
     /* The scheduler sets these between rounds. */
     struct routes routes;
-    struct list tries; /* all that have been started and not recorded */
-    int room;          /* how many may be under way at once; with 0 it only records */
-    bool first;        /* no round of this process has been done yet */
-    bool reloaded;     /* endpoints that had no route may have one now */
-    int64_t unreadable; /* the delivery on which the last round failed, or 0 */
+    struct list tries;   /* all that have been started and not recorded */
+    int room;            /* how many may be under way at once; with 0 it only records */
+    bool first;          /* no round of this process has been done yet */
+    bool reloaded;       /* endpoints that had no route may have one now */
+    int64_t unreadable;  /* the delivery on which the last round failed, or 0 */
     uint64_t drops_done; /* `drops_seen` of the last round that was done */
 
     uint64_t drops; /* the jobs that drop a delivery count here, on the store's thread */

@@ -197,7 +197,8 @@ static bool sign_with(const struct stored *stored, struct db *db, struct str sec
 
 static bool sign(struct stored *stored, struct db *db, const struct name_list *secrets)
 {
-    struct str timestamp = str_from_count((uint64_t)(loop_wall_us() / SECOND_US), stored->timestamp);
+    struct str timestamp =
+        str_from_count((uint64_t)(loop_wall_us() / SECOND_US), stored->timestamp);
     size_t size = secrets->count * (SIGNATURE_LENGTH + 1);
     stored->signatures = malloc(size);
     if (!stored->signatures) {

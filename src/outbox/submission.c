@@ -63,22 +63,24 @@ static struct db_value blob_or_null(struct str bytes)
 static struct str piece_at(const struct submission *submission, size_t start)
 {
     size_t left = submission->body_size - start;
-    return left == 0 ? STR("")
-                     : (struct str){submission->body + start, left < PIECE_SIZE ? left : PIECE_SIZE};
+    return left == 0
+               ? STR("")
+               : (struct str){submission->body + start, left < PIECE_SIZE ? left : PIECE_SIZE};
 }
 
 static int64_t add_delivery(const struct submission *added, struct db *db)
 {
     int64_t now_us = db_now_us(db);
-    int64_t endpoint =
-        queue_join(db, endpoint_of_url(added->url), added->upstream, now_us + added->give_up_after_us);
-    db_run(db,
-           "INSERT INTO deliveries (accepted_us, queued_us, nonce, endpoint, upstream, method, url, "
-           "due_us, lane, key, fingerprint) VALUES (?1, ?1, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-           DB_VALUES(DB_INT(now_us), DB_INT(added->nonce), DB_INT(endpoint), DB_TEXT(added->upstream),
-                     DB_TEXT(added->method), DB_TEXT(added->url), queue_first_due(db, added->lane),
-                     blob_or_null(added->lane), blob_or_null(added->key),
-                     blob_or_null(added->fingerprint)));
+    int64_t endpoint = queue_join(db, endpoint_of_url(added->url), added->upstream,
+                                  now_us + added->give_up_after_us);
+    db_run(
+        db,
+        "INSERT INTO deliveries (accepted_us, queued_us, nonce, endpoint, upstream, method, url, "
+        "due_us, lane, key, fingerprint) VALUES (?1, ?1, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        DB_VALUES(DB_INT(now_us), DB_INT(added->nonce), DB_INT(endpoint), DB_TEXT(added->upstream),
+                  DB_TEXT(added->method), DB_TEXT(added->url), queue_first_due(db, added->lane),
+                  blob_or_null(added->lane), blob_or_null(added->key),
+                  blob_or_null(added->fingerprint)));
     return db_inserted(db);
 }
 
@@ -87,9 +89,9 @@ static void add_request(const struct submission *added, struct db *db, int64_t s
     db_run(db,
            "INSERT INTO requests (seq, origin, authority, path, flags, fields, size, body) "
            "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-           DB_VALUES(DB_INT(seq), DB_TEXT(added->origin), DB_TEXT(added->authority), DB_TEXT(added->path),
-                     DB_INT(added->flags), DB_BLOB(added->fields), DB_INT((int64_t)added->body_size),
-                     DB_BLOB(piece_at(added, 0))));
+           DB_VALUES(DB_INT(seq), DB_TEXT(added->origin), DB_TEXT(added->authority),
+                     DB_TEXT(added->path), DB_INT(added->flags), DB_BLOB(added->fields),
+                     DB_INT((int64_t)added->body_size), DB_BLOB(piece_at(added, 0))));
     for (size_t start = PIECE_SIZE; start < added->body_size; start += PIECE_SIZE) {
         db_run(db, "INSERT INTO pieces (seq, start, bytes) VALUES (?, ?, ?)",
                DB_VALUES(DB_INT(seq), DB_INT((int64_t)start), DB_BLOB(piece_at(added, start))));

@@ -135,7 +135,8 @@ static void run(struct task *task)
     end(try);
 }
 
-/* Only a body of one piece is kept for a resend on a stale connection, so that memory is bounded. */
+/* Only a body of one piece is kept for a resend on a stale connection, so that memory is bounded.
+ */
 static void start_upload(struct delivery_try *try, struct call_context *context,
                          struct store *store)
 {

@@ -25,7 +25,7 @@ struct db {
     /* Of the present transaction. */
     int64_t now_us;
     int64_t changes; /* the count of them at its start */
-    int error; /* SQLite's code for the first one */
+    int error;       /* SQLite's code for the first one */
     int error_number;
     int64_t room;        /* bytes that are known to fit */
     const char *refusal; /* why room_make said no, or NULL */

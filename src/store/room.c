@@ -8,8 +8,8 @@
 #include <sys/param.h>
 
 enum {
-    ROW_OVERHEAD = 2048,      /* its rows and index entries take less than this, on average */
-    ROOM_AHEAD = 256 * 1024,  /* one measurement serves for this much, where there is plenty */
+    ROW_OVERHEAD = 2048,     /* its rows and index entries take less than this, on average */
+    ROOM_AHEAD = 256 * 1024, /* one measurement serves for this much, where there is plenty */
     SWEPT_AT_ONCE = 256,
 };
 
@@ -119,7 +119,7 @@ bool room_make(struct db *db, size_t bytes)
 bool room_is_left(struct db *db, size_t bytes)
 {
     return !db->damage && (!measure(db, (int64_t)bytes) ||
-                            db_number(db, "SELECT 1 FROM deliveries WHERE state > 0 LIMIT 1") > 0);
+                           db_number(db, "SELECT 1 FROM deliveries WHERE state > 0 LIMIT 1") > 0);
 }
 
 bool room_sweep(struct db *db)

@@ -20,7 +20,7 @@ const char schema_sql[] =
     "  upstream TEXT NOT NULL,\n" /* empty for an unlisted host */
     "  state INTEGER NOT NULL DEFAULT 0,\n"
     "  pending INTEGER NOT NULL DEFAULT 0,\n"
-    "  due_us INTEGER NOT NULL,\n"          /* when the scheduler must next look at it */
+    "  due_us INTEGER NOT NULL,\n"         /* when the scheduler must next look at it */
     "  busy INTEGER NOT NULL DEFAULT 0,\n" /* it has tries under way, which a crash would cut */
     /* The rest is struct pace, of outbox/schedule.h. */
     "  width INTEGER NOT NULL,\n"

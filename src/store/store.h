@@ -51,8 +51,8 @@ void store_close(struct store *store);
 
 /*
  * The caller has set `run` and `free`, and touches nothing that `run` does until the job has ended.
- * `task` is on the calling thread's loop. With NULL, nobody waits and the store frees the job. A job
- * is submitted again only after store_release, with a `free` that leaves it be.
+ * `task` is on the calling thread's loop. With NULL, nobody waits and the store frees the job. A
+ * job is submitted again only after store_release, with a `free` that leaves it be.
  */
 void store_submit(struct store *store, struct store_job *job, struct task *task);
 

@@ -56,7 +56,11 @@ def test_a_try_takes_the_present_url_secret_and_headers():
     changes = {"headers": {"Authorization": "new"}, "outbox": {"secret": secret(key)}}
     assert proxy.reload(app={"url": new.url + "/v2", **changes})
     sent = new.wait_for_tries(1)[0]
-    assert (sent.target, sent["Authorization"], sent["Idempotency-Key"]) == ("/v2/hook", "new", "k1")
+    assert (sent.target, sent["Authorization"], sent["Idempotency-Key"]) == (
+        "/v2/hook",
+        "new",
+        "k1",
+    )
     assert sent["webhook-signature"] == signature(
         key, delivery, sent["webhook-timestamp"], b"event"
     )
@@ -128,12 +132,17 @@ def test_the_deny_list_applies_at_each_try_to_an_unlisted_host():
     assert receiver.connections == 0
     assert proxy.reload(forward={"deny": None})
     receiver.wait_for_keys([delivery])
-    assert (receiver.tries[0].target, receiver.tries[0]["Host"]) == ("/hook?a=1", receiver.authority)
+    assert (receiver.tries[0].target, receiver.tries[0]["Host"]) == (
+        "/hook?a=1",
+        receiver.authority,
+    )
 
 
 def test_one_key_is_one_delivery_until_keep_has_passed():
     receiver = Receiver()
-    proxy = with_outbox(receiver, app={"routes": [{"path_prefix": "/brief", "outbox": {"keep": "0"}}]})
+    proxy = with_outbox(
+        receiver, app={"routes": [{"path_prefix": "/brief", "outbox": {"keep": "0"}}]}
+    )
     first, *others = in_parallel(6, lambda _: proxy.submit("/hook", KEY))
     assert others == [first] * 5
     proxy.wait_for_state("delivered", first)
@@ -219,10 +228,7 @@ def test_no_failed_allocation_loses_or_spoils_a_delivery():
     receiver = Receiver()
     proxy = with_outbox(receiver, {"secret": secret(key)}, env=allocator.env)
     proxy.wait_for_state("delivered", proxy.submit(body=body))
-    seed = random.randrange(7)
-    print("from turn", seed)
-    # Most of the turns are SQLite's, and each that fails a round costs a pause.
-    for turn in range(seed, 300, 7):
+    for turn in allocator.turns():
         client = proxy.connect()
         assert client.fetch("POST", "/warm", body=body).status == 202
         allocator.arm(turn)

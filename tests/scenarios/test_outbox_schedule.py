@@ -6,7 +6,7 @@ import time
 
 import pytest
 from faults.clock import ShiftedClock
-from harness import BUSY, OK, Gate, reply, run, stall, then, wait_until
+from harness import BUSY, OK, PATIENCE, Gate, reply, run, stall, then, wait_until
 from harness.store import ASYNC, Durable, Receiver, with_outbox
 
 ORDER = {"Retryd-Order": "account-7"}
@@ -100,13 +100,13 @@ def test_tries_that_hang_hold_up_neither_their_endpoint_nor_another():
 
 def test_a_backlog_drains_at_a_rising_pace():
     gate, barrier = Gate(), threading.Barrier(8)
-    receiver = Receiver(lambda _: then(gate, OK))
+    steps = {b"first": then(gate, OK), b"next": then(lambda *_: barrier.wait(PATIENCE), OK)}
+    receiver = Receiver(lambda request: steps.get(request.body, OK))
     proxy = with_outbox(receiver, {"base": "1h", "max": "1h"})
-    ids = [proxy.submit() for _ in range(12)]
-    receiver.wait_for_tries(4)
-    proxy.listed()
-    assert len(receiver.tries) == 4
-    receiver.answer = lambda _: then(lambda *_: barrier.wait(30), OK)
+    ids = [proxy.submit(body=body) for body in [b"first"] * 4 + [b"next"] * 8]
+    receiver.wait_for_keys([proxy.submit("/other")])
+    receiver.wait_for_tries(5)
+    assert b"next" not in bodies(receiver)
     gate.open()
     proxy.wait_for_state("delivered", *ids)
 
@@ -164,11 +164,11 @@ def test_tries_leave_places_for_live_requests():
 
 
 def test_tries_wait_for_the_upstreams_breaker():
-    receiver = Receiver()
-    proxy = with_outbox(receiver)
+    receiver, other = Receiver(), Receiver()
+    proxy = with_outbox(receiver, defaults={"outbox": {"mode": "always"}})
     assert run("breaker", "app", "open", "--control", proxy.control).returncode == 0
     delivery = proxy.submit()
-    wait_until(lambda: proxy.metric("retryd_requests_total", outcome="rejected") >= 2, "refusals")
+    proxy.wait_for_state("delivered", proxy.submit(other.url + "/hook"))
     assert (proxy.listed()[delivery]["tries"], receiver.tries) == (0, [])
     assert run("breaker", "app", "auto", "--control", proxy.control).returncode == 0
     receiver.wait_for_keys([delivery])

@@ -226,5 +226,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, only_unbroken_failures_while_retryd_runs_disable);
     tcase_add_test(tests, nothing_expires_while_disabled_and_enabling_starts_its_time_anew);
     tcase_add_test(tests, age_alone_fails_nothing);
-    tcase_add_loop_test(tests, no_run_of_outcomes_keeps_an_enabled_endpoint_waiting_past_max, 0, 12);
+    tcase_add_loop_test(tests, no_run_of_outcomes_keeps_an_enabled_endpoint_waiting_past_max, 0,
+                        12);
 }
