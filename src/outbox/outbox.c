@@ -18,6 +18,7 @@
 
 #define DRAIN_US (5 * SECOND_US)
 #define AFTER_FAILURE_US SECOND_US
+#define CROWDED_PATIENCE_US (10 * SECOND_US)
 
 enum {
     MIN_TRIES = 4,
@@ -209,11 +210,32 @@ static void submit_round(struct outbox *outbox, int room)
     store_submit(outbox->store, &outbox->round.job, &outbox->scheduler);
 }
 
+/*
+ * Enough endpoints that begin to hang at once can take every place. Their tries are then cut, so
+ * that they are found to be down, and their probes leave room for the others.
+ */
+static void make_way(struct outbox *outbox)
+{
+    LIST_EACH (node, &outbox->round.tries) {
+        struct delivery_try *try = try_at(node);
+        if (try->ended || !task_is_due(&outbox->scheduler, try->started_us + CROWDED_PATIENCE_US)) {
+            return;
+        }
+        if (!try->answered_us) {
+            try_time_out(try);
+            return;
+        }
+    }
+}
+
 static void carry_on(struct outbox *outbox)
 {
     struct task *task = &outbox->scheduler;
     if (outbox->calls.pool.idle_count > (size_t)outbox->max_tries) {
         pool_close_idle(&outbox->calls.pool);
+    }
+    if (outbox->round.running >= outbox->max_tries) {
+        make_way(outbox);
     }
     if (outbox->round.routes.snapshot && task_is_due(task, outbox->paused_until_us) &&
         (gather_ended(outbox, false) || outbox->wanted ||

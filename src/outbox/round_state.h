@@ -29,6 +29,7 @@ struct round {
     /* Its results. */
     struct list picked;
     int64_t next_us; /* on the monotonic clock: the next round is due, even if no try ends */
+    int running;     /* with those that it has picked */
     int delivered;
     int failed_count;
     struct failed_delivery {
@@ -44,7 +45,6 @@ struct round {
     struct rng rng;
     struct moment moment;
     int64_t reloaded_us; /* endpoints that lost their route before this are yet to be looked at */
-    int running;
     int expired;
     int64_t picked_bytes;
 };

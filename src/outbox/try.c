@@ -182,6 +182,13 @@ void try_cancel(struct delivery_try *try)
     end(try);
 }
 
+void try_time_out(struct delivery_try *try)
+{
+    try->outcome = (struct try_outcome){.verdict = TRY_FAILED};
+    try->cause = "no answer came, and every place for a try was taken";
+    end(try);
+}
+
 void try_free(struct delivery_try *try)
 {
     list_remove(&try->link);

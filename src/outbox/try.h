@@ -45,5 +45,8 @@ void try_start(struct delivery_try *try, struct call_context *context, struct st
 /* Ends it now, if it has not ended. Unless it has had an answer, it counts for nothing. */
 void try_cancel(struct delivery_try *try);
 
+/* Ends one that has had no answer as a failure, since its place is needed. */
+void try_time_out(struct delivery_try *try);
+
 /* Takes one that has ended or never started out of its list, and frees it. */
 void try_free(struct delivery_try *try);

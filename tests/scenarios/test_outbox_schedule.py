@@ -98,6 +98,16 @@ def test_tries_that_hang_hold_up_neither_their_endpoint_nor_another():
     receiver.wait_for_keys([proxy.submit("/other") for _ in range(5)])
 
 
+def test_endpoints_that_hang_in_every_place_make_way():
+    receiver = Receiver(lambda request: stall if request.body == b"hangs" else OK)
+    options = {"launcher": ["prlimit", "--nofile=256"], "process": {"drain_timeout": "10ms"}}
+    proxy = with_outbox(receiver, {"base": "1h", "max": "1h"}, **options)
+    for n in range(18):
+        proxy.submit(f"/{n}", body=b"hangs")
+    receiver.wait_for_keys([proxy.submit()])
+    proxy.wait_for_log("every place for a try was taken")
+
+
 def test_a_backlog_drains_at_a_rising_pace():
     gate, barrier = Gate(), threading.Barrier(8)
     steps = {b"first": then(gate, OK), b"next": then(lambda *_: barrier.wait(PATIENCE), OK)}
