@@ -1,0 +1,68 @@
+/* A list of free blocks for each size. */
+#include "base/recycle.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+
+enum {
+    /* Bin n holds n * STEP + SLACK bytes, as glibc's blocks do, so that none is rounded up. */
+    STEP = 16,
+    SLACK = 8,
+    BINS = 80,
+#ifdef __SANITIZE_ADDRESS__
+    KEPT_IN_BIN = 0, /* so that a use after free shows */
+#else
+    KEPT_IN_BIN = 128,
+#endif
+};
+
+struct block {
+    struct block *next;
+};
+
+static _Thread_local struct {
+    struct block *first;
+    int room;
+} bins[BINS];
+
+void *recycle_alloc(size_t size)
+{
+    size_t bin = size / STEP + (size % STEP > SLACK);
+    struct block *block = bin < BINS ? bins[bin].first : NULL;
+    if (!block) {
+        return malloc(size);
+    }
+    bins[bin].first = block->next;
+    bins[bin].room++;
+    return block;
+}
+
+void recycle_free(void *block)
+{
+    /* NULL has no bytes, which wraps round to a bin that does not exist. */
+    size_t bin = (malloc_usable_size(block) - SLACK) / STEP;
+    if (bin >= BINS || bins[bin].room == 0) {
+        free(block);
+        return;
+    }
+    ((struct block *)block)->next = bins[bin].first;
+    bins[bin].first = block;
+    bins[bin].room--;
+}
+
+void recycle_start(void)
+{
+    for (size_t bin = 0; bin < BINS; bin++) {
+        bins[bin].room = KEPT_IN_BIN;
+    }
+}
+
+void recycle_stop(void)
+{
+    for (size_t bin = 0; bin < BINS; bin++) {
+        while (bins[bin].first) {
+            free(recycle_alloc(bin * STEP + SLACK));
+        }
+        bins[bin].room = 0;
+    }
+}
