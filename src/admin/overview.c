@@ -10,7 +10,7 @@
 
 enum {
     SPAN_SIZE = 32,
-    REFUSAL_SECONDS = 60,
+    ERROR_SECONDS = 60, /* for which a refusal, or an error of the store, is news */
     START_SECONDS = 300,
     INCIDENT_SECONDS = 3600, /* for which a calm headline still tells of one */
     OLD_BACKLOG_SECONDS = 3600,
@@ -96,11 +96,17 @@ static json_t *note_event(json_t *notices, const struct process_event *event)
         return note(notices, kind, HEALTH_IDLE, json_string("A restart is needed"),
                     json_sprintf("A reload cannot apply %s.", event->text));
     }
-    if (event->kind == EVENT_REFUSED && seconds <= REFUSAL_SECONDS) {
+    if (event->kind == EVENT_REFUSED && seconds <= ERROR_SECONDS) {
         return note(notices, kind, HEALTH_STRAINED,
                     json_sprintf("retryd refused %" PRIu64 " request%s with %d", event->count,
                                  plural((int64_t)event->count), event->status),
                     json_sprintf("The last was %s ago: %s.", ago, event->text));
+    }
+    /* A full store still takes small writes, each of which says that it works. */
+    if (event->kind == EVENT_STORE_FAILED &&
+        (seconds <= ERROR_SECONDS || metric_get(METRIC_STORE_FAILING) != 0)) {
+        return note(notices, kind, HEALTH_FAILING, json_string("The store is failing"),
+                    json_sprintf("The last error was %s ago: %s.", ago, event->text));
     }
     if (event->kind == EVENT_STARTED && seconds < START_SECONDS) {
         return note(notices, kind, HEALTH_IDLE, json_sprintf("retryd started %s ago", ago),
@@ -113,16 +119,10 @@ static json_t *note_events(json_t *notices)
 {
     struct process_event events[EVENTS_KEPT];
     size_t count = events_read(events);
-    const char *store_error = "";
     for (size_t i = 0; i < count; i++) {
         notices = note_event(notices, &events[i]);
-        store_error = events[i].kind == EVENT_STORE_FAILED ? events[i].text : store_error;
     }
-    if (metric_get(METRIC_STORE_FAILING) == 0) {
-        return notices;
-    }
-    return note(notices, "store-failed", HEALTH_FAILING, json_string("The store is failing"),
-                json_sprintf("Requests that need it get 503. %s", store_error));
+    return notices;
 }
 
 static json_t *fault_detail(const struct series *series, int64_t now_us)

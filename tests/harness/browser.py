@@ -16,6 +16,7 @@ _FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
+    "--explicitly-allowed-ports=10080",  # Chromium refuses it, and reserve_port may pick it
     "--no-first-run",
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
@@ -42,6 +43,7 @@ class Browser(webdriver.Chrome):
         """Loads the page afresh, and returns once it is drawn."""
         self.get("about:blank")
         self.get(f"http://127.0.0.1:{port}/{fragment}")
+        assert self.texts("#updated"), f"no page on port {port}: {self.text('body')[:300]}"
         self.wait_for_text("#updated", "Updated")
 
     def emulate(self, width: int, height: int, scheme: str = "light") -> None:
