@@ -61,7 +61,7 @@ class Ledger:
     def __init__(self) -> None:
         self.counts: collections.Counter[str] = collections.Counter()
         self.services = {service: collections.Counter[str]() for service in SERVICES}
-        self.breaches: dict[Breach, list[str]] = {}
+        self.breaches: dict[Enum, list[str]] = {}
         self.undelivered: dict[str, Request] = {}
         self._requests: dict[str, Request] = {}
         self._finished: collections.deque[str] = collections.deque()
@@ -71,20 +71,18 @@ class Ledger:
         self.breaches.setdefault(breach, []).append(str(evidence))
 
     def begin(self, request: Request) -> None:
-        if not request.started:
+        request.copies += 1
+        if request.copies == 1:
             request.started = time.monotonic()
             self._requests[request.name] = request
             self.counts["requests"] += 1
 
     def finish(self, request: Request) -> None:
         """Its attempts may still be on their way, so it is remembered for a while."""
-        self._finished.append(request.name)
+        if request.service is not OUTBOX:  # whose tries may come at any time
+            self._finished.append(request.name)
         if len(self._finished) > REMEMBERED:
-            oldest = self._finished.popleft()
-            if oldest in self.undelivered:
-                self._finished.append(oldest)
-            else:
-                self._requests.pop(oldest).follows = None
+            del self._requests[self._finished.popleft()]
 
     # ---- What the servers saw ----
 
@@ -207,7 +205,9 @@ class Ledger:
             self.counts["marked in doubt"] += 1
             if _is_beyond_doubt(request, unheard, relayed >= 0, prompt):
                 self.breach(Breach.DOUBT_INVENTED, request)
-        elif request.method != "GET" and any(each.ran for each in unheard):
+        elif request.method != "GET" and any(
+            _ran_first(request, each, relayed) for each in unheard
+        ):
             # An attempt that loses to its hedge's success leaves no doubt.
             if not (request.hedged and request.repeatable and fields[":status"] == "200"):
                 self.breach(Breach.DOUBT_HIDDEN, f"{fields} for {request}")
@@ -227,11 +227,18 @@ class Ledger:
             tally["... that failed"] += failed
 
     def key_repeated(self, request: Request, first: Stream | None, again: Stream | None) -> None:
-        if _status(first) == "200" and again:
-            replayed = _status(again) == "200" and "idempotent-replayed" in again.fields
-            self.counts["results replayed"] += replayed
-            if not replayed:
-                self.breach(Breach.KEY_FORGOTTEN, f"{again.fields} for {request}")
+        if not (first and first.complete and again):
+            return
+        if "retryd-in-doubt" in first.fields:
+            kept = _status(again) == "502" and "retryd-in-doubt" in again.fields
+            self.counts["doubts replayed"] += kept
+        elif _status(first) == "200":
+            kept = _status(again) == "200" and "idempotent-replayed" in again.fields
+            self.counts["results replayed"] += kept
+        else:
+            return
+        if not kept:
+            self.breach(Breach.KEY_FORGOTTEN, f"{first.fields}, then {again.fields} for {request}")
 
     def resubmitted(self, request: Request, first: Stream | None, again: Stream | None) -> None:
         ids = {
@@ -260,6 +267,11 @@ def _outcome(response: Stream) -> str:
     if response.fields[":status"] in ("200", "202"):
         return "succeeded"
     return "failure relayed" if "x-id" in response.fields else "answered by retryd"
+
+
+def _ran_first(request: Request, attempt: Attempt, relayed: int) -> bool:
+    """Another copy may take a key that this one has freed, and run before this one's answer came."""
+    return attempt.ran and (request.copies == 1 or attempt.number <= relayed)
 
 
 def _is_beyond_doubt(request: Request, unheard: list[Attempt], relayed: bool, prompt: bool) -> bool:

@@ -128,12 +128,7 @@ PATHS = {
     Path(OUTBOX): 15,
     Path(OUTBOX, version=2): 5,
 }
-_PATHS = [
-    path
-    for path, share in PATHS.items()
-    for _ in range(share)
-    if path.service not in (ENFORCED, OUTBOX)
-]
+_PATHS = [path for path, share in PATHS.items() for _ in range(share)]
 
 
 @dataclass(slots=True)
@@ -176,6 +171,7 @@ class Request:
 
         self.attempts: list[Attempt] = []
         self.started = 0.0
+        self.copies = 0  # that clients have sent
         self.not_before = 0.0  # the end of a hold that its client knows of
         self.order: str | None = None  # its Retryd-Order
         self.follows: Request | None = None  # in that order

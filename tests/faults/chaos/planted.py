@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 
 from harness import ROOT, temporary_directory
@@ -15,7 +16,7 @@ from .ledger import Breach
 class Bug:
     """`right` occurs once in `file`, with any line breaks, and becomes `wrong`."""
 
-    causes: Breach
+    causes: Enum
     summary: str
     file: str
     right: str
@@ -51,6 +52,13 @@ BUGS = [
         "src/policy/decision.c",
         "retry->in_doubt || (retry->may_have_run && only_by_key)",
         "only_by_key && false",
+    ),
+    Bug(
+        Breach.RAN_TWICE,
+        "an enforced key whose response was cut is free again",
+        "src/proxy/enforcement.c",
+        "? KEY_ANSWERED : KEY_IN_DOUBT",
+        "? KEY_ANSWERED : KEY_FREE",
     ),
     Bug(
         Breach.CROSSED,
@@ -117,12 +125,34 @@ BUGS = [
         "",
     ),
     Bug(
+        Breach.KEY_FORGOTTEN,
+        "an enforced key's response is not stored",
+        "src/proxy/enforcement.c",
+        "? KEY_ANSWERED :",
+        "? KEY_IN_DOUBT :",
+    ),
+    Bug(
+        Breach.LOST,
+        "a delivery that gets a 503 is not tried again",
+        "src/outbox/schedule.c",
+        "status >= 500",
+        "status > 503",
+        requests=5_000,
+    ),
+    Bug(
+        Breach.OUT_OF_ORDER,
+        "Retryd-Order is ignored",
+        "src/outbox/submission.c",
+        "submitted->order.len > 0",
+        "false",
+    ),
+    Bug(
         Breach.KEPT_MEMORY,
-        "an attempt is not freed",
-        "src/call/attempt.c",
-        "free(attempt);",
+        "a buffer is neither kept as a spare nor freed",
+        "src/io/buffer.c",
+        "spares[spare_count++] = *buffer;",
         "",
-        requests=30_000,
+        requests=5_000,
     ),
     Bug(
         Breach.KEPT_DESCRIPTORS,

@@ -7,6 +7,7 @@ import random
 import signal
 import time
 from collections.abc import Callable, Iterator
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from .plan import UNLISTED, Service
 from .servers import Server
 
 WORKERS = 4
-MEMORY_SLACK_KIB = 6 << 10  # for what the allocator and the daemon keep for reuse
+MEMORY_SLACK_KIB = 12 << 10  # for what the allocator, SQLite and the daemon keep for reuse
 # Upheavals are spaced by requests. By the clock, a slow machine would have more of them.
 UPHEAVALS = 400
 LEAST_SPACING = 500
@@ -40,7 +41,7 @@ class Chaos:
         seed: int,
         binary: Path | None = None,
         patience: float = PATIENCE,
-        until: Breach | None = None,
+        until: Enum | None = None,
     ) -> None:
         self.ledger = Ledger()
         self._dice = random.Random(seed)
