@@ -100,8 +100,10 @@ static int64_t hold_us(const struct screening *screening, const struct call_stat
 {
     const struct retry_settings *settings = settings_of(call);
     int64_t length = screening->response->body_length;
-    if (length == 0 || length == BODY_NONE || screening->result.status == 101 ||
-        call->additions.resumable || is_likely_discarded(&screening->result, settings)) {
+    /* The outbox needs only the head. */
+    if (call->retry.facts.background || length == 0 || length == BODY_NONE ||
+        screening->result.status == 101 || call->additions.resumable ||
+        is_likely_discarded(&screening->result, settings)) {
         return 0;
     }
     if (is_short(screening, call)) {

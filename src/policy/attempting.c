@@ -19,7 +19,9 @@ static bool wins(const struct retry *retry, const struct slot *slot)
 static bool may_resend(const struct retry *retry, const struct result *result, int64_t now_us)
 {
     bool welcome = result->advice != ADVICE_STOP && result->retry_after_us <= 0;
-    return result->stale && !retry->resent && !retry->body_lost && welcome &&
+    /* A try of the outbox is one attempt, and the next has its own backoff and signature. */
+    bool is_spent_try = retry->facts.background && result->sent;
+    return result->stale && !retry->resent && !retry->body_lost && welcome && !is_spent_try &&
            now_us < time_min(retry_deadline_us(retry), retry->cutoff_us) &&
            decision_is_safe(retry, result);
 }

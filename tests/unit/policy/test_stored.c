@@ -76,9 +76,7 @@ START_TEST(a_try_is_one_attempt)
     pass(SECOND_US);
     ck_assert_int_eq(call->sends, 1);
     call_finish(call, 0, STALE);
-    ck_assert_int_eq(call->sent.kind, SEND_STALE);
-    call_finish(call, 0, status(503));
-    ASSERT_END(call, RETRY_COMMIT, 1, STOP_MAX_RETRIES);
+    ASSERT_END(call, RETRY_FAIL, 1, STOP_MAX_RETRIES);
     ck_assert(!retry_may_fall_back(&call->retry, world.now_us));
     ASSERT_END(call_with(background(), REFUSED), RETRY_FAIL, 1, STOP_MAX_RETRIES);
 }
