@@ -1,8 +1,9 @@
 /*
  * malloc and free for the small objects that each request makes and drops.
  *
- * glibc keeps seven freed blocks of a size at hand, and a busy worker frees them by the dozen. This
- * keeps more, for each thread. The blocks are malloc's own, so the two pairs of calls can be mixed.
+ * glibc keeps seven freed blocks of a size at hand, and none over a kilobyte, while a busy worker
+ * frees them by the dozen. This keeps more, for each thread. The blocks are malloc's own, so the
+ * two pairs of calls can be mixed.
  */
 #pragma once
 

@@ -1,6 +1,7 @@
 /* The states of an attempt: one function for each. */
 #include "call/attempt.h"
 
+#include "base/recycle.h"
 #include "io/deadline.h"
 
 #include <stdlib.h>
@@ -360,7 +361,7 @@ void attempt_advance(struct attempt *attempt)
 struct attempt *attempt_start(struct call_state *call, const struct retry_action *action,
                               uint64_t avoid)
 {
-    struct attempt *attempt = malloc(sizeof *attempt);
+    struct attempt *attempt = recycle_alloc(sizeof *attempt);
     if (!attempt) {
         report_failure(call, action->slot, (struct result){.failure = FAILURE_SHORTAGE},
                        "out of memory");
@@ -395,6 +396,6 @@ void attempt_free(struct attempt *attempt)
         free(attempt->fault);
         relay_fini(&attempt->sending);
         screening_fini(&attempt->screening);
-        free(attempt);
+        recycle_free(attempt);
     }
 }

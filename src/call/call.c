@@ -1,6 +1,7 @@
 /* Drives the retry machine: tells it the facts, and carries out what it decides. */
 #include "call/call.h"
 
+#include "base/recycle.h"
 #include "call/fields.h"
 #include "call/record.h"
 #include "http/range.h"
@@ -445,7 +446,7 @@ void call_fini(struct call *call)
         attempt_free(call->attempts[i]);
     }
     attempt_free(call->serving);
-    free(call->response);
+    recycle_free(call->response);
     free(call->state.additions.edited);
     doorbell_fini(&call->doorbell);
     destination_fini(&call->state.destination);

@@ -1,7 +1,11 @@
 /* Fits the process for carrying traffic, and tidies it now and then. */
 #include "cli/upkeep.h"
 
+#include "base/recycle.h"
+
+#include <event2/event.h>
 #include <malloc.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 
 #define PERIOD_US (2 * SECOND_US)
@@ -29,6 +33,8 @@ void upkeep_prepare_process(void)
 {
     raise_descriptor_limit();
     keep_spare_memory();
+    /* An HTTP/2 stream keeps its bytes in libevent's buffers. */
+    event_set_mem_functions(recycle_alloc, realloc, recycle_free);
 }
 
 static void run(struct task *task)

@@ -1,6 +1,7 @@
 /* A worker's thread, and the jobs that the main thread has it do. */
 #include "daemon/worker.h"
 
+#include "base/recycle.h"
 #include "daemon/listener.h"
 #include "io/buffer.h"
 #include "proxy/exchange.h"
@@ -161,6 +162,7 @@ static void *run(void *context)
     struct worker *worker = context;
     pthread_setname_np(pthread_self(), "retryd-worker");
     loop_enter(worker->loop);
+    recycle_start();
     task_init(&worker->sweep, sweep);
     task_init(&worker->relief, relieve);
     fd_budget_init(&worker->budget, &worker->relief, on_descriptor_taken);
@@ -182,6 +184,7 @@ static void *run(void *context)
     table_fini(&worker->by_port);
     task_fini(&worker->relief);
     buffer_free_spares();
+    recycle_stop();
     return NULL;
 }
 

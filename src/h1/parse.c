@@ -5,6 +5,7 @@
  */
 #include "h1/parse.h"
 
+#include "base/recycle.h"
 #include "h1/framing.h"
 #include "h1/syntax.h"
 
@@ -301,7 +302,8 @@ static struct h1_parsed read_head(struct str text, size_t line_count, enum secti
         const char *cause = check_start_line(text, section);
         return refuse(cause ? cause : too_many_fields);
     }
-    struct head *head = malloc(sizeof *head + capacity * sizeof(struct field) + text.len + PADDING);
+    struct head *head =
+        recycle_alloc(sizeof *head + capacity * sizeof(struct field) + text.len + PADDING);
     if (!head) {
         return (struct h1_parsed){.verdict = H1_NO_MEMORY, .cause = "memory is short"};
     }

@@ -4,6 +4,7 @@
  */
 #include "h2/decode.h"
 
+#include "base/recycle.h"
 #include "h1/parse.h"
 #include "h1/syntax.h"
 #include "http/grpc.h"
@@ -151,8 +152,9 @@ static struct h2_decoded begin(struct draft *draft, const struct h2_section *sec
     /* Only the authority is kept twice: in the target, and as Host. */
     struct str records = buffer_bytes(section->records);
     size_t fields_size = section->count * sizeof(struct field);
-    struct head *head =
-        section->verdict == H2_SOUND ? malloc(sizeof *head + fields_size + 2 * records.len) : NULL;
+    struct head *head = section->verdict == H2_SOUND
+                            ? recycle_alloc(sizeof *head + fields_size + 2 * records.len)
+                            : NULL;
     if (!head) {
         return (struct h2_decoded){.verdict = H2_NO_MEMORY, .cause = "memory is short"};
     }

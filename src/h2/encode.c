@@ -1,6 +1,7 @@
 /* Pseudo-fields first, then the end-to-end fields, then the framing, which is written afresh. */
 #include "h2/encode.h"
 
+#include "base/recycle.h"
 #include "h1/encode.h"
 
 #include <stdlib.h>
@@ -17,6 +18,9 @@ enum {
     (FIELD_BIT(FIELD_API_KEY) | FIELD_BIT(FIELD_AUTHORIZATION) | FIELD_BIT(FIELD_COOKIE) | \
      FIELD_BIT(FIELD_DPOP) | FIELD_BIT(FIELD_X_API_KEY))
 
+/* Each of these is new every time, and would only push others out of the table. */
+#define FIELDS_UNIQUE (FIELD_BIT(FIELD_RETRYD_REQUEST_ID) | FIELD_BIT(FIELD_TRACEPARENT))
+
 struct writer {
     struct h2_fields *fields;
     char *end;
@@ -28,7 +32,7 @@ static bool begin(struct writer *writer, const struct outgoing *head)
     size_t count =
         MAX_OWN_FIELDS + head->added_count + (head->source ? head->source->field_count : 0);
     writer->fields =
-        malloc(sizeof *writer->fields + count * sizeof(nghttp2_nv) + h1_head_bound(head));
+        recycle_alloc(sizeof *writer->fields + count * sizeof(nghttp2_nv) + h1_head_bound(head));
     if (writer->fields) {
         writer->fields->count = 0;
         writer->end = (char *)(writer->fields->items + count);
@@ -58,7 +62,8 @@ static void put_each(struct writer *writer, const struct field *fields, size_t c
         uint64_t bit = FIELD_BIT(field->id);
         if (!field->hop_by_hop && !(bit & (dropped | FIELDS_HOP_BY_HOP))) {
             put(writer, field->name, str_trim(field->value))->flags =
-                bit & FIELDS_NEVER_INDEXED ? NGHTTP2_NV_FLAG_NO_INDEX : NGHTTP2_NV_FLAG_NONE;
+                bit & (FIELDS_NEVER_INDEXED | FIELDS_UNIQUE) ? NGHTTP2_NV_FLAG_NO_INDEX
+                                                             : NGHTTP2_NV_FLAG_NONE;
         }
     }
 }

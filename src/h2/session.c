@@ -2,6 +2,9 @@
 #include "h2/connection.h"
 #include "h2/stream.h"
 
+#include "base/recycle.h"
+
+#include <stdlib.h>
 #include <sys/param.h>
 
 enum {
@@ -198,8 +201,33 @@ static bool greet(nghttp2_session *session, const struct h2_connection *connecti
                                                  CONNECTION_WINDOW) == 0;
 }
 
+static void *on_malloc(size_t size, void *context)
+{
+    (void)context;
+    return recycle_alloc(size);
+}
+
+static void on_free(void *block, void *context)
+{
+    (void)context;
+    recycle_free(block);
+}
+
+static void *on_calloc(size_t count, size_t size, void *context)
+{
+    (void)context;
+    return calloc(count, size);
+}
+
+static void *on_realloc(void *block, size_t size, void *context)
+{
+    (void)context;
+    return realloc(block, size);
+}
+
 nghttp2_session *h2_session_new(struct h2_connection *connection)
 {
+    nghttp2_mem memory = {NULL, on_malloc, on_free, on_calloc, on_realloc};
     nghttp2_session_callbacks *callbacks = NULL;
     nghttp2_option *options = NULL;
     nghttp2_session *session = NULL;
@@ -207,9 +235,10 @@ nghttp2_session *h2_session_new(struct h2_connection *connection)
     if (!error) {
         set_callbacks(callbacks);
         set_options(options, connection);
-        error = connection->guard
-                    ? nghttp2_session_server_new2(&session, callbacks, connection, options)
-                    : nghttp2_session_client_new2(&session, callbacks, connection, options);
+        error =
+            connection->guard
+                ? nghttp2_session_server_new3(&session, callbacks, connection, options, &memory)
+                : nghttp2_session_client_new3(&session, callbacks, connection, options, &memory);
     }
     nghttp2_option_del(options);
     nghttp2_session_callbacks_del(callbacks);

@@ -1,11 +1,13 @@
 /* The life of an HTTP/2 stream. */
 #include "h2/stream.h"
 
+#include "base/recycle.h"
+
 #include <stdlib.h>
 
 struct h2_stream *h2_stream_new(struct h2_connection *connection, const struct stream_ops *ops)
 {
-    struct h2_stream *stream = malloc(sizeof *stream);
+    struct h2_stream *stream = recycle_alloc(sizeof *stream);
     if (!stream) {
         return NULL;
     }
@@ -48,7 +50,7 @@ static void free_if_unused(struct h2_stream *stream)
     list_remove(&stream->in_queue);
     list_remove(&stream->link);
     stream->connection->stream_count--;
-    free(stream);
+    recycle_free(stream);
 }
 
 void h2_stream_wake(const struct h2_stream *stream)

@@ -4,6 +4,8 @@
  */
 #include "h2/stream.h"
 
+#include "base/recycle.h"
+
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -51,7 +53,7 @@ static int submit_fields(struct h2_stream *stream, struct h2_fields **fields, bo
     int32_t result = nghttp2_submit_headers(
         stream->connection->session, last ? NGHTTP2_FLAG_END_STREAM : NGHTTP2_FLAG_NONE,
         stream->id > 0 ? stream->id : -1, NULL, (*fields)->items, (*fields)->count, stream);
-    free(*fields);
+    recycle_free(*fields);
     *fields = NULL;
     stream->id = result > 0 ? result : stream->id;
     return MIN(result, 0);

@@ -1,8 +1,6 @@
 /* Buffers, and a few spares for each thread so that the next one is still in the cache. */
 #include "io/buffer.h"
 
-#include "base/spares.h"
-
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -79,5 +77,4 @@ void buffer_free_spares(void)
     while (spare_count > 0) {
         free(spares[--spare_count]);
     }
-    spares_free();
 }

@@ -1,7 +1,7 @@
 /* The stages of an exchange: one function for each, and the endings that they share. */
 #include "proxy/exchange.h"
 
-#include "base/spares.h"
+#include "base/recycle.h"
 #include "call/fallback.h"
 #include "io/deadline.h"
 #include "proxy/gathering.h"
@@ -86,7 +86,7 @@ static void release_client(struct exchange *exchange)
     const struct tunnel_claim *claim = exchange->claimed ? downstream->claim : NULL;
     if (!claim || !claim->on_claimed(downstream, request)) {
         downstream->stream->ops->close(downstream->stream);
-        free(request);
+        recycle_free(request);
     }
 }
 
@@ -104,7 +104,7 @@ static void exchange_free(struct exchange *exchange)
     upload_fini(&exchange->upload);
     task_fini(&exchange->task);
     list_remove(&exchange->link);
-    spare_give(exchange, sizeof *exchange);
+    recycle_free(exchange);
 }
 
 /* A response that has not ended is cut. */
@@ -429,7 +429,7 @@ static struct exchange *exchange_new(struct proxy *proxy, const struct downstrea
                                      const struct request *request, struct destination destination)
 {
     static const struct request_hooks hooks = {on_request_head, on_interim};
-    struct exchange *exchange = spare_take(sizeof *exchange);
+    struct exchange *exchange = recycle_alloc(sizeof *exchange);
     if (!exchange) {
         return NULL;
     }

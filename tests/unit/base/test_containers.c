@@ -4,10 +4,13 @@
 #include "base/arena.h"
 #include "base/heap.h"
 #include "base/list.h"
+#include "base/recycle.h"
 #include "base/rng.h"
 #include "base/table.h"
 
+#include <malloc.h>
 #include <stdalign.h>
+#include <stdlib.h>
 
 START_TEST(a_table_agrees_with_an_array)
 {
@@ -92,8 +95,30 @@ START_TEST(an_arena_gives_clean_aligned_memory)
     arena_fini(&arena);
 }
 
+START_TEST(a_recycled_block_holds_what_was_asked_for)
+{
+    void *blocks[300] = {0};
+    struct rng rng = {1};
+    recycle_start();
+    for (int i = 0; i < 100000; i++) {
+        void **block = &blocks[rng_between(&rng, 0, COUNT_OF(blocks) - 1)];
+        size_t size = (size_t)rng_between(&rng, 1, 1400);
+        (i % 8 == 0 ? free : recycle_free)(*block);
+        *block = i % 7 == 0 ? malloc(size) : recycle_alloc(size);
+        if (malloc_usable_size(*block) < size) {
+            ck_abort_msg("a block of %zu bytes was too small", size);
+        }
+        memset(*block, 0xff, size);
+    }
+    recycle_stop();
+    for (size_t i = 0; i < COUNT_OF(blocks); i++) {
+        recycle_free(blocks[i]);
+    }
+}
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_recycled_block_holds_what_was_asked_for);
     tcase_add_test(tests, a_table_agrees_with_an_array);
     tcase_add_test(tests, a_heap_agrees_with_an_array);
     tcase_add_test(tests, a_list_can_be_emptied_while_it_is_walked);
