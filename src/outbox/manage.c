@@ -87,7 +87,7 @@ static bool enable_rows(struct db *db, struct str url)
         if (endpoint.pace.state == ENDPOINT_DISABLED || endpoint.pace.state == ENDPOINT_DOWN) {
             pace_enable(&endpoint.pace, db_now_us(db));
             queue_write_endpoint(db, &endpoint, db_now_us(db), false);
-            queue_hasten(db, id, 0);
+            queue_hasten(db, id, 0, db_now_us(db));
         }
     }
 }

@@ -118,7 +118,7 @@ static void on_round_done(struct outbox *outbox)
         list_append(&round->tries, node);
         try_start(try_at(node), &outbox->calls, outbox->store, &outbox->scheduler);
     }
-    round->reloaded &= round->unreadable != 0;
+    round->review_from = round->review_next;
     round->first = false;
     round->unreadable = 0;
     round->drops_done = round->drops_seen;
@@ -175,7 +175,7 @@ static void take_config(struct outbox *outbox)
     }
     release_snapshot(outbox, outbox->round.routes.snapshot);
     outbox->round.routes.snapshot = snapshot;
-    outbox->round.reloaded = true;
+    outbox->round.review_from = 1;
     outbox->next_round_us = 0;
     outbox->calls.process = config->process;
     if (!resolver_configure(outbox->calls.resolver, &config->dns_servers, &error)) {

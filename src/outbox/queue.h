@@ -49,5 +49,5 @@ struct db_value queue_first_due(struct db *db, struct str lane);
 void queue_finish(struct db *db, const struct queue_delivery *delivery, enum delivery_state state,
                   int64_t keep_us);
 
-/* Ends the backoff of an endpoint's deliveries that were tried since then, but no named wait. */
-void queue_hasten(struct db *db, int64_t endpoint, int64_t since_us);
+/* The backoff of its deliveries that were tried since then ends by `by_us`, but no named wait. */
+void queue_hasten(struct db *db, int64_t endpoint, int64_t since_us, int64_t by_us);

@@ -8,7 +8,7 @@
 #define KEEP_UNREADABLE_US (30 * 24 * 3600 * SECOND_US)
 
 enum {
-    MAX_REROUTED = 256
+    MAX_REVIEWED = 128
 };
 
 /* ---- Outcomes ---- */
@@ -87,13 +87,16 @@ static void settle(struct round *round, struct db *db, struct delivery_try *try,
         }
     }
     struct pace before = endpoint->pace;
+    if (try->outcome.verdict == TRY_PUT_OFF) {
+        pace_stagger(&endpoint->pace, &try->settings, &round->staggered_us, db_now_us(db));
+    }
     pace_on_try(&endpoint->pace, &try->settings, &try->outcome, try->probe,
                 delivery.progress.failures, &round->moment);
     if (try->outcome.verdict != TRY_PUT_OFF) {
         settle_delivery(round, db, try, &delivery, endpoint);
     }
     if (before.state == ENDPOINT_DOWN && endpoint->pace.state == ENDPOINT_UP) {
-        queue_hasten(db, endpoint->id, before.failing_since_us);
+        queue_hasten(db, endpoint->id, before.failing_since_us, db_now_us(db));
     }
     try->disabled = before.state != ENDPOINT_DISABLED && endpoint->pace.state == ENDPOINT_DISABLED;
     settling->memory_us = pace_memory_us(&endpoint->pace, &try->settings);
@@ -125,22 +128,18 @@ static void resume_cut_tries(struct db *db)
            &DB_INT(db_now_us(db)));
 }
 
-/* Gives some of the endpoints that had no route a fresh start. False when none is left. */
-static bool reroute(const struct round *round, struct db *db)
+/* Brings some endpoints under a new config. Returns the id to go on from, or 0 at the end. */
+static int64_t review(struct round *round, struct db *db, int64_t from)
 {
-    for (int i = 0; i < MAX_REROUTED; i++) {
-        struct queue_endpoint endpoint;
-        sqlite3_stmt *row = db_row(db, "SELECT id FROM endpoints WHERE state = 3 AND due_us < ?",
-                                   &DB_INT(round->reloaded_us));
+    for (int i = 0; i < MAX_REVIEWED && from != 0; i++) {
+        sqlite3_stmt *row =
+            db_row(db, "SELECT id FROM endpoints WHERE id >= ? ORDER BY id LIMIT 1", &DB_INT(from));
         int64_t id = row ? db_int(row, 0) : 0;
         sqlite3_reset(row);
-        if (!queue_read_endpoint(db, id, &endpoint)) {
-            return false;
-        }
-        pace_enable(&endpoint.pace, db_now_us(db));
-        queue_write_endpoint(db, &endpoint, db_now_us(db), false);
+        visit_after_reload(round, db, id);
+        from = id == 0 ? 0 : id + 1;
     }
-    return true;
+    return from;
 }
 
 /* A request that cannot be read would otherwise fail every round, and so hold up all the rest. */
@@ -173,13 +172,10 @@ static void read_totals(struct round *round, struct db *db)
 
 static int64_t pick_all(struct round *round, struct db *db)
 {
-    if (round->reloaded) {
-        round->reloaded_us = db_now_us(db);
-    }
-    bool more = reroute(round, db);
+    round->review_next = review(round, db, round->review_from);
     int64_t up_us = visit_endpoints(round, db, ENDPOINT_UP);
     int64_t down_us = visit_endpoints(round, db, ENDPOINT_DOWN);
-    return more ? db_now_us(db) : time_min(up_us, down_us);
+    return round->review_next != 0 ? db_now_us(db) : time_min(up_us, down_us);
 }
 
 void round_run(struct store_job *job, struct db *db)
@@ -190,6 +186,7 @@ void round_run(struct store_job *job, struct db *db)
     round->delivered = round->failed_count = round->running = round->expired = 0;
     round->picked_bytes = round->reading = 0;
     round->drops_seen = round->drops;
+    round->review_next = round->review_from;
     if (round->first) {
         resume_cut_tries(db);
     }

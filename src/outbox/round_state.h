@@ -20,7 +20,7 @@ struct round {
     struct list tries;   /* all that have been started and not recorded */
     int room;            /* how many may be under way at once; with 0 it only records */
     bool first;          /* no round of this process has been done yet */
-    bool reloaded;       /* endpoints that had no route may have one now */
+    int64_t review_from; /* endpoints from this id on have not met the new config; 0 for none */
     int64_t unreadable;  /* the delivery on which the last round failed, or 0 */
     uint64_t drops_done; /* `drops_seen` of the last round that was done */
 
@@ -39,12 +39,13 @@ struct round {
     int64_t pending, disabled;
     int64_t oldest_us; /* on the wall clock, or 0 */
     uint64_t drops_seen;
+    int64_t review_next;
     int64_t reading; /* of a round that failed: the delivery whose request it was reading, or 0 */
 
     /* Its own. */
     struct rng rng;
     struct moment moment;
-    int64_t reloaded_us; /* endpoints that lost their route before this are yet to be looked at */
+    int64_t staggered_us; /* see pace_stagger */
     int expired;
     int64_t picked_bytes;
 };

@@ -7,6 +7,8 @@
 
 #define HEALTHY_MEMORY_US (60 * SECOND_US)
 #define FAILING_MEMORY_US (24 * 3600 * SECOND_US)
+#define PUT_OFF_SPACING_US MILLISECOND_US
+#define PUT_OFF_BATCH_US (50 * MILLISECOND_US)
 
 static enum try_verdict verdict_of(const struct result *result)
 {
@@ -119,6 +121,17 @@ void pace_on_try(struct pace *pace, const struct outbox_settings *settings,
         on_answer(pace);
     } else {
         on_failure(pace, settings, outcome, probe && failures == 0, moment);
+    }
+}
+
+/* Those that come back together share a round, and so a sync. */
+void pace_stagger(struct pace *pace, const struct outbox_settings *settings, int64_t *last_us,
+                  int64_t now_us)
+{
+    if (pace->not_before_us <= now_us) {
+        *last_us = time_max(*last_us, now_us) + PUT_OFF_SPACING_US;
+        *last_us = time_min(*last_us, now_us + settings->max_us);
+        pause_for(pace, settings, *last_us - *last_us % PUT_OFF_BATCH_US - now_us, now_us);
     }
 }
 

@@ -62,6 +62,13 @@ void pace_on_try(struct pace *pace, const struct outbox_settings *settings,
                  const struct try_outcome *outcome, bool probe, int failures,
                  const struct moment *moment);
 
+/*
+ * Before pace_on_try, for a try that was put off. However many endpoints wait for a breaker or a
+ * place, about a thousand a second ask again. `last_us` is when the last of them will.
+ */
+void pace_stagger(struct pace *pace, const struct outbox_settings *settings, int64_t *last_us,
+                  int64_t now_us);
+
 /* A fresh start, in which each delivery has all of give_up_after again. */
 void pace_enable(struct pace *pace, int64_t now_us);
 

@@ -244,6 +244,41 @@ static void visit_one(struct round *round, struct db *db, int64_t id)
     queue_write_endpoint(db, endpoint, visit.due_us, visit.running > 0);
 }
 
+/* A wait that began under a higher `max` would otherwise outlast the reload that lowered it. */
+static void shorten_waits(struct visit *visit)
+{
+    struct queue_endpoint *endpoint = &visit->endpoint;
+    sqlite3_stmt *row = db_row(visit->db,
+                               "SELECT seq FROM deliveries INDEXED BY deliveries_by_due "
+                               "WHERE endpoint = ? AND due_us IS NOT NULL LIMIT 1",
+                               &DB_INT(endpoint->id));
+    int64_t seq = row ? db_int(row, 0) : 0;
+    sqlite3_reset(row);
+    struct stored stored = {0};
+    if (seq != 0 && open_stored(visit, &stored, seq, false)) {
+        int64_t by_us = visit->now_us + visit->settings.max_us;
+        endpoint->pace.not_before_us = time_min(endpoint->pace.not_before_us, by_us);
+        queue_hasten(visit->db, endpoint->id, 0, by_us);
+    }
+    stored_fini(&stored);
+}
+
+void visit_after_reload(struct round *round, struct db *db, int64_t id)
+{
+    struct visit visit = {round, db, .now_us = db_now_us(db)};
+    struct queue_endpoint *endpoint = &visit.endpoint;
+    if (!queue_read_endpoint(db, id, endpoint) || endpoint->pace.state == ENDPOINT_DISABLED) {
+        return;
+    }
+    if (endpoint->pace.state == ENDPOINT_UNROUTED) {
+        pace_enable(&endpoint->pace, visit.now_us);
+    } else if (endpoint->pending == 0) {
+        return;
+    }
+    shorten_waits(&visit);
+    queue_write_endpoint(db, endpoint, visit.now_us, false);
+}
+
 static sqlite3_stmt *by_due(struct db *db, enum endpoint_state state)
 {
     return db_query(db, "SELECT id, due_us FROM endpoints WHERE state = ? ORDER BY due_us",

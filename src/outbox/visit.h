@@ -8,3 +8,6 @@
  * them is due, or NEVER_US when it must first wait for a try to end.
  */
 int64_t visit_endpoints(struct round *round, struct db *db, enum endpoint_state state);
+
+/* Has an endpoint visited under a new config, which may route it again or shorten its waits. */
+void visit_after_reload(struct round *round, struct db *db, int64_t id);

@@ -17,6 +17,10 @@ def bodies(receiver: Receiver) -> list[bytes]:
     return [sent.body for sent in receiver.tries]
 
 
+def tries_of(proxy: Durable) -> dict[str, int]:
+    return {delivery: row["tries"] for delivery, row in proxy.listed().items()}
+
+
 def wait_for_endpoint(proxy: Durable, state: str) -> None:
     wait_until(lambda: state in proxy.outbox("endpoints").split(), f"an endpoint to be {state}")
 
@@ -150,6 +154,29 @@ def test_a_backlog_expires_on_time_though_no_try_is_due():
     proxy.wait_for_state("failed", *ids)
     proxy.wait_for_metric("retryd_outbox_pending", 0)
     assert len(receiver.tries) < 100
+
+
+def test_a_reload_that_lowers_max_shortens_every_backoff_but_no_named_wait():
+    named = reply(503, {"Retry-After": "3600"})
+    receiver = Receiver(lambda request: named if request.target == "/named" else BUSY)
+    proxy = with_outbox(receiver, {"base": "1h", "max": "1h"})
+    waiting = proxy.submit("/named")
+    ids = [proxy.submit(f"/hook/{n}") for n in range(140)]
+    ids += [proxy.submit("/down") for _ in range(8)]
+    wait_for_endpoint(proxy, "down")
+    wait_until(lambda: all(map(tries_of(proxy).get, [waiting, *ids[:140]])), "the first tries")
+    receiver.answer = lambda _: OK
+    assert proxy.reload(app={"outbox": {"base": "20ms", "max": "100ms"}})
+    proxy.wait_for_state("delivered", *ids)
+    assert tries_of(proxy)[waiting] == 1 and waiting not in receiver.keys()
+
+
+def test_a_reload_that_lowers_give_up_after_applies_to_those_that_wait():
+    proxy = with_outbox(Receiver(lambda _: BUSY), {"base": "1h", "max": "1h"})
+    delivery = proxy.submit()
+    wait_until(lambda: tries_of(proxy)[delivery], "the first try")
+    assert proxy.reload(app={"outbox": {"give_up_after": "500ms"}})
+    proxy.wait_for_state("failed", delivery)
 
 
 def test_failing_tries_leave_live_requests_alone():

@@ -214,6 +214,27 @@ START_TEST(no_run_of_outcomes_keeps_an_enabled_endpoint_waiting_past_max)
 }
 END_TEST
 
+START_TEST(endpoints_that_are_put_off_come_back_a_thousand_a_second_and_within_max)
+{
+    const struct try_outcome put_off = {TRY_PUT_OFF, .wait_us = SECOND_US};
+    int64_t last_us = 0;
+    int by_second[5] = {0};
+    settings.max_us = 4 * SECOND_US;
+    for (int endpoint = 0; endpoint < 6000; endpoint++) {
+        pace_enable(&pace, 0);
+        for (int try = 0; try < WIDTH_FIRST; try++) {
+            pace_stagger(&pace, &settings, &last_us, moment.now_us);
+            pace_on_try(&pace, &settings, &put_off, false, 0, &moment);
+        }
+        ck_assert_int_le(next_us(0), moment.now_us + settings.max_us);
+        by_second[(next_us(0) - moment.now_us) / SECOND_US]++;
+    }
+    ck_assert_int_eq(by_second[0], 0);
+    ck_assert_int_eq(by_second[2], 1000);
+    ck_assert_int_eq(by_second[3], 1000);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, NULL);
@@ -226,6 +247,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, only_unbroken_failures_while_retryd_runs_disable);
     tcase_add_test(tests, nothing_expires_while_disabled_and_enabling_starts_its_time_anew);
     tcase_add_test(tests, age_alone_fails_nothing);
+    tcase_add_test(tests, endpoints_that_are_put_off_come_back_a_thousand_a_second_and_within_max);
     tcase_add_loop_test(tests, no_run_of_outcomes_keeps_an_enabled_endpoint_waiting_past_max, 0,
                         12);
 }
