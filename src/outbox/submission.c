@@ -208,9 +208,9 @@ struct submission *submission_start(struct outbox *outbox, const struct submitte
     return submission;
 }
 
-enum submission_status submission_poll(const struct submission *submission)
+enum submission_status submission_poll(struct submission *submission)
 {
-    enum store_status status = store_status(&submission->job);
+    enum store_status status = store_poll(&submission->job);
     if (status == STORE_DONE) {
         return submission->status;
     }

@@ -29,7 +29,7 @@ struct submission;
 struct submission *submission_start(struct outbox *outbox, const struct submitted *submitted,
                                     struct task *task);
 
-enum submission_status submission_poll(const struct submission *submission);
+enum submission_status submission_poll(struct submission *submission);
 
 /* With SUBMISSION_ACCEPTED. */
 struct str submission_id(const struct submission *submission, char text[DELIVERY_ID_SIZE]);

@@ -2,6 +2,7 @@
 #include "proxy/deferral.h"
 
 #include "http/prefer.h"
+#include "io/deadline.h"
 #include "outbox/submission.h"
 #include "proxy/gathering.h"
 #include "proxy/lock.h"
@@ -52,6 +53,11 @@ static enum stage refuse(struct deferral *deferral, struct problem problem)
 static enum stage refuse_for_memory(struct deferral *deferral)
 {
     return refuse(deferral, problem_of_refusal(REFUSAL_SHORTAGE, NULL));
+}
+
+static enum stage refuse_for_crowding(struct deferral *deferral)
+{
+    return refuse(deferral, problem_overloaded("too many large bodies wait for the store", NULL));
 }
 
 /* ---- What is stored ---- */
@@ -150,18 +156,18 @@ static enum stage run_receiving(struct deferral *deferral)
     }
     if (replay_is_spilled(&gathering->upload.kept) &&
         lock_take(&deferral->ticket, STR("spilled body"), &gathering->task) > LOCK_QUEUED) {
-        return refuse(deferral,
-                      problem_overloaded("too many large bodies wait for the store", NULL));
+        return refuse_for_crowding(deferral);
     }
     return STAGE_QUEUED;
 }
 
 static enum stage run_queued(struct deferral *deferral)
 {
-    const struct gathering *gathering = &deferral->gathering;
+    struct gathering *gathering = &deferral->gathering;
     size_t size = (size_t)gathering->upload.kept.length;
     if (deferral->ticket.lock && !lock_is_held(&deferral->ticket)) {
-        return STAGE_QUEUED;
+        int64_t until_us = gathering->moved_us + gathering_policy(gathering)->timeouts.total_us;
+        return task_is_due(&gathering->task, until_us) ? refuse_for_crowding(deferral) : STAGE_QUEUED;
     }
     if (size > 0 && !(deferral->body = malloc(size))) {
         return refuse_for_memory(deferral);

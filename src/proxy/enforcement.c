@@ -258,15 +258,18 @@ static enum stage begin_running(struct enforcement *enforcement)
     return STAGE_RUNNING;
 }
 
-/* If the outcome cannot be stored the key stays in doubt, and its client is served all the same. */
+/*
+ * If the outcome cannot be stored the key stays in doubt, and its client is served all the same.
+ * So it is when the store is late: jobs run in order, so a repeat's still comes after this one.
+ */
 static void await_settling(struct enforcement *enforcement)
 {
     struct recording *recording = &enforcement->recording;
     if (!enforcement->settled && recording->oversized) {
         settle(enforcement, judge(enforcement->call, recording));
     }
-    if (enforcement->settled &&
-        (!enforcement->job || store_status(&enforcement->job->job) != STORE_PENDING)) {
+    const struct store_job *job = enforcement->job ? &enforcement->job->job : NULL;
+    if (enforcement->settled && (!job || store_status(job) != STORE_PENDING || store_is_late(job))) {
         release_job(enforcement);
         lock_leave(&enforcement->ticket);
         recording->released = true;
@@ -344,8 +347,8 @@ static enum stage run_waiting(struct enforcement *enforcement)
 
 static enum stage run_asking(struct enforcement *enforcement)
 {
-    const struct key_job *job = enforcement->job;
-    enum store_status status = store_status(&job->job);
+    struct key_job *job = enforcement->job;
+    enum store_status status = store_poll(&job->job);
     if (status == STORE_PENDING) {
         return STAGE_ASKING;
     }

@@ -9,6 +9,7 @@
 #define TROUBLE_DAMAGED "the store's file is damaged"
 #define TROUBLE_MOVED "the store's file has been deleted or replaced"
 #define TROUBLE_DISK_FULL "the store's disk is full"
+#define TROUBLE_STALLED "the store's disk is not answering"
 #define TROUBLE_MAX_SIZE "the store is full: it has reached store.max_size"
 
 struct db {

@@ -4,6 +4,7 @@
  */
 #include "store/store.h"
 
+#include "io/deadline.h"
 #include "observe/events.h"
 #include "observe/log.h"
 #include "observe/metrics.h"
@@ -17,6 +18,7 @@
 #include <unistd.h>
 
 #define UPKEEP_EVERY_US SECOND_US
+#define PATIENCE_US (10 * SECOND_US)
 #define LOG_EVERY_US (60 * SECOND_US)
 
 enum {
@@ -34,6 +36,7 @@ struct store {
 
     pthread_mutex_t lock;
     struct list queue;
+    uint64_t group; /* numbers the jobs in the queue, which the thread will take together */
     bool closing;
 
     /* The thread's own. */
@@ -217,6 +220,7 @@ static void work(struct task *task)
     pthread_mutex_lock(&store->lock);
     list_insert_after(&store->queue, &jobs);
     list_remove(&store->queue);
+    store->group++;
     store->running = !store->closing;
     pthread_mutex_unlock(&store->lock);
     if (!list_is_empty(&jobs)) {
@@ -337,15 +341,43 @@ void store_submit(struct store *store, struct store_job *job, struct task *task)
 {
     job->store = store;
     job->abandoned = task == NULL;
+    job->submitted_us = db_monotonic_us();
     atomic_store(&job->status, STORE_PENDING);
     doorbell_init(&job->doorbell, task);
     pthread_mutex_lock(&store->lock);
     bool first = list_is_empty(&store->queue);
     list_append(&store->queue, &job->link);
+    job->group = store->group;
     pthread_mutex_unlock(&store->lock);
     if (first) {
         doorbell_ring(&store->doorbell);
     }
+}
+
+bool store_is_late(const struct store_job *job)
+{
+    return task_is_due(job->doorbell.task, job->submitted_us + PATIENCE_US);
+}
+
+enum store_status store_poll(struct store_job *job)
+{
+    struct store *store = job->store;
+    if (store_status(job) != STORE_PENDING || !store_is_late(job)) {
+        return store_status(job);
+    }
+    pthread_mutex_lock(&store->lock);
+    bool queued = job->group == store->group;
+    if (queued) {
+        list_remove(&job->link);
+        atomic_store(&job->status, STORE_FAILED);
+    }
+    pthread_mutex_unlock(&store->lock);
+    if (queued) {
+        store->trouble = TROUBLE_STALLED;
+        metric_add(METRIC_STORE_ERRORS, 1);
+        events_record(EVENT_STORE_FAILED, TROUBLE_STALLED);
+    }
+    return store_status(job);
 }
 
 void store_release(struct store_job *job)

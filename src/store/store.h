@@ -35,6 +35,8 @@ struct store_job {
     struct doorbell doorbell;
     _Atomic enum store_status status;
     bool abandoned;
+    int64_t submitted_us;
+    uint64_t group;
 };
 
 /*
@@ -60,6 +62,15 @@ static inline enum store_status store_status(const struct store_job *job)
 {
     return atomic_load(&job->status);
 }
+
+/* Whether a job has waited for longer than a client should. If not, its task will run by then. */
+bool store_is_late(const struct store_job *job);
+
+/*
+ * As store_status, for a job that keeps a client waiting: one that is late and has not begun fails
+ * unrun. One that has begun stays pending, since only the disk can tell what became of it.
+ */
+enum store_status store_poll(struct store_job *job);
 
 /* Frees a job that has ended. One that has not still runs, wakes nobody, and is then freed. */
 void store_release(struct store_job *job);

@@ -7,11 +7,13 @@ import signal
 import sqlite3
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from faults.crashes.syncs import WatchedDisk
 from harness import BUSY, OK, Gate, Retryd, Upstream, reply, run, temporary_directory, then
-from harness import wait_until
+from harness import defer, request, wait_until
 from harness.namespace import in_namespace
 from harness.store import ASYNC, Durable, Receiver, with_outbox
 
@@ -52,6 +54,15 @@ def test_without_a_store_nothing_is_opened():
     assert proxy.fetch().status == 200
     names = {path.read_text() for path in Path(f"/proc/{proxy.process.pid}").glob("task/*/comm")}
     assert "retryd-worker\n" in names and not names & {"retryd-store\n", "retryd-outbox\n"}
+
+
+def test_a_reload_can_add_a_store():
+    receiver, path = Receiver(), temporary_directory() / "store.db"
+    proxy = Retryd(receiver)
+    assert proxy.fetch("POST", "/hook", ASYNC).status == 200
+    assert proxy.reload(store={"path": str(path)}, app={"outbox": ON_REQUEST})
+    receiver.wait_for_keys([str(proxy.fetch("POST", "/hook", ASYNC)["Retryd-Delivery"])])
+    assert path.exists()
 
 
 def test_its_files_are_private_even_after_a_careless_restore():
@@ -190,6 +201,37 @@ def test_it_starts_on_a_full_disk_and_opens_the_store_when_there_is_room():
     limit_files(proxy, resource.RLIM_INFINITY)
     proxy.wait_for_log("store recovered")
     receiver.wait_for_keys([proxy.submit("/hook", ASYNC)])
+
+
+def test_a_disk_that_hangs_refuses_what_it_has_not_begun_and_holds_back_no_response():
+    def answer(sent):
+        return then(gate, OK) if sent.body == b"running" else OK
+
+    def pay(key):
+        return proxy.fetch("POST", receiver.url + "/pay", {"Idempotency-Key": key}, key.encode())
+
+    disk, gate, receiver = WatchedDisk(), Gate(), Receiver(answer)
+    hooks = Receiver()
+    enforced = {"url": receiver.url, "retry": {"idempotency_key": "enforce"}}
+    proxy = with_outbox(hooks, ON_REQUEST, upstreams={"legacy": enforced}, env=disk.env)
+    defer(disk.ready.set)
+    with ThreadPoolExecutor(4) as pool:
+        running = pool.submit(pay, "running")
+        receiver.wait_for_tries(1)
+        syncs = disk.begun
+        disk.ready.clear()
+        begun = proxy.connect().send(request("POST", "/begun", ASYNC))
+        wait_until(lambda: disk.begun > syncs, "a sync to hang")
+        gate.open()
+        late = [pool.submit(pay, "late"), pool.submit(proxy.fetch, "POST", "/late", ASYNC)]
+        assert proxy.fetch("POST", "/live").status == 200
+        assert [each.result().status for each in [running, *late]] == [200, 503, 503]
+        assert b"not answering" in late[1].result().body
+    disk.ready.set()
+    proxy.wait_for_state("delivered", str(begun.read_response()["Retryd-Delivery"]))
+    assert [pay(key)["Idempotent-Replayed"] for key in ("running", "late")] == ["true", None]
+    assert [sent.target for sent in hooks.tries] == ["/live", "/begun"]
+    assert [sent.body for sent in receiver.tries] == [b"running", b"late"]
 
 
 def test_another_programs_lock_refuses_requests_until_it_ends():
