@@ -55,6 +55,7 @@ apt_install() {
     for package; do
         case $package in
         haproxy | prometheus | redis-server | redis-sentinel) servers+=("$package.service") ;;
+        nghttp2-proxy) servers+=(nghttpx.service) ;;
         nginx-light) is_installed nginx-common || servers+=(nginx.service) ;;
         esac
     done

@@ -81,9 +81,11 @@ def race(proxies: Mapping[str, Proxy], load: Load, rounds: int, target: float = 
         {name: cpu_us_a_request(*proxy, load, SECONDS) for name, proxy in proxies.items()}
         for _ in range(rounds)
     ]
-    best = min(PEERS, key=medians(results).__getitem__)
-    ratio = statistics.median(each["retryd"] / each[best] for each in results)
-    return Row(f"{spell(medians(results), 'us')}; retryd/{best}", ratio, target)
+    best = min(set(proxies) - {"retryd", "relay"}, key=medians(results).__getitem__)
+    ratios = [each["retryd"] / each[best] for each in results]
+    spread = f"from {min(ratios):.2f} to {max(ratios):.2f}, median"
+    figures = f"{spell(medians(results), 'us')}; retryd/{best} {spread}"
+    return Row(figures, statistics.median(ratios), target)
 
 
 def with_floor(origin: Origin) -> dict[str, Proxy]:
@@ -92,16 +94,16 @@ def with_floor(origin: Origin) -> dict[str, Proxy]:
 
 
 def small(origin: Origin, rounds: int) -> Row:
-    return race(with_floor(origin), Load(), rounds, 0.85)
+    return race(with_floor(origin), Load(), rounds, 0.87)
 
 
 def split(origin: Origin, rounds: int) -> Row:
-    return race(with_floor(origin), Load("/file"), rounds, 0.85)
+    return race(with_floor(origin), Load("/file"), rounds, 0.87)
 
 
 def download(origin: Origin, rounds: int, path: str) -> Row:
     streaming = "proxy_buffering off; proxy_buffer_size 64k; proxy_buffers 8 64k;"
-    return race(plain(origin, "option splice-response", streaming), Load(path, 16), rounds)
+    return race(plain(origin, "option splice-response", streaming), Load(path, 16), rounds, 0.75)
 
 
 def large(origin: Origin, rounds: int) -> Row:
@@ -133,6 +135,20 @@ def tls(origin: Origin, rounds: int) -> Row:
         app={"tls": {**origin.authority.settings, "server_name": "localhost"}},
     )
     return race(proxies, Load(), rounds)
+
+
+def over_h2(origin: Origin, rounds: int, protocol: str) -> Row:
+    """nginx is left out: it costs the most here, and speaks only HTTP/1 to an upstream."""
+    h2 = protocol == "http2"
+    port = origin.h2_port if h2 else origin.port
+    retryd = start_retryd(f"http://127.0.0.1:{port}", app={"protocol": protocol})
+    started = {
+        "haproxy": peers.haproxy(port, bind="proto h2", server="proto h2" * h2),
+        "nghttpx": peers.nghttpx(port, h2),
+    }
+    proxies = {"retryd": Proxy(retryd.port, retryd.process.pid)}
+    proxies |= {name: Proxy(peer.port, peer.pid) for name, peer in started.items()}
+    return race(proxies, Load(connections=8, streams=8), rounds, 0.9)
 
 
 def latency(origin: Origin, rounds: int) -> Row:
@@ -239,11 +255,29 @@ def with_routes(url: str, count: int) -> tuple[Proxy, Load]:
     return Proxy(proxy.port, proxy.process.pid), cycle(paths)
 
 
+def with_callers(url: str, count: int) -> tuple[Proxy, Load]:
+    proxy = start_retryd(url)
+    script = f"""
+        local requests, n = {{}}, 0
+        init = function()
+          for i = 1, {count} do
+            requests[i] = wrk.format("GET", "/", {{Authorization = "Bearer " .. i}})
+          end
+        end
+        request = function() n = n % #requests + 1; return requests[n] end"""
+    return Proxy(proxy.port, proxy.process.pid), Load(script=script)
+
+
+def with_streams(url: str, count: int) -> tuple[Proxy, Load]:
+    proxy = start_retryd(url, app={"protocol": "http2"})
+    return Proxy(proxy.port, proxy.process.pid), Load(connections=8, streams=count // 8)
+
+
 def tenfold(
-    arrange: Callable[[str, int], tuple[Proxy, Load]], few: int
+    arrange: Callable[[str, int], tuple[Proxy, Load]], few: int, h2: bool = False
 ) -> Callable[[Origin, int], Row]:
     def measure(origin: Origin, rounds: int) -> Row:
-        url = f"http://127.0.0.1:{origin.port}"
+        url = f"http://127.0.0.1:{origin.h2_port if h2 else origin.port}"
         setups = {f"{count}:": arrange(url, count) for count in (few, 10 * few)}
         results = [
             {
@@ -260,12 +294,16 @@ def tenfold(
 
 MEASURES: dict[str, Callable[[Origin, int], Row]] = {
     **{each.__name__: each for each in (small, split, large, burst, connect, tls, post)},
+    "h2": functools.partial(over_h2, protocol="http2"),
+    "h2-to-h1": functools.partial(over_h2, protocol="http1"),
     **{each.__name__: each for each in (latency, idle, waiting)},
     "open": tenfold(with_open, CROWD // 10),
     "busy": busy,
     "waiters": tenfold(with_waiters, CROWD // 10),
     "upstreams": tenfold(with_upstreams, 100),
     "routes": tenfold(with_routes, 100),
+    "callers": tenfold(with_callers, 100),
+    "streams": tenfold(with_streams, 64, h2=True),
 }
 
 

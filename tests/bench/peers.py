@@ -1,4 +1,4 @@
-"""Starts HAProxy or nginx on loopback, with one worker, in front of an upstream's ports.
+"""Starts HAProxy, nginx or nghttpx on loopback, with one worker, in front of an upstream's ports.
 
     with scope(), haproxy(upstream_port, "retries 3") as peer:
         measure(peer.port, peer.pid)
@@ -26,7 +26,7 @@ defaults
   timeout client 5m
   timeout server 60s
 listen proxy
-  bind 127.0.0.1:{port}
+  bind 127.0.0.1:{port} {bind}
   default-server {server}
   {options}
   {servers}
@@ -85,7 +85,7 @@ class Peer:
 
 
 def executable(name: str) -> str:
-    """Debian puts both peers in /usr/sbin, which only root has on its path."""
+    """Debian puts the peers in /usr/sbin, which only root has on its path."""
     return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or name
 
 
@@ -104,6 +104,7 @@ def haproxy(
     server: str = "",
     process: str = "",
     connections: int = 4000,
+    bind: str = "",
 ) -> Peer:
     """`options` go in the proxy's section, `server` on each server and `process` in `global`."""
     port, directory = reserve_port(), temporary_directory()
@@ -115,6 +116,7 @@ def haproxy(
             options=options,
             server=server,
             process=process,
+            bind=bind,
             connections=connections,
         )
     )
@@ -148,6 +150,14 @@ def nginx(
         )
     )
     return Peer([executable("nginx"), "-e", "stderr", "-c", config], port, directory / "log")
+
+
+def nghttpx(upstream: int, h2: bool) -> Peer:
+    port = reserve_port()
+    argv: list[object] = [executable("nghttpx"), "--conf=/dev/null", "--single-process"]
+    argv += [f"-f127.0.0.1,{port};no-tls", f"-b127.0.0.1,{upstream}" + ";;proto=h2" * h2]
+    argv += ["--backend-connections-per-host=128", "--no-ocsp"]
+    return Peer(argv, port, temporary_directory() / "log")
 
 
 def relay(upstream: int) -> Peer:

@@ -27,9 +27,11 @@ http {{
   scgi_temp_path {directory}/scgi;
   uwsgi_temp_path {directory}/uwsgi;
   keepalive_requests 1000000000;
+  http2_max_concurrent_streams 1000;
   open_file_cache max=9;
   server {{
     listen 127.0.0.1:{port} backlog=4096;
+    listen 127.0.0.1:{h2_port} http2 backlog=4096;
     listen 127.0.0.1:{tls_port} ssl backlog=4096;
     ssl_certificate {certificate.cert_file};
     ssl_certificate_key {certificate.key_file};
@@ -74,7 +76,7 @@ class Origin:
     """
 
     def __init__(self) -> None:
-        self.port, self.tls_port = reserve_port(), reserve_port()
+        self.port, self.tls_port, self.h2_port = reserve_port(), reserve_port(), reserve_port()
         self.authority = Authority()
         directory = temporary_directory()
         (directory / "file").write_bytes(bytes(100))
@@ -85,6 +87,7 @@ class Origin:
                 directory=directory,
                 port=self.port,
                 tls_port=self.tls_port,
+                h2_port=self.h2_port,
                 certificate=self.authority.issue("localhost"),
                 small="x" * 100,
             )
@@ -99,6 +102,7 @@ class Load:
     connections: int = 64
     script: str = ""  # Lua, for wrk
     scheme: str = "http"
+    streams: int = 0  # on each connection; with any, h2load takes the place of wrk
 
 
 @dataclass
@@ -122,10 +126,22 @@ def apply_load(port: int, load: Load, seconds: int) -> Outcome:
     return Outcome(int(requests), rate, p99_us)
 
 
+def apply_h2_load(port: int, load: Load, seconds: int) -> int:
+    """Returns how many requests were answered."""
+    argv = ["taskset", "-c", LOAD_CORE, "h2load", f"-c{load.connections}", f"-m{load.streams}"]
+    argv += [f"-D{seconds}", f"http://127.0.0.1:{port}{load.path}"]
+    text = subprocess.check_output([str(word) for word in argv], text=True)
+    assert " 0 failed, 0 errored" in text, text
+    return int(re.findall(r"(\d+) succeeded", text)[0])
+
+
 def cpu_us_a_request(port: int, pid: int, load: Load, seconds: int) -> float:
     pin(pid, PROXY_CORE)
     before = cpu_us(pid)
-    requests = apply_load(port, load, seconds).requests
+    if load.streams:
+        requests = apply_h2_load(port, load, seconds)
+    else:
+        requests = apply_load(port, load, seconds).requests
     return (cpu_us(pid) - before) / requests
 
 
