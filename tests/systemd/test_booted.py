@@ -14,6 +14,7 @@ import pytest
 
 from harness import BUSY, OK, ROOT, Gate, Redis, Retryd, Upstream, accepts, defer, fetch
 from harness import in_parallel, open_files, reply, spawn, then, wait_until
+from harness.store import Receiver
 
 pytestmark = pytest.mark.skipif(
     "RETRYD_THROWAWAY_SYSTEM" not in os.environ, reason="run it with scripts/check-install deb"
@@ -103,6 +104,20 @@ def test_dns_and_tls_with_a_key_that_only_a_group_can_read():
     tls = {"ca_file": str(certificate), "cert_file": str(certificate), "key_file": str(key)}
     start(f"https://api.test:{upstream.port}", app={"tls": tls}, dns=None)
     assert fetch(PORT).verdict == (200, 2, None)
+
+
+def test_the_outbox_keeps_a_delivery_through_a_restart():
+    receiver = Receiver(lambda _: BUSY)
+    start(
+        receiver,
+        store={"path": "/var/lib/retryd/store.db"},
+        admin={"control": "unix:/run/retryd/control.sock"},
+        app={"outbox": {"mode": "always", "base": "50ms", "max": "200ms"}},
+    )
+    delivery = fetch(PORT, "POST", body=b"paid")["Retryd-Delivery"]
+    shell("systemctl restart retryd")
+    receiver.answer = lambda _: OK
+    wait_until(lambda: delivery in shell("retryd outbox list --state delivered"), "a delivery")
 
 
 def test_a_large_body_spills_to_disk_and_is_replayed():
