@@ -3,7 +3,7 @@
 
 #include "base/recycle.h"
 #include "daemon/listener.h"
-#include "io/buffer.h"
+#include "io/thread.h"
 #include "proxy/exchange.h"
 #include "proxy/opening.h"
 
@@ -12,8 +12,7 @@
 
 struct worker {
     struct worker_setup setup;
-    pthread_t thread;
-    struct loop *loop;
+    struct thread thread;
     struct proxy proxy;
     struct list listeners;
     struct table by_port; /* the listeners that are not draining */
@@ -142,37 +141,37 @@ static void answer(struct task *task)
     sem_post(&worker->answered);
 }
 
-static bool await_answer(struct worker *worker)
+static bool call(struct worker *worker, bool (*job)(struct worker *))
 {
+    worker->job = job;
+    doorbell_ring(&worker->asked);
     while (sem_wait(&worker->answered) != 0) {
         /* Interrupted. */
     }
     return worker->succeeded;
 }
 
-static bool call(struct worker *worker, bool (*job)(struct worker *))
+static bool prepare(struct thread *thread, struct error *error)
 {
-    worker->job = job;
-    doorbell_ring(&worker->asked);
-    return await_answer(worker);
-}
-
-static void *run(void *context)
-{
-    struct worker *worker = context;
-    pthread_setname_np(pthread_self(), "retryd-worker");
-    loop_enter(worker->loop);
-    recycle_start();
+    struct worker *worker = CONTAINER_OF(thread, struct worker, thread);
+    if (!proxy_init(&worker->proxy, worker->setup.config, worker->setup.fleet, error)) {
+        proxy_fini(&worker->proxy);
+        return false;
+    }
     task_init(&worker->sweep, sweep);
     task_init(&worker->relief, relieve);
     fd_budget_init(&worker->budget, &worker->relief, on_descriptor_taken);
     task_init(&worker->answer, answer);
     doorbell_init(&worker->asked, &worker->answer);
-    worker->running = worker->succeeded =
-        proxy_init(&worker->proxy, worker->setup.config, worker->setup.fleet, worker->error);
     worker->proxy.budget = &worker->budget;
-    sem_post(&worker->answered);
-    while (worker->running) {
+    return true;
+}
+
+static void serve(struct thread *thread)
+{
+    struct worker *worker = CONTAINER_OF(thread, struct worker, thread);
+    recycle_start();
+    for (worker->running = true; worker->running;) {
         loop_turn();
     }
     exchange_cancel_all(&worker->proxy);
@@ -183,45 +182,38 @@ static void *run(void *context)
     }
     table_fini(&worker->by_port);
     task_fini(&worker->relief);
-    buffer_free_spares();
     recycle_stop();
-    return NULL;
 }
 
 static void worker_free(struct worker *worker)
 {
-    loop_free(worker->loop);
+    thread_fini(&worker->thread);
     sem_destroy(&worker->answered);
     free(worker);
 }
 
 struct worker *worker_start(const struct worker_setup *setup, struct error *error)
 {
+    static const struct thread_role role = {"retryd-worker", "a worker", prepare, serve};
     struct worker *worker = calloc(1, sizeof *worker);
     if (!worker) {
         error_set(error, "out of memory");
         return NULL;
     }
     worker->setup = *setup;
-    worker->error = error;
-    worker->loop = loop_new();
     list_init(&worker->listeners);
     sem_init(&worker->answered, 0, 0);
-    if (!worker->loop || pthread_create(&worker->thread, NULL, run, worker) != 0) {
-        error_set(error, "cannot start a worker: out of threads, descriptors or memory");
-    } else if (await_answer(worker)) {
-        return worker;
-    } else {
-        pthread_join(worker->thread, NULL);
+    if (!thread_start(&worker->thread, &role, error)) {
+        worker_free(worker);
+        return NULL;
     }
-    worker_free(worker);
-    return NULL;
+    return worker;
 }
 
 void worker_stop(struct worker *worker)
 {
     call(worker, job_stop);
-    pthread_join(worker->thread, NULL);
+    thread_join(&worker->thread);
     worker_free(worker);
 }
 
