@@ -157,9 +157,8 @@ void queue_finish(struct db *db, const struct queue_delivery *delivery, enum del
 
 void queue_hasten(struct db *db, int64_t endpoint, int64_t since_us, int64_t by_us)
 {
-    db_run(
-        db,
-        "UPDATE deliveries SET due_us = max(?1, not_before_us) WHERE tried_us >= ?2 AND seq IN "
-        "(SELECT seq FROM deliveries WHERE endpoint = ?3 AND due_us > ?1 LIMIT ?4)",
-        DB_VALUES(DB_INT(by_us), DB_INT(since_us), DB_INT(endpoint), DB_INT(MAX_HASTENED)));
+    db_run(db,
+           "UPDATE deliveries SET due_us = max(?1, not_before_us) WHERE tried_us >= ?2 AND seq IN "
+           "(SELECT seq FROM deliveries WHERE endpoint = ?3 AND due_us > ?1 LIMIT ?4)",
+           DB_VALUES(DB_INT(by_us), DB_INT(since_us), DB_INT(endpoint), DB_INT(MAX_HASTENED)));
 }

@@ -135,8 +135,7 @@ static void run(struct task *task)
     end(try);
 }
 
-/* Only a body of one piece is kept for a resend on a stale connection, so that memory is bounded.
- */
+/* At most one piece of the body is kept, so that memory is bounded. */
 static void start_upload(struct delivery_try *try, struct call_context *context,
                          struct store *store)
 {

@@ -167,7 +167,8 @@ static enum stage run_queued(struct deferral *deferral)
     size_t size = (size_t)gathering->upload.kept.length;
     if (deferral->ticket.lock && !lock_is_held(&deferral->ticket)) {
         int64_t until_us = gathering->moved_us + gathering_policy(gathering)->timeouts.total_us;
-        return task_is_due(&gathering->task, until_us) ? refuse_for_crowding(deferral) : STAGE_QUEUED;
+        return task_is_due(&gathering->task, until_us) ? refuse_for_crowding(deferral)
+                                                       : STAGE_QUEUED;
     }
     if (size > 0 && !(deferral->body = malloc(size))) {
         return refuse_for_memory(deferral);

@@ -269,7 +269,8 @@ static void await_settling(struct enforcement *enforcement)
         settle(enforcement, judge(enforcement->call, recording));
     }
     const struct store_job *job = enforcement->job ? &enforcement->job->job : NULL;
-    if (enforcement->settled && (!job || store_status(job) != STORE_PENDING || store_is_late(job))) {
+    if (enforcement->settled &&
+        (!job || store_status(job) != STORE_PENDING || store_is_late(job))) {
         release_job(enforcement);
         lock_leave(&enforcement->ticket);
         recording->released = true;

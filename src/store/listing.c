@@ -9,7 +9,9 @@
     "d.last_error, d.accepted_us, d.tried_us, "                                               \
     "iif(e.state < 2, max(d.due_us, d.not_before_us, e.not_before_us), NULL), d.forget_us"
 #define DELIVERY_TABLES "deliveries d LEFT JOIN endpoints e ON e.id = d.endpoint"
-#define DELIVERIES_WHERE "SELECT " DELIVERY_COLUMNS " FROM " DELIVERY_TABLES " WHERE "
+/* One that has been kept for long enough counts as absent until it is swept. ?1 is the time. */
+#define WHERE_KEPT " WHERE coalesce(d.forget_us > ?1, true) AND "
+#define DELIVERIES_WHERE "SELECT " DELIVERY_COLUMNS " FROM " DELIVERY_TABLES WHERE_KEPT
 
 enum {
     COLUMN_FORGET = 13,
@@ -68,20 +70,21 @@ static void find_last_row(struct db *db, struct listing_cursor *cursor, const ch
 
 static sqlite3_stmt *query_deliveries(struct db *db, int state, const struct listing_cursor *cursor)
 {
-    const struct db_value *values = DB_VALUES(DB_INT(cursor->row), DB_INT(cursor->last_row),
-                                              DB_INT(state), DB_INT(cursor->forget_us));
+    const struct db_value *values =
+        DB_VALUES(DB_INT(db_now_us(db)), DB_INT(cursor->row), DB_INT(cursor->last_row),
+                  DB_INT(state), DB_INT(cursor->forget_us));
     switch (state) {
     case LISTING_ANY_STATE:
-        return db_query(db, DELIVERIES_WHERE "d.seq > ?1 AND d.seq <= ?2 ORDER BY d.seq", values);
+        return db_query(db, DELIVERIES_WHERE "d.seq > ?2 AND d.seq <= ?3 ORDER BY d.seq", values);
     case DELIVERY_PENDING:
         return db_query(db,
                         DELIVERIES_WHERE "d.state = 0 AND d.forget_us IS NULL "
-                                         "AND d.seq > ?1 AND d.seq <= ?2 ORDER BY d.seq",
+                                         "AND d.seq > ?2 AND d.seq <= ?3 ORDER BY d.seq",
                         values);
     default:
         return db_query(db,
-                        DELIVERIES_WHERE "d.state = ?3 AND (d.forget_us, d.seq) > (?4, ?1) "
-                                         "AND +d.seq <= ?2 ORDER BY d.forget_us, d.seq",
+                        DELIVERIES_WHERE "d.state = ?4 AND (d.forget_us, d.seq) > (?5, ?2) "
+                                         "AND +d.seq <= ?3 ORDER BY d.forget_us, d.seq",
                         values);
     }
 }
@@ -106,8 +109,8 @@ bool listing_find(struct db *db, int64_t seq, int64_t nonce, delivery_visitor *v
     sqlite3_stmt *row =
         db_row(db,
                "SELECT " DELIVERY_COLUMNS ", r.fields, r.size FROM " DELIVERY_TABLES
-               " LEFT JOIN requests r ON r.seq = d.seq WHERE d.seq = ? AND d.nonce = ?",
-               DB_VALUES(DB_INT(seq), DB_INT(nonce)));
+               " LEFT JOIN requests r ON r.seq = d.seq" WHERE_KEPT "d.seq = ?2 AND d.nonce = ?3",
+               DB_VALUES(DB_INT(db_now_us(db)), DB_INT(seq), DB_INT(nonce)));
     if (!row) {
         return false;
     }

@@ -8,7 +8,19 @@ import time
 
 import pytest
 from faults.allocations import FailingAllocator
-from harness import BUSY, OK, Gate, Upstream, close, early, head, in_parallel, reply, stall, then
+from harness import (
+    BUSY,
+    OK,
+    Gate,
+    Upstream,
+    close,
+    early,
+    head,
+    in_parallel,
+    reply,
+    stall,
+    then,
+)
 from harness import wait_until
 from harness.store import Durable, Receiver, with_outbox
 from harness.tls import Authority, TlsUpstream
@@ -36,8 +48,15 @@ def test_each_try_sends_the_whole_request_signed_with_each_secret(size):
     proxy.wait_for_state("delivered", delivery)
     assert len(upstream.requests) == 2
     for sent in upstream.requests:
-        assert (sent.method, sent.target, sent.body == body) == ("POST", "/a%2Fb?c=1", True)
-        assert [value for name, value in sent.headers if name == "X-Event"] == ["a: b", ""]
+        assert (sent.method, sent.target, sent.body == body) == (
+            "POST",
+            "/a%2Fb?c=1",
+            True,
+        )
+        assert [value for name, value in sent.headers if name == "X-Event"] == [
+            "a: b",
+            "",
+        ]
         assert sent["Idempotency-Key"] == sent["webhook-id"] == delivery
         timestamp = sent["webhook-timestamp"]
         assert abs(int(timestamp) - time.time()) < 120
@@ -70,7 +89,10 @@ def test_a_try_takes_the_present_url_secret_and_headers():
 
 def test_the_first_answer_ends_repeats_or_fails_a_delivery():
     again = {str(status): reply(status) for status in (408, 409, 429, 500, 501, 418)}
-    again |= {"nonsense": b"nonsense\r\n\r\n", "403": reply(403, {"Retry-After-Ms": "1"})}
+    again |= {
+        "nonsense": b"nonsense\r\n\r\n",
+        "403": reply(403, {"Retry-After-Ms": "1"}),
+    }
     failed = {str(status): reply(status, {"Location": "/moved"}) for status in (307, 400, 404)}
     firsts = {"204": reply(204), **again, **failed}
     receiver = Receiver(lambda request: firsts.pop(request.target[1:], OK))
@@ -79,13 +101,22 @@ def test_the_first_answer_ends_repeats_or_fails_a_delivery():
     proxy.wait_for_state("delivered", *(ids[name] for name in ["204", *again]))
     proxy.wait_for_state("failed", *(ids[name] for name in failed))
     rows = proxy.listed()
-    # A 408 on a connection that was kept is resent within the same try.
-    assert {name: rows[ids[name]]["tries"] for name in ids if name != "408"} == {
-        name: 2 if name in again else 1 for name in ids if name != "408"
+    assert {name: rows[ids[name]]["tries"] for name in ids} == {
+        name: 2 if name in again else 1 for name in ids
     }
     assert [rows[ids[name]]["last_status"] for name in failed] == [307, 400, 404]
     assert len(receiver.tries) == len(ids) + len(again)
     assert len(proxy.wait_for_log("delivery failed", 3)) == 3
+
+
+@pytest.mark.parametrize("step", [close, reply(408)], ids=["hang-up", "408"])
+def test_a_try_on_a_kept_connection_is_one_attempt_too(step):
+    upstream = Upstream(OK, step, OK)
+    proxy = with_outbox(upstream, HELD)
+    proxy.wait_for_state("delivered", proxy.submit())
+    delivery = proxy.submit()
+    wait_until(lambda: proxy.listed()[delivery]["tries"], "the try")
+    assert (list(proxy.listed("pending")), len(upstream.requests)) == ([delivery], 2)
 
 
 def test_a_named_wait_outlasts_max_a_restart_and_the_endpoints_recovery():
@@ -152,7 +183,8 @@ def test_one_key_is_one_delivery_until_keep_has_passed():
     brief = proxy.submit("/brief", KEY)
     wait_until(lambda: proxy.submit("/brief", KEY) != brief, "the key to be free")
     proxy.submit("/brief")
-    wait_until(lambda: list(proxy.listed()) == [first], "the others to be forgotten")
+    wait_until(lambda: not proxy.listed("pending"), "the others to be delivered")
+    assert list(proxy.listed()) == list(proxy.listed("delivered")) == [first]
     assert [sent.target for sent in receiver.tries] == ["/hook"] + ["/brief"] * 3
 
 
@@ -216,15 +248,20 @@ def test_an_early_2xx_does_not_cut_the_body_short():
 
 
 @pytest.mark.parametrize("rest", [then(bytes(1_000_000)), stall, close])
-def test_the_head_of_a_2xx_is_enough(rest):
-    upstream = Upstream(then(head("HTTP/1.1 200 OK", {"Content-Length": "9000000"}), rest))
+@pytest.mark.parametrize("length", [10, 9_000_000])
+def test_the_head_of_a_2xx_is_enough(rest, length):
+    upstream = Upstream(then(head("HTTP/1.1 200 OK", {"Content-Length": length}), rest))
     proxy = with_outbox(upstream)
     proxy.wait_for_state("delivered", proxy.submit())
     assert len(upstream.requests) == 1
 
 
 def test_no_failed_allocation_loses_or_spoils_a_delivery():
-    allocator, key, body = FailingAllocator(), random.randbytes(24), random.randbytes(70_000)
+    allocator, key, body = (
+        FailingAllocator(),
+        random.randbytes(24),
+        random.randbytes(70_000),
+    )
     receiver = Receiver()
     proxy = with_outbox(receiver, {"secret": secret(key)}, env=allocator.env)
     proxy.wait_for_state("delivered", proxy.submit(body=body))
