@@ -18,7 +18,7 @@ struct preview {
     bool done;
     z_stream inflater;
     size_t limit, raw_limit;
-    size_t raw_start, raw_end;
+    size_t raw_length;
     char *text; /* the same as `raw` unless it is inflating */
     char raw[];
 };
@@ -69,9 +69,9 @@ void preview_free(struct preview *preview)
 
 static void take(struct preview *preview, struct str data)
 {
-    memcpy(preview->raw + preview->raw_end, data.ptr, data.len);
-    preview->raw_end += data.len;
-    preview->done = preview->raw_end == preview->raw_limit;
+    memcpy(preview->raw + preview->raw_length, data.ptr, data.len);
+    preview->raw_length += data.len;
+    preview->done = preview->raw_length == preview->raw_limit;
     if (preview->inflating) {
         preview->inflater.next_in = (const Bytef *)data.ptr;
         preview->inflater.avail_in = (uInt)data.len;
@@ -88,7 +88,7 @@ enum stream_status preview_fill(struct preview *preview, struct stream *stream)
         if (status != STREAM_OK) {
             return status;
         }
-        data.len = MIN(data.len, preview->raw_limit - preview->raw_end);
+        data.len = MIN(data.len, preview->raw_limit - preview->raw_length);
         take(preview, data);
         stream->ops->consume(stream, data.len);
     }
@@ -98,15 +98,10 @@ enum stream_status preview_fill(struct preview *preview, struct stream *stream)
 struct str preview_text(const struct preview *preview)
 {
     return (struct str){preview->text,
-                        preview->inflating ? preview->inflater.total_out : preview->raw_end};
+                        preview->inflating ? preview->inflater.total_out : preview->raw_length};
 }
 
 struct str preview_raw(const struct preview *preview)
 {
-    return (struct str){preview->raw + preview->raw_start, preview->raw_end - preview->raw_start};
-}
-
-void preview_consume(struct preview *preview, size_t count)
-{
-    preview->raw_start += count;
+    return (struct str){preview->raw, preview->raw_length};
 }

@@ -22,9 +22,8 @@ enum stream_status preview_fill(struct preview *preview, struct stream *stream);
 
 struct str preview_text(const struct preview *preview);
 
-/* What was taken from the stream, less what has been consumed. The client gets it first. */
+/* What was taken from the stream. The client gets it first. */
 struct str preview_raw(const struct preview *preview);
-void preview_consume(struct preview *preview, size_t count);
 
 /* Whether a preview can undo this content coding. */
 bool preview_reads_coding(struct str coding);

@@ -12,15 +12,13 @@ enum {
 void relay_init(struct relay *relay, struct stream *source, struct stream *sink,
                 struct pipe_pool *pipes)
 {
-    *relay = (struct relay){.sink = sink, .pipes = pipes};
-    relay_continue(relay, source);
-}
-
-void relay_continue(struct relay *relay, struct stream *source)
-{
-    relay->source = source;
-    relay->moved_us = loop_now_us();
-    relay->flow = FLOW_STARVED;
+    *relay = (struct relay){
+        .source = source,
+        .sink = sink,
+        .pipes = pipes,
+        .moved_us = loop_now_us(),
+        .flow = FLOW_STARVED,
+    };
 }
 
 void relay_fini(struct relay *relay)

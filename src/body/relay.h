@@ -26,9 +26,6 @@ void relay_init(struct relay *relay, struct stream *source, struct stream *sink,
 /* Harmless on a relay that is all zeros. */
 void relay_fini(struct relay *relay);
 
-/* After a failure or a silence of the source: the rest of the body comes from this one. */
-void relay_continue(struct relay *relay, struct stream *source);
-
 /* Moves what it can. A failure, like the end, is final. */
 enum flow relay_pump(struct relay *relay, struct task *owner);
 

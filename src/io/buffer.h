@@ -35,5 +35,5 @@ bool buffer_reserve(struct buffer **buffer, size_t room);
 void buffer_consume(struct buffer **buffer, size_t count);
 void buffer_release(struct buffer **buffer);
 
-/* Frees the calling thread's spare buffers, and its other spares. */
+/* Frees the calling thread's spare buffers. */
 void buffer_free_spares(void);
