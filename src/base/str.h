@@ -59,6 +59,14 @@ static inline bool str_starts_with_nocase(struct str text, struct str prefix)
     return text.len >= prefix.len && str_equal_nocase((struct str){text.ptr, prefix.len}, prefix);
 }
 
+/* Skips `prefix`, in any case, if `text` starts with it. */
+static inline bool str_take_nocase(struct str *text, struct str prefix)
+{
+    bool found = str_starts_with_nocase(*text, prefix);
+    *text = found ? str_skip(*text, prefix.len) : *text;
+    return found;
+}
+
 /* Without spaces and tabs at either end. */
 static inline struct str str_trim(struct str text)
 {

@@ -47,8 +47,10 @@ extern const struct value_type type_condition, type_status, type_method, type_pa
 
 /* Names and places, in value_place.c. */
 extern const struct value_type type_name, type_file, type_listen_address, type_cidr,
-    type_name_server, type_redis_url, type_parent_url, type_host_rule, type_socket_path,
-    type_sentinel, type_secret;
+    type_name_server, type_host_rule, type_socket_path, type_secret;
+
+/* The servers that retryd logs in to, in value_server.c. */
+extern const struct value_type type_redis_url, type_sentinel, type_parent_url;
 
 /* Whether `text` is one of the words in `words`, which | separates, in any case. */
 bool value_is_one_of(const char *text, const char *words);

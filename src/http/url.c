@@ -156,11 +156,8 @@ static const char *parse_network(struct url *url, enum scheme scheme, struct str
 const char *url_parse(struct url *url, struct str text)
 {
     for (enum scheme scheme = SCHEME_HTTP; scheme <= SCHEME_UNIX; scheme++) {
-        struct str prefix = schemes[scheme].prefix;
-        if (text.len >= prefix.len &&
-            str_equal_nocase((struct str){text.ptr, prefix.len}, prefix)) {
-            struct str rest = str_skip(text, prefix.len);
-            return scheme == SCHEME_UNIX ? parse_unix(url, rest) : parse_network(url, scheme, rest);
+        if (str_take_nocase(&text, schemes[scheme].prefix)) {
+            return scheme == SCHEME_UNIX ? parse_unix(url, text) : parse_network(url, scheme, text);
         }
     }
     return "the URL must start with http://, https:// or unix:";
