@@ -43,7 +43,9 @@ static bool check_store(const struct reader *reader, const struct place *level,
 bool load_finish_policy(const struct reader *reader, const struct level *level,
                         const struct config *config, struct policy *policy)
 {
+    reader_note_written(level->place, policy);
     return reader_apply_preset(reader, level, policy) &&
+           reader_read_rules(reader, level->place, policy) &&
            settle_faults(reader, level->place, &policy->faults) &&
            check_store(reader, level->place, config, policy);
 }

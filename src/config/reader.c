@@ -282,6 +282,17 @@ bool reader_set_defaults(const struct reader *reader, const struct option_spec *
     return !options->name;
 }
 
+void reader_note_written(const struct place *level, struct policy *policy)
+{
+    struct policy_key key = {0};
+    while (policy_key_next(&key)) {
+        const struct node *node = node_get(level->node, key.section->name);
+        if (key.option ? node_get(node, key.option->name) : node) {
+            policy->written |= key.bit;
+        }
+    }
+}
+
 static bool is_explicit(const struct level *level, const struct preset_key *key)
 {
     while (level && !node_get(node_get(level->place->node, key->section), key->name)) {
@@ -290,7 +301,7 @@ static bool is_explicit(const struct level *level, const struct preset_key *key)
     return level != NULL;
 }
 
-static bool apply_preset(const struct reader *reader, const struct level *level,
+bool reader_apply_preset(const struct reader *reader, const struct level *level,
                          struct policy *policy)
 {
     struct place place = place_child(level->place, "preset");
@@ -311,11 +322,4 @@ static bool apply_preset(const struct reader *reader, const struct level *level,
         }
     }
     return true;
-}
-
-bool reader_apply_preset(const struct reader *reader, const struct level *level,
-                         struct policy *policy)
-{
-    reader_note_written(level->place, policy);
-    return apply_preset(reader, level, policy) && reader_read_rules(reader, level->place, policy);
 }

@@ -55,17 +55,16 @@ bool reader_set(const struct reader *reader, const char *label, const char *text
 bool reader_read(const struct reader *reader, const struct place *place,
                  const struct option_spec *options, void *target);
 
-/*
- * Completes a level that has been read. Its preset, if it has one, goes to each key that neither it
- * nor an outer one sets, and its rules go before those that it inherits.
- */
+/* Sets the bit in `written` of each key that this level has. */
+void reader_note_written(const struct place *level, struct policy *policy);
+
+/* The level's preset, if it has one, goes to each key that neither it nor an outer level sets. */
 bool reader_apply_preset(const struct reader *reader, const struct level *level,
                          struct policy *policy);
 
-/* Two of those steps, in rules.c. */
+/* The level's rules go before those that it inherits. */
 bool reader_read_rules(const struct reader *reader, const struct place *level,
                        struct policy *policy);
-void reader_note_written(const struct place *level, struct policy *policy);
 
 /* Fails with advice on what was meant by `key`, which is not among `options`. */
 bool reader_reject_key(const struct reader *reader, const struct place *section,

@@ -1,4 +1,4 @@
-/* Reads `retry.rules`, and notes which of a policy's keys a level has written. */
+/* Reads `retry.rules`, and puts a level's rules before those that it inherits. */
 #include "config/reader.h"
 
 /* An empty test would pass every response, and so widen the rule without a word. */
@@ -71,15 +71,4 @@ bool reader_read_rules(const struct reader *reader, const struct place *level,
     }
     policy->retry.rules = (struct rule_list){rules, count + inherited.count};
     return rules != NULL;
-}
-
-void reader_note_written(const struct place *level, struct policy *policy)
-{
-    struct policy_key key = {0};
-    while (policy_key_next(&key)) {
-        const struct node *node = node_get(level->node, key.section->name);
-        if (key.option ? node_get(node, key.option->name) : node) {
-            policy->written |= key.bit;
-        }
-    }
 }
