@@ -101,12 +101,17 @@ struct fleet_settings {
 };
 
 struct tracing_settings {
-    struct url otlp; /* its authority is empty when tracing is off; its path has no final slash */
+    struct url otlp; /* its path has no final slash */
     double sample;
     const char *service_name;
     struct field_list headers; /* may hold secrets: never to be shown */
     struct tls_settings tls;
 };
+
+static inline bool tracing_is_on(const struct tracing_settings *tracing)
+{
+    return tracing->otlp.authority.len > 0;
+}
 
 struct store_settings {
     const char *path; /* NULL without a store */

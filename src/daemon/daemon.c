@@ -11,14 +11,6 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <sys/resource.h>
-
-/* Descriptors that are kept from clients, besides the ports. */
-enum {
-    KEPT_FOR_PROCESS = 32, /* the main thread, admin connections, Redis and a reload's files */
-    KEPT_FOR_WORKER = 8,   /* its loop and its name servers, and the same for the exporter */
-    MIN_FD_BUDGET = 2,
-};
 
 static void on_warning(const char *line, void *context)
 {
@@ -135,28 +127,28 @@ static bool prepare(struct daemon *daemon, const struct config *config, struct e
            switch_admin(daemon, config, error);
 }
 
-static int descriptor_limit(void)
-{
-    struct rlimit limit;
-    getrlimit(RLIMIT_NOFILE, &limit);
-    return (int)MIN(limit.rlim_cur, INT32_MAX);
-}
+/* Descriptors that are kept from clients, besides the ports. */
+enum {
+    KEPT_FOR_PROCESS = 32, /* the main thread, admin connections, Redis and a reload's files */
+    KEPT_FOR_LOOP = 8,     /* of a worker or the exporter, with its name servers */
+    MIN_FD_BUDGET = 2,
+};
 
 static int kept_descriptors(const struct daemon *daemon)
 {
-    int stored = storage_descriptors(&daemon->storage, descriptor_limit());
-    bool traces = daemon->snapshot && daemon->snapshot->config->tracing.otlp.authority.len > 0;
-    return KEPT_FOR_PROCESS + stored + (int)daemon->first->fleet.sentinel.addresses.count +
-           (traces ? KEPT_FOR_WORKER : 0);
+    bool traces = daemon->snapshot && tracing_is_on(&daemon->snapshot->config->tracing);
+    int kept = KEPT_FOR_PROCESS + storage_descriptors(&daemon->storage) +
+               (int)daemon->first->fleet.sentinel.addresses.count + (traces ? KEPT_FOR_LOOP : 0);
+    LIST_EACH (node, &daemon->ports.all) {
+        kept += port_at(node)->config || port_at(node)->systemd_name;
+    }
+    return kept;
 }
 
 static int worker_fd_budget(const struct daemon *daemon)
 {
-    int left = descriptor_limit() - kept_descriptors(daemon);
-    LIST_EACH (node, &daemon->ports.all) {
-        left -= port_at(node)->config || port_at(node)->systemd_name;
-    }
-    int share = left / (int)MAX(daemon->worker_count, 1) - KEPT_FOR_WORKER;
+    int left = fd_budget_process_limit() - kept_descriptors(daemon);
+    int share = left / (int)MAX(daemon->worker_count, 1) - KEPT_FOR_LOOP;
     return MAX(share - fd_budget_margin(share), MIN_FD_BUDGET);
 }
 
@@ -169,7 +161,7 @@ static void warn_of_few_descriptors(const struct daemon *daemon)
             &warning,
             "the limit of %d descriptors holds %d connections, fewer than process.max_connections, "
             "so further clients will wait; raise LimitNOFILE or ulimit -n",
-            descriptor_limit(), room);
+            fd_budget_process_limit(), room);
         on_warning(warning.text, NULL);
     }
 }
@@ -305,8 +297,7 @@ int daemon_start(struct daemon *daemon, const struct config_source *source, stru
         return EXIT_USAGE;
     }
     daemon->first = snapshot_disown_config(snapshot);
-    /* Ports open before any thread can log, so a port in use gives one line of error and no more.
-     */
+    /* Ports open before any thread can log, so that a port in use gives just one line. */
     if (!bind_sockets(daemon, snapshot->config, error) || !start_threads(daemon, error)) {
         snapshot_release(snapshot);
         return EXIT_RUNTIME;

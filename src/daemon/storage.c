@@ -1,6 +1,7 @@
 /* Starts and stops the store and the outbox together. */
 #include "daemon/storage.h"
 
+#include "io/fd_budget.h"
 #include "outbox/commands.h"
 #include "proxy/target.h"
 
@@ -45,9 +46,9 @@ bool storage_is_idle(const struct storage *storage)
     return !storage->outbox || outbox_is_idle(storage->outbox);
 }
 
-int storage_descriptors(const struct storage *storage, int limit)
+int storage_descriptors(const struct storage *storage)
 {
-    return storage->outbox ? outbox_descriptors(limit) : 0;
+    return storage->outbox ? outbox_descriptors(fd_budget_process_limit()) : 0;
 }
 
 struct output *storage_command(void *storage, const json_t *request, struct task *task,

@@ -22,8 +22,8 @@ void storage_serve(struct storage *storage, struct snapshot *snapshot);
 void storage_drain(struct storage *storage);
 bool storage_is_idle(const struct storage *storage);
 
-/* How many descriptors it may use, out of a process's `limit`. */
-int storage_descriptors(const struct storage *storage, int limit);
+/* How many descriptors it may use. */
+int storage_descriptors(const struct storage *storage);
 
 /* A command_start for `retryd outbox`, whose context is a struct storage. */
 struct output *storage_command(void *storage, const json_t *request, struct task *task,

@@ -2,6 +2,7 @@
 #include "io/fd_budget.h"
 
 #include <sys/param.h>
+#include <sys/resource.h>
 
 enum {
     MAX_MARGIN = 128
@@ -9,6 +10,13 @@ enum {
 
 /* It outlasts an acceptor's pause, so a crowd that stays is noted again before it is forgotten. */
 #define CROWDED_US (200 * MILLISECOND_US)
+
+int fd_budget_process_limit(void)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return (int)MIN(limit.rlim_cur, INT32_MAX);
+}
 
 int fd_budget_margin(int share)
 {

@@ -25,6 +25,9 @@ struct fd_waiter {
     struct task *task;
 };
 
+/* How many descriptors the whole process may have open. */
+int fd_budget_process_limit(void);
+
 /* How many of a share to leave out of its budget, for spill files, pipes and hedges. */
 int fd_budget_margin(int share);
 
