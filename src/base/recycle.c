@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 enum {
-    /* Bin n holds n * STEP + SLACK bytes, as glibc's blocks do, so that none is rounded up. */
+    /* A block in bin n has room for n * STEP + SLACK bytes. These are glibc's own sizes. */
     STEP = 16,
     SLACK = 8,
     BINS = 80,
@@ -39,7 +39,7 @@ void *recycle_alloc(size_t size)
 
 void recycle_free(void *block)
 {
-    /* NULL has no bytes, which wraps round to a bin that does not exist. */
+    /* The size of NULL is 0, so the subtraction wraps, and NULL goes to free() as well. */
     size_t bin = (malloc_usable_size(block) - SLACK) / STEP;
     if (bin >= BINS || bins[bin].room == 0) {
         free(block);

@@ -13,7 +13,7 @@ static bool same_value(const struct value_type *type, const void *a, const void 
     return a_text && b_text ? strcmp(a_text, b_text) == 0 : a_text == b_text;
 }
 
-/* The items of such a list hold no pointers. */
+/* Bytes can be compared, since no list that needs a restart has pointers in its items. */
 static bool same_list(const struct value_type *type, const struct any_list *a,
                       const struct any_list *b)
 {

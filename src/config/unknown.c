@@ -7,7 +7,7 @@ enum {
     SLIP_DISTANCE = 2
 };
 
-/* A key of `tls` is more often an upstream's, which only the search through lists finds. */
+/* A stray ca_file is most often an upstream's, so `tls` waits for the last search. */
 static bool is_likely_home(const struct option_spec *option)
 {
     return option->shape == SHAPE_SECTION && option->children != tls_options;

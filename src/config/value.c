@@ -105,7 +105,7 @@ static bool parse_count(const struct value_input *input, void *value)
 
 static void print_count(const struct option_spec *option, const void *value, FILE *out)
 {
-    /* Below its bound, an option that has no default is unset. */
+    /* An option with no default is 0 until it is set, which is below its bound. */
     if (option->initial || *(const int *)value >= option->min) {
         print_number(option, &(double){*(const int *)value}, out);
     }

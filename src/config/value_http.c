@@ -1,4 +1,4 @@
-/* Reads and prints outcomes, methods, paths, URLs and hosts. */
+/* Reads and prints outcomes, methods, paths, URLs, hosts, fields and webhook secrets. */
 #include "config/value.h"
 
 #include "config/config.h"

@@ -67,7 +67,7 @@ static enum stream_status skip_body(struct h1_client *client)
 }
 
 /* Readies it for another request. STREAM_AGAIN while an unwanted body is being skipped. */
-static enum stream_status recycle(struct h1_client *client)
+static enum stream_status ready_for_next(struct h1_client *client)
 {
     struct h1_connection *connection = &client->connection;
     if (connection->writing != H1_AT_HEAD) {
@@ -94,7 +94,7 @@ static struct h1_client *client_of(struct codec *codec)
 static enum codec_state poll_client(struct codec *codec)
 {
     struct h1_client *client = client_of(codec);
-    enum stream_status status = client->lent ? STREAM_AGAIN : recycle(client);
+    enum stream_status status = client->lent ? STREAM_AGAIN : ready_for_next(client);
     if (status == STREAM_AGAIN) {
         return CODEC_BUSY;
     }

@@ -1,4 +1,4 @@
-/* A preference's value may be a quoted string with commas, so head_elements will not do. */
+/* Reads and rewrites Prefer. It splits the list itself, since a quoted value may hold commas. */
 #include "http/prefer.h"
 
 #include "http/params.h"
@@ -41,7 +41,7 @@ struct str prefer_without(const struct head *request, struct str name, char *spa
     return (struct str){space, (size_t)(end - space)};
 }
 
-/* A preference has a byte at the least, and gains two at the most. */
+/* At worst each preference is one byte long, and gets a comma and a space before it. */
 size_t prefer_size(const struct head *request)
 {
     size_t size = 0;

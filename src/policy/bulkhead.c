@@ -1,4 +1,4 @@
-/* The bulkhead. */
+/* Counts the places in use, and hands each one that falls free to the oldest waiter. */
 #include "policy/bulkhead.h"
 
 void bulkhead_init(struct bulkhead *bulkhead, const struct limit_settings *settings)

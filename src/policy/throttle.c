@@ -1,4 +1,4 @@
-/* The adaptive throttle. */
+/* Works out the chance of a refusal from the window's requests and successes. */
 #include "policy/throttle.h"
 
 void throttle_init(struct throttle *throttle, const struct throttle_settings *settings)
