@@ -73,17 +73,19 @@ static bool reject_value(const struct reader *reader, const struct place *place,
 {
     const char *text = place->node->text;
     char quoted[QUOTE_SIZE];
-    if (option->type->is_secret) {
-        /* A scheme is no secret, and is the likeliest mistake. */
-        int scheme = (int)strspn(text, "abcdefghijklmnopqrstuvwxyz+");
-        return str_starts_with(str_from(text + scheme), STR("://"))
-                   ? reader_fail(reader, place, "bad value \"%.*s://...\": %s", scheme, text,
-                                 reader->error->text)
-                   : reader_fail(reader, place, "%s", reader->error->text);
-    }
     bool meant_list = option->shape == SHAPE_LIST && strpbrk(text, ", ");
-    return reader_fail(reader, place, "bad value %s: %s%s", document_quote(text, quoted),
-                       reader->error->text, meant_list ? "; write a list as [a, b]" : "");
+    const char *cause = reader->error->text;
+    const char *hint = meant_list ? "; write a list as [a, b]" : "";
+    if (!option->type->is_secret) {
+        return reader_fail(reader, place, "bad value %s: %s%s", document_quote(text, quoted), cause,
+                           hint);
+    }
+    /* A scheme is no secret, and is the likeliest mistake. */
+    int scheme = (int)strspn(text, "abcdefghijklmnopqrstuvwxyz+");
+    return str_starts_with(str_from(text + scheme), STR("://"))
+               ? reader_fail(reader, place, "bad value \"%.*s://...\": %s%s", scheme, text, cause,
+                             hint)
+               : reader_fail(reader, place, "%s%s", cause, hint);
 }
 
 static bool read_value(const struct reader *reader, const struct place *place,

@@ -127,6 +127,9 @@ static bool parse_redis_url(const struct value_input *input, void *value)
 static bool parse_sentinel(const struct value_input *input, void *value)
 {
     struct origin *sentinel = value;
+    if (strpbrk(input->text, "/, ")) {
+        return error_set(input->error, "expected one HOST or HOST:PORT, with no scheme");
+    }
     const char *problem = origin_parse(sentinel, SCHEME_HTTP, str_from(input->text));
     if (!sentinel->has_port) {
         sentinel->port = SENTINEL_PORT;
