@@ -17,6 +17,7 @@
 enum {
     SAMPLE_RUNS = 32,
     SAMPLED_RETRIES = 1000,
+    OTLP_GRPC_PORT = 4317,
 };
 
 struct review {
@@ -291,9 +292,13 @@ static void review_route(const struct review *review, const struct upstream_conf
     review_policy(review, &policy, inherited);
 }
 
+static bool has_any_key(const struct tls_settings *tls)
+{
+    return tls->ca_file || tls->cert_file || tls->server_name;
+}
+
 static void review_urls(const struct review *review, const struct upstream_config *upstream)
 {
-    const struct tls_settings *tls = &upstream->tls;
     size_t secure = 0;
     for (size_t i = 0; i < upstream->url_count; i++) {
         const struct origin *origin = &upstream->urls[i].origin;
@@ -303,7 +308,7 @@ static void review_urls(const struct review *review, const struct upstream_confi
         }
         secure += origin->scheme == SCHEME_HTTPS;
     }
-    if (secure == 0 && (tls->ca_file || tls->cert_file || tls->server_name)) {
+    if (secure == 0 && has_any_key(&upstream->tls)) {
         warn(review, "tls has no effect, because the url is not https://");
     }
     if (secure > 0 && secure < upstream->url_count) {
@@ -418,11 +423,21 @@ static void review_fleet(const struct review *review, const struct fleet_setting
     if (!fleet->enabled && strcmp(fleet->name, DEFAULT_FLEET_NAME) != 0) {
         warn(review, "name has no effect without redis, so budgets are not shared");
     }
-    if (!fleet->secure && (fleet->tls.ca_file || fleet->tls.cert_file || fleet->tls.server_name)) {
+    if (!fleet->secure && has_any_key(&fleet->tls)) {
         warn(review, "tls has no effect, because redis is not rediss://");
     }
     if (fleet->enabled && !has_a_budget(review->config)) {
         warn(review, "budget.enabled is false everywhere, so there is no budget to share");
+    }
+}
+
+static void review_tracing(const struct review *review, const struct tracing_settings *tracing)
+{
+    if (tracing->otlp.origin.scheme != SCHEME_HTTPS && has_any_key(&tracing->tls)) {
+        warn(review, "tls has no effect, because otlp is not https://");
+    }
+    if (tracing->otlp.origin.port == OTLP_GRPC_PORT) {
+        warn(review, "port 4317 usually takes only gRPC; retryd sends OTLP/HTTP, for port 4318");
     }
 }
 
@@ -452,6 +467,8 @@ void config_warn(const struct config *config, void (*report)(const char *line, v
     review_parent(&review, &config->parent);
     error_set(&review.scope, "fleet");
     review_fleet(&review, &config->fleet);
+    error_set(&review.scope, "tracing");
+    review_tracing(&review, &config->tracing);
     if (!config->forward.allow_unlisted && config->upstream_count == 0) {
         error_set(&review.scope, "forward");
         warn(&review, "unlisted is deny and there are no upstreams, so every request is refused");
