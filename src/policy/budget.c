@@ -134,6 +134,7 @@ static bool take_local(struct budget *budget, int64_t now_us)
         return false;
     }
     budget->tokens = fmax(budget->tokens - 1, 0);
+    budget->owed += budget->owed < budget->lent;
     return true;
 }
 
@@ -172,12 +173,16 @@ void budget_withdraw(struct budget *budget, struct waiter *waiter)
     }
 }
 
+static double share_of_bucket(struct budget *budget, int64_t now_us)
+{
+    return budget_tokens(budget, now_us) / budget->fleet_size - budget->borrowed;
+}
+
 /* The fleet may only be slow, so this takes no more than a share of what its bucket last held. */
 static bool borrow(struct budget *budget, int64_t now_us)
 {
     budget_refill(budget, now_us);
-    double share = budget_tokens(budget, now_us) / budget->fleet_size;
-    if (share - budget->borrowed < WHOLE_TOKEN || !take_local(budget, now_us)) {
+    if (share_of_bucket(budget, now_us) < WHOLE_TOKEN || !take_local(budget, now_us)) {
         return false;
     }
     budget->borrowed++;
@@ -228,6 +233,14 @@ static void fall_back(struct budget *budget, int64_t now_us)
     }
 }
 
+void budget_lend(struct budget *budget, int64_t now_us)
+{
+    budget_refill(budget, now_us);
+    budget->tokens = fmin(budget->tokens, fmax(share_of_bucket(budget, now_us), 0));
+    budget->owed += budget->borrowed;
+    budget->lent = budget->owed + (int)budget->tokens;
+}
+
 void budget_set_fleet(struct budget *budget, bool shared, int fleet_size, int64_t now_us)
 {
     int size = fleet_size > 1 ? fleet_size : 1;
@@ -256,6 +269,9 @@ struct fleet_order budget_take_order(struct budget *budget)
         order.wanted = budget->queued - budget->ordered;
         budget->ordered = budget->queued;
     }
+    order.wanted += budget->owed;
+    budget->borrowed += budget->owed;
+    budget->lent = budget->owed = 0;
     return order;
 }
 

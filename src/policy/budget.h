@@ -40,6 +40,7 @@ struct budget {
     int fleet_size; /* 1 without a fleet */
     int held;       /* tokens that came for requests that had stopped waiting */
     int borrowed;   /* from the reserve, by requests whose answer is late */
+    int lent, owed; /* after budget_lend: what the reserve held, and how much of it has gone */
     int queued, ordered;
     struct list queue;
     double earned;
@@ -81,6 +82,13 @@ void budget_withdraw(struct budget *budget, struct waiter *waiter);
 
 /* While shared, an estimate of the fleet's bucket. */
 double budget_tokens(struct budget *budget, int64_t now_us);
+
+/*
+ * Comes before a fallback from a bucket that will be there afterwards, as in a failover. The
+ * reserve then stands in for this sidecar's share of what that bucket last held, and the first
+ * order after the fallback takes from the bucket what was spent meanwhile.
+ */
+void budget_lend(struct budget *budget, int64_t now_us);
 
 /* protection.h describes these. */
 void budget_set_fleet(struct budget *budget, bool shared, int fleet_size, int64_t now_us);
