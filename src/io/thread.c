@@ -23,7 +23,7 @@ static void *run(void *context)
     struct thread_role role = *launch->role;
     pthread_setname_np(pthread_self(), role.name);
     loop_enter(thread->loop);
-    bool ready = launch->ready = role.prepare(thread, launch->error);
+    bool ready = launch->ready = !role.prepare || role.prepare(thread, launch->error);
     sem_post(&launch->done);
     if (ready) {
         role.serve(thread);

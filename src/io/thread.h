@@ -16,7 +16,7 @@ struct thread {
 struct thread_role {
     const char *name; /* as ps shows it, in at most 15 bytes */
     const char *noun; /* for an error: "cannot start NOUN" */
-    /* If it fails, it sets the error and leaves nothing to free, and the thread ends. */
+    /* May be NULL. If it fails, it sets the error and leaves nothing to free; the thread ends. */
     bool (*prepare)(struct thread *thread, struct error *error);
     /* Turns the loop until its owner tells it to stop, and undoes what `prepare` did. */
     void (*serve)(struct thread *thread);
