@@ -101,11 +101,23 @@ static void log_fault(const struct session *session, const char *event, const ch
     log_write(LEVEL_WARN, event, fields, COUNT_OF(fields) - (server->host[0] == '\0' ? 2 : 0));
 }
 
+static void lend(struct upstream *upstream, void *context)
+{
+    (void)context;
+    upstream_lock(upstream);
+    budget_lend(&upstream->protection.budget, loop_now_us());
+    upstream_unlock(upstream);
+}
+
 static void fall_back(struct session *session, const struct link_fault *fault)
 {
     link_close(&session->primary.link);
     session->next_us = loop_now_us() + link_redial_delay_us(&session->failures);
     bool began = session->state != SESSION_AWAY;
+    /* Under Sentinel a replica has the buckets, so the reserves must not add to them. */
+    if (began && session->settings->sentinel.master != NULL) {
+        registry_visit(session->registry, lend, NULL);
+    }
     if (began) {
         session->state = SESSION_AWAY;
         metric_add(METRIC_FLEET_FALLBACKS, 1);
