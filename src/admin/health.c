@@ -10,6 +10,7 @@
 /* Fewer failures than this are a mishap, however few the requests. */
 #define OUTAGE_FAILURES 3
 #define OUTAGE_SILENCE_US (10 * SECOND_US)
+#define STALL_US (2 * SECOND_US) /* with no success, after which earlier ones count for nothing */
 #define RECOVERY_QUIET_US (2 * SECOND_US)
 #define RECOVERY_CHANCE 0.002 /* that as many successes in a row are luck */
 #define FRESH_CAUSE_US (10 * SECOND_US)
@@ -135,6 +136,16 @@ static bool judge_outage(struct exam *exam)
     return is_outage(exam) && !exam->recovered && say_failures(exam, HEALTH_FAILING);
 }
 
+/* Clients that wait for each answer slow down in an outage, and stay a small share of the minute.
+ */
+static bool judge_failure_run(struct exam *exam)
+{
+    const struct tally *total = &exam->series->total;
+    uint64_t run = MIN(total->failure_run, exam->failed);
+    return run >= OUTAGE_FAILURES && total->last_failed_us - total->last_success_us >= STALL_US &&
+           find(exam, HEALTH_FAILING, "The last %" PRIu64 " requests have all failed.", run);
+}
+
 /* The restart grace, and then the backoff, hide a dead upstream from the counts for seconds. */
 static bool judge_refusals(struct exam *exam)
 {
@@ -153,13 +164,14 @@ static bool judge_silence(struct exam *exam)
 {
     const struct series *series = exam->series;
     uint64_t count = (uint64_t)series->overdue.count;
-    if (count * 100 <= exam->requests) {
+    uint64_t beside = exam->now_us - series->total.last_success_us < STALL_US ? exam->requests : 0;
+    if (count * 100 <= beside) {
         return false;
     }
     if (exam->diagnosis.cause.last_us < exam->now_us - FRESH_CAUSE_US) {
         exam->diagnosis.cause = (struct cause){0};
     }
-    bool outage = count >= OUTAGE_FAILURES && count * 10 > exam->requests &&
+    bool outage = count >= OUTAGE_FAILURES && count * 10 > beside &&
                   series->overdue.longest_us >= OUTAGE_SILENCE_US;
     return find(exam, outage ? HEALTH_FAILING : HEALTH_STRAINED,
                 "%" PRIu64 " request%s had no answer for %s%" PRId64 " s.", count,
@@ -225,7 +237,8 @@ static bool judge_calm(struct exam *exam)
     const struct series *series = exam->series;
     if (exam->requests + exam->minute.attempts == 0 &&
         series->view.active + series->view.waiting == 0) {
-        return find(exam, HEALTH_IDLE, "No requests in the last minute.");
+        return find(exam, HEALTH_IDLE, "No requests %s.",
+                    tally_requests(&series->total) > 0 ? "in the last minute" : "yet");
     }
     for (size_t i = 0; i < series->replicas.count; i++) {
         if (!series->replicas.items[i].serving) {
@@ -236,8 +249,8 @@ static bool judge_calm(struct exam *exam)
 }
 
 static bool (*const rules[])(struct exam *) = {
-    judge_whole_breaker, judge_narrow_breakers, judge_outage, judge_refusals, judge_silence,
-    judge_restraints,    judge_failures,        judge_strain, judge_calm,
+    judge_whole_breaker, judge_narrow_breakers, judge_outage,   judge_failure_run, judge_refusals,
+    judge_silence,       judge_restraints,      judge_failures, judge_strain,      judge_calm,
 };
 
 struct diagnosis health_diagnose(const struct series *series, int64_t step, int64_t now_us)

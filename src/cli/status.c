@@ -262,9 +262,13 @@ static void print_stops(const json_t *stops, double now)
     }
     for (size_t i = 0; i < json_array_size(stops); i++) {
         const json_t *stop = json_array_get(stops, i);
-        printf("  %s: %s x%.0f, last %.0fs ago\n    %s\n", text_cell(stop, "upstream").text,
+        const json_t *next = json_array_get(stops, i + 1);
+        printf("  %s: %s x%.0f, last %.0fs ago\n", text_cell(stop, "upstream").text,
                text_cell(stop, "reason").text, number_at(stop, "count"),
-               now - number_at(stop, "last"), text_cell(stop, "advice").text);
+               now - number_at(stop, "last"));
+        if (!json_equal(json_object_get(stop, "advice"), json_object_get(next, "advice"))) {
+            printf("    %s\n", text_cell(stop, "advice").text);
+        }
     }
 }
 

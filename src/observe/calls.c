@@ -132,6 +132,8 @@ void tally_call(struct tally *tally, const struct retry *retry, const struct cal
     }
     if (ending->outcome == REQUEST_FAILURE || ending->outcome == REQUEST_REJECTED) {
         tally_cause(tally, cause_of(retry, ending), now_us);
+    } else {
+        tally_success(tally, now_us);
     }
     tally_request(tally, ending->outcome, ending->elapsed_us);
 }

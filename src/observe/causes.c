@@ -27,7 +27,8 @@ static const struct {
 /* Causes that were last seen this close together are going on side by side. */
 #define TOGETHER_US (2 * SECOND_US)
 
-bool cause_explains(const struct cause *cause)
+/* False for one that only follows from trouble, as the refusals of an open breaker do. */
+static bool cause_explains(const struct cause *cause)
 {
     return cause->count > 0 && (cause->kind != CAUSE_UNSENT || cause->code == STOP_OVERLOADED ||
                                 cause->code == STOP_THROTTLED);

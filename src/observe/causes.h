@@ -39,9 +39,6 @@ struct causes {
 void causes_add(struct causes *causes, struct cause cause);
 void causes_merge(struct causes *sum, const struct causes *part);
 
-/* False for one that only follows from trouble, as the refusals of an open breaker do. */
-bool cause_explains(const struct cause *cause);
-
 /* What is wrong now: the commonest of the latest causes that explain. Its count is 0 with none. */
 struct cause causes_latest(const struct causes *causes);
 

@@ -96,7 +96,6 @@ void tally_request(struct tally *tally, enum request_outcome outcome, int64_t du
         bucket++;
     }
     tally->requests[outcome]++;
-    tally->success_run += outcome <= REQUEST_SUCCESS_AFTER_RETRY;
     tally->durations[bucket]++;
     note_longest(tally, bucket, duration_us);
     tally->duration_sum_us += (uint64_t)duration_us;
@@ -110,6 +109,7 @@ void tally_cause(struct tally *tally, struct cause cause, int64_t now_us)
     tally->first_failed_us = tally->first_failed_us != 0 ? tally->first_failed_us : now_us;
     tally->last_failed_us = now_us;
     tally->success_run = 0;
+    tally->failure_run++;
 }
 
 /* Without the memory, the calls are still counted as requests. */
@@ -199,7 +199,12 @@ static void merge_failures(struct tally *sum, const struct tally *part)
         sum->last_failed_us = time_max(sum->last_failed_us, part->last_failed_us);
         sum->success_run = 0;
     }
+    if (part->last_success_us != 0) {
+        sum->last_success_us = time_max(sum->last_success_us, part->last_success_us);
+        sum->failure_run = 0;
+    }
     sum->success_run += part->success_run;
+    sum->failure_run += part->failure_run;
 }
 
 void tally_merge(struct tally *sum, const struct tally *part)

@@ -88,6 +88,8 @@ struct tally {
     struct causes causes;                    /* of the requests that tally_failed counts */
     int64_t first_failed_us, last_failed_us; /* 0 while none has */
     uint64_t success_run;                    /* since the latest that failed */
+    int64_t last_success_us;                 /* 0 while there is none */
+    uint64_t failure_run;                    /* since then */
     int64_t hedge_after_us; /* how long the latest request that could be hedged had, or 0 */
     uint64_t hedges;
     uint64_t resends;
@@ -118,6 +120,14 @@ void tally_request(struct tally *tally, enum request_outcome outcome, int64_t du
 
 /* Goes with each request that tally_failed counts. It fills in the cause's count and time. */
 void tally_cause(struct tally *tally, struct cause cause, int64_t now_us);
+
+/* Goes with each request that succeeded. */
+static inline void tally_success(struct tally *tally, int64_t now_us)
+{
+    tally->last_success_us = now_us;
+    tally->success_run++;
+    tally->failure_run = 0;
+}
 
 void tally_grpc_call(struct tally *tally, enum grpc_code code);
 void tally_attempt(struct tally *tally);

@@ -48,6 +48,8 @@ void count_requests(struct upstream *upstream, enum request_outcome outcome, int
         } else if (outcome == REQUEST_REJECTED) {
             struct cause refusal = {CAUSE_UNSENT, .code = STOP_BREAKER_OPEN};
             tally_cause(&upstream->tally, refusal, history.now_us);
+        } else if (outcome != REQUEST_CANCELLED) {
+            tally_success(&upstream->tally, history.now_us);
         }
         tally_request(&upstream->tally, outcome, MILLISECOND_US);
     }

@@ -203,6 +203,31 @@ START_TEST(silence_is_a_warning_within_seconds_and_then_an_outage)
     ck_assert_int_eq(history.incidents.items[0].overdue, 3);
 }
 
+START_TEST(a_busy_minute_does_not_hide_that_all_its_clients_now_hang)
+{
+    struct awaited calls[3];
+    play("app", 30, 0, 1000);
+    hang(calls, COUNT_OF(calls), 20 * MILLISECOND_US);
+    play("app", 5, 0, 1000);
+    assert_first_health("ok");
+    pass_seconds(1);
+    assert_first_health("strained");
+    pass_seconds(4);
+    assert_first_health("failing");
+}
+
+START_TEST(a_busy_minute_does_not_hide_that_all_its_clients_now_fail)
+{
+    play("app", 30, 0, 1000);
+    count_requests(listed("app"), REQUEST_SUCCESS, 1000);
+    play("app", 1, 3, 0);
+    assert_first_health("ok");
+    play("app", 2, 1, 0);
+    assert_headline("app is failing", "It answers 500. The last 5 requests have all failed.");
+    play("app", 3, 0, 1000);
+    assert_headline("app was failing until 4 s ago", "its cause was 500");
+}
+
 START_TEST(a_route_that_is_always_slow_is_given_its_time)
 {
     struct awaited calls[3];
@@ -301,6 +326,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, the_cause_is_the_present_one_and_outlasts_a_flood_of_refusals);
     tcase_add_test(tests, a_breaker_that_stays_open_keeps_the_cause_that_opened_it);
     tcase_add_test(tests, silence_is_a_warning_within_seconds_and_then_an_outage);
+    tcase_add_test(tests, a_busy_minute_does_not_hide_that_all_its_clients_now_hang);
+    tcase_add_test(tests, a_busy_minute_does_not_hide_that_all_its_clients_now_fail);
     tcase_add_test(tests, a_route_that_is_always_slow_is_given_its_time);
     tcase_add_test(tests, attempts_of_requests_that_still_run_are_no_amplification);
     tcase_add_test(tests, the_headline_is_the_worst_of_the_upstreams_and_the_notices);
