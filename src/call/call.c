@@ -278,7 +278,12 @@ enum call_status call_poll(struct call *call)
 
 const char *call_cause(const struct call *call)
 {
-    return call->state.cause_failure == call->state.retry.last.failure ? call->state.cause : NULL;
+    const struct call_state *state = &call->state;
+    const struct result *last = &state->retry.last;
+    /* Time that runs out in the wait for a restart says less than the refusal that began it. */
+    bool waited_in_vain =
+        state->cause_failure == FAILURE_REFUSED && last->failure == FAILURE_TIMEOUT && !last->sent;
+    return state->cause_failure == last->failure || waited_in_vain ? state->cause : NULL;
 }
 
 bool call_has_waited(const struct call *call)

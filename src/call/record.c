@@ -60,11 +60,16 @@ void record_log_action(const struct call_state *call, const struct retry_action 
     const char *upstream = call->destination.upstream->name;
     char reason[RESULT_NAME_SIZE];
     if (action->verb == RETRY_BACKOFF) {
-        LOG_REQUEST(request, LEVEL_INFO, "retry", LOG_TEXT("upstream", upstream),
-                    LOG_STR("method", request->head->method),
-                    LOG_NUMBER("attempt", call->retry.attempts),
-                    LOG_TEXT("reason", outcome_name(result_outcome(&call->retry.last), reason)),
-                    LOG_NUMBER("delay_ms", action->delay_us / MILLISECOND_US));
+        const struct log_field fields[] = {
+            LOG_TEXT("upstream", upstream),
+            LOG_STR("method", request->head->method),
+            LOG_NUMBER("attempt", call->retry.attempts),
+            LOG_TEXT("reason", outcome_name(result_outcome(&call->retry.last), reason)),
+            LOG_NUMBER("delay_ms", action->delay_us / MILLISECOND_US),
+            LOG_TEXT("fault", "true"),
+        };
+        request_log(request, LEVEL_INFO, "retry", fields,
+                    COUNT_OF(fields) - (call->retry.last.fault ? 0 : 1));
     } else if (sends(action, SEND_STALE)) {
         LOG_REQUEST(request, LEVEL_INFO, "resend", LOG_TEXT("upstream", upstream),
                     LOG_STR("method", request->head->method));

@@ -75,7 +75,7 @@ static void print_request(const json_t *request)
         print_attempt(json_array_get(attempts, i), request);
     }
     if (number_at(request, "attempts_omitted") > 0) {
-        printf("\n    and %.0f more attempts", number_at(request, "attempts_omitted"));
+        printf("\n    attempts not shown: %.0f", number_at(request, "attempts_omitted"));
     }
 }
 
@@ -83,7 +83,7 @@ static bool print_item(json_t *item, void *context, struct error *error)
 {
     const struct remote *remote = context;
     if (json_object_get(item, "following")) {
-        fputs("retryd: following the requests that begin from now on\n", stderr);
+        fputs("retryd: following requests as they end\n", stderr);
         return true;
     }
     if (json_object_get(item, "lost")) {

@@ -3,6 +3,7 @@
 
 #include "observe/events.h"
 #include "proxy/reply.h"
+#include "trace/tail.h"
 #include "trace/trace.h"
 
 static struct log_field upstream_of(const struct call *call)
@@ -53,7 +54,7 @@ void record_stop(const struct call *call, int status, const char *cause)
     struct upstream *upstream = call->state.destination.upstream;
     enum stop stop = call->state.retry.stop;
     enum grpc_code grpc = grpc_code_seen(call, status);
-    struct log_field fields[7] = {
+    struct log_field fields[8] = {
         upstream_of(call),
         method_of(call),
         LOG_NUMBER("attempts", call->state.retry.attempts),
@@ -71,6 +72,9 @@ void record_stop(const struct call *call, int status, const char *cause)
     }
     if (cause) {
         fields[count++] = LOG_TEXT("cause", cause);
+    }
+    if (call->state.retry.last.fault) {
+        fields[count++] = LOG_TEXT("fault", "true");
     }
     request_log(call->state.request, LEVEL_WARN, stop != STOP_NONE ? "stop" : "failed", fields,
                 count);
@@ -122,10 +126,14 @@ void record_begin(struct request *request, const struct downstream *downstream)
 void record_end(struct request *request, const struct call *call, int status,
                 enum request_outcome outcome)
 {
+    const struct retry *retry = &call->state.retry;
+    if (!request->timeline && tail_is_open()) {
+        trace_begin_late(request, retry->waiter.arrived_us,
+                         call->earlier_attempts + retry->attempts);
+    }
     if (!request->timeline && !log_has_access()) {
         return;
     }
-    const struct retry *retry = &call->state.retry;
     struct request_ending ending = {
         .upstream = call->state.destination.upstream->name,
         .status = status,

@@ -36,6 +36,15 @@ void trace_begin(struct request *request, uint64_t id)
     request->timeline = share >= 0 || tail_is_open() ? follow(request, share) : NULL;
 }
 
+void trace_begin_late(struct request *request, int64_t arrived_us, int attempts)
+{
+    struct timeline *timeline = request->timeline = follow(request, -1);
+    if (timeline) {
+        timeline->start_us = arrived_us;
+        timeline->attempt_count = timeline->omitted = attempts;
+    }
+}
+
 void trace_end(struct request *request, const struct request_ending *ending)
 {
     struct timeline *timeline = request->timeline;

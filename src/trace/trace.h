@@ -15,6 +15,12 @@
 void trace_begin(struct request *request, uint64_t id);
 
 /*
+ * For a request that was under way when a tail opened, just before trace_end. It gets a timeline
+ * for the tail alone, with all its `attempts` counted as omitted.
+ */
+void trace_begin_late(struct request *request, int64_t arrived_us, int attempts);
+
+/*
  * Follows each trace_begin once, after call_finish if there was a call, and while the head is
  * there. It copies what it needs of `ending`, and leaves the request with no timeline.
  */
