@@ -4,13 +4,12 @@
  */
 #include "outbox/outbox.h"
 
-#include "io/buffer.h"
 #include "io/deadline.h"
+#include "io/thread.h"
 #include "observe/log.h"
 #include "observe/metrics.h"
 #include "outbox/round.h"
 
-#include <semaphore.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/resource.h>
@@ -34,8 +33,7 @@ enum phase {
 
 struct outbox {
     struct store *store;
-    struct loop *loop;
-    pthread_t thread;
+    struct thread thread;
     struct doorbell doorbell;
     struct doorbell *idle_bell;
     atomic_bool wanted; /* a round is */
@@ -46,8 +44,6 @@ struct outbox {
     pthread_mutex_t lock;
     void *next_snapshot;
     const struct config *next_config;
-    struct error *error;
-    sem_t started;
 
     /* The thread's own. */
     struct task scheduler;
@@ -276,22 +272,29 @@ static void schedule(struct task *task)
 
 /* ---- The thread ---- */
 
-static void *run(void *context)
+static bool prepare(struct thread *thread, struct error *error)
 {
-    struct outbox *outbox = context;
+    struct outbox *outbox = CONTAINER_OF(thread, struct outbox, thread);
     struct call_context *calls = &outbox->calls;
-    pthread_setname_np(pthread_self(), "retryd-outbox");
     /* On Linux this moves only the calling thread, which the workers then go before. */
     setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + NICENESS);
-    loop_enter(outbox->loop);
+    calls->resolver = resolver_new(&outbox->next_config->dns_servers, error);
+    if (!calls->resolver) {
+        return false;
+    }
     task_init(&outbox->scheduler, schedule);
     doorbell_init(&outbox->doorbell, &outbox->scheduler);
     outbox->round.rng.state = rng_next(loop_rng());
-    calls->resolver = resolver_new(&outbox->next_config->dns_servers, outbox->error);
     pool_init(&calls->pool, calls->resolver);
     pipe_pool_init(&calls->pipes);
-    outbox->running = calls->resolver != NULL;
-    sem_post(&outbox->started);
+    return true;
+}
+
+static void serve(struct thread *thread)
+{
+    struct outbox *outbox = CONTAINER_OF(thread, struct outbox, thread);
+    struct call_context *calls = &outbox->calls;
+    outbox->running = true;
     while (outbox->running) {
         loop_turn();
     }
@@ -302,29 +305,13 @@ static void *run(void *context)
     pool_fini(&calls->pool);
     pipe_pool_fini(&calls->pipes);
     resolver_free(calls->resolver);
-    buffer_free_spares();
-    return NULL;
-}
-
-static bool start_thread(struct outbox *outbox)
-{
-    if (!outbox->loop || pthread_create(&outbox->thread, NULL, run, outbox) != 0) {
-        return error_set(outbox->error,
-                         "cannot start the outbox: out of threads, descriptors or memory");
-    }
-    while (sem_wait(&outbox->started) != 0) {
-        /* Interrupted. */
-    }
-    if (!outbox->calls.resolver) {
-        pthread_join(outbox->thread, NULL);
-    }
-    return outbox->calls.resolver != NULL;
 }
 
 struct outbox *outbox_start(struct store *store, const struct config *config,
                             const struct outbox_router *router, struct doorbell *idle,
                             struct error *error)
 {
+    static const struct thread_role role = {"retryd-outbox", "the outbox", prepare, serve};
     struct outbox *outbox = calloc(1, sizeof *outbox);
     if (!outbox) {
         error_set(error, "out of memory");
@@ -336,7 +323,6 @@ struct outbox *outbox_start(struct store *store, const struct config *config,
     outbox->store = store;
     outbox->idle_bell = idle;
     outbox->next_config = config;
-    outbox->error = error;
     outbox->drain_ends_us = NEVER_US;
     outbox->round.job = (struct store_job){.run = round_run, .free = leave_round_be};
     outbox->round.routes.router = router;
@@ -344,9 +330,7 @@ struct outbox *outbox_start(struct store *store, const struct config *config,
     list_init(&outbox->round.tries);
     list_init(&outbox->round.picked);
     pthread_mutex_init(&outbox->lock, NULL);
-    sem_init(&outbox->started, 0, 0);
-    outbox->loop = loop_new();
-    if (!start_thread(outbox)) {
+    if (!thread_start(&outbox->thread, &role, error)) {
         outbox_free(outbox);
         return NULL;
     }
@@ -380,7 +364,7 @@ void outbox_stop(struct outbox *outbox)
     if (outbox) {
         outbox->phase = OUTBOX_STOPPING;
         doorbell_ring(&outbox->doorbell);
-        pthread_join(outbox->thread, NULL);
+        thread_join(&outbox->thread);
         release_snapshot(outbox, outbox->next_snapshot);
         release_snapshot(outbox, outbox->round.routes.snapshot);
     }
@@ -389,8 +373,7 @@ void outbox_stop(struct outbox *outbox)
 void outbox_free(struct outbox *outbox)
 {
     if (outbox) {
-        loop_free(outbox->loop);
-        sem_destroy(&outbox->started);
+        thread_fini(&outbox->thread);
         pthread_mutex_destroy(&outbox->lock);
         free(outbox);
     }

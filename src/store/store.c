@@ -5,6 +5,7 @@
 #include "store/store.h"
 
 #include "io/deadline.h"
+#include "io/thread.h"
 #include "observe/events.h"
 #include "observe/log.h"
 #include "observe/metrics.h"
@@ -12,7 +13,6 @@
 #include "store/room.h"
 
 #include <pthread.h>
-#include <semaphore.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -28,9 +28,7 @@ enum {
 struct store {
     char *path;
     int lock_fd;
-    pthread_t thread;
-    struct loop *loop;
-    sem_t started;
+    struct thread thread;
     struct doorbell doorbell;
     _Atomic(const char *) trouble;
 
@@ -235,19 +233,22 @@ static void work(struct task *task)
     task_wake_at(task, store->upkeep_us);
 }
 
-static void *run(void *context)
+static bool prepare(struct thread *thread, struct error *error)
 {
-    struct store *store = context;
-    pthread_setname_np(pthread_self(), "retryd-store");
-    loop_enter(store->loop);
+    (void)error;
+    struct store *store = CONTAINER_OF(thread, struct store, thread);
     task_init(&store->task, work);
     doorbell_init(&store->doorbell, &store->task);
     task_wake(&store->task);
-    sem_post(&store->started);
+    return true;
+}
+
+static void serve(struct thread *thread)
+{
+    struct store *store = CONTAINER_OF(thread, struct store, thread);
     for (store->running = true; store->running;) {
         loop_turn();
     }
-    return NULL;
 }
 
 static void store_free(struct store *store)
@@ -257,27 +258,15 @@ static void store_free(struct store *store)
     if (store->lock_fd >= 0) {
         close(store->lock_fd);
     }
-    loop_free(store->loop);
-    sem_destroy(&store->started);
+    thread_fini(&store->thread);
     pthread_mutex_destroy(&store->lock);
     free(store->path);
     free(store);
 }
 
-static bool start_thread(struct store *store, struct error *error)
-{
-    store->loop = loop_new();
-    if (!store->loop || pthread_create(&store->thread, NULL, run, store) != 0) {
-        return error_set(error, "cannot start the store: out of threads, descriptors or memory");
-    }
-    while (sem_wait(&store->started) != 0) {
-        /* Interrupted. */
-    }
-    return true;
-}
-
 static bool start(struct store *store, const char *path, struct error *error)
 {
+    static const struct thread_role role = {"retryd-store", "the store", prepare, serve};
     store->lock_fd = file_lock(path, error);
     if (store->lock_fd < 0) {
         return false;
@@ -291,7 +280,7 @@ static bool start(struct store *store, const char *path, struct error *error)
     if (status == FILE_UNUSABLE) {
         report_error(store);
     }
-    return status != FILE_REFUSED && start_thread(store, error);
+    return status != FILE_REFUSED && thread_start(&store->thread, &role, error);
 }
 
 struct store *store_open(const struct store_settings *settings, struct error *error)
@@ -302,7 +291,6 @@ struct store *store_open(const struct store_settings *settings, struct error *er
         return NULL;
     }
     pthread_mutex_init(&store->lock, NULL);
-    sem_init(&store->started, 0, 0);
     list_init(&store->queue);
     /* A limit on the size of files is then a full disk, and not the end of the process. */
     signal(SIGXFSZ, SIG_IGN);
@@ -333,7 +321,7 @@ void store_close(struct store *store)
     store->closing = true;
     pthread_mutex_unlock(&store->lock);
     doorbell_ring(&store->doorbell);
-    pthread_join(store->thread, NULL);
+    thread_join(&store->thread);
     store_free(store);
 }
 

@@ -8,19 +8,7 @@ import time
 
 import pytest
 from faults.allocations import FailingAllocator
-from harness import (
-    BUSY,
-    OK,
-    Gate,
-    Upstream,
-    close,
-    early,
-    head,
-    in_parallel,
-    reply,
-    stall,
-    then,
-)
+from harness import BUSY, OK, Gate, Upstream, close, early, head, in_parallel, reply, stall, then
 from harness import wait_until
 from harness.store import Durable, Receiver, with_outbox
 from harness.tls import Authority, TlsUpstream
@@ -48,15 +36,8 @@ def test_each_try_sends_the_whole_request_signed_with_each_secret(size):
     proxy.wait_for_state("delivered", delivery)
     assert len(upstream.requests) == 2
     for sent in upstream.requests:
-        assert (sent.method, sent.target, sent.body == body) == (
-            "POST",
-            "/a%2Fb?c=1",
-            True,
-        )
-        assert [value for name, value in sent.headers if name == "X-Event"] == [
-            "a: b",
-            "",
-        ]
+        assert (sent.method, sent.target, sent.body == body) == ("POST", "/a%2Fb?c=1", True)
+        assert [value for name, value in sent.headers if name == "X-Event"] == ["a: b", ""]
         assert sent["Idempotency-Key"] == sent["webhook-id"] == delivery
         timestamp = sent["webhook-timestamp"]
         assert abs(int(timestamp) - time.time()) < 120
@@ -89,10 +70,7 @@ def test_a_try_takes_the_present_url_secret_and_headers():
 
 def test_the_first_answer_ends_repeats_or_fails_a_delivery():
     again = {str(status): reply(status) for status in (408, 409, 429, 500, 501, 418)}
-    again |= {
-        "nonsense": b"nonsense\r\n\r\n",
-        "403": reply(403, {"Retry-After-Ms": "1"}),
-    }
+    again |= {"nonsense": b"nonsense\r\n\r\n", "403": reply(403, {"Retry-After-Ms": "1"})}
     failed = {str(status): reply(status, {"Location": "/moved"}) for status in (307, 400, 404)}
     firsts = {"204": reply(204), **again, **failed}
     receiver = Receiver(lambda request: firsts.pop(request.target[1:], OK))
@@ -257,11 +235,7 @@ def test_the_head_of_a_2xx_is_enough(rest, length):
 
 
 def test_no_failed_allocation_loses_or_spoils_a_delivery():
-    allocator, key, body = (
-        FailingAllocator(),
-        random.randbytes(24),
-        random.randbytes(70_000),
-    )
+    allocator, key, body = FailingAllocator(), random.randbytes(24), random.randbytes(70_000)
     receiver = Receiver()
     proxy = with_outbox(receiver, {"secret": secret(key)}, env=allocator.env)
     proxy.wait_for_state("delivered", proxy.submit(body=body))

@@ -86,18 +86,12 @@ def test_probes_take_turns_so_that_bad_requests_hold_up_no_others():
     bad = [proxy.submit(body=b"bad") for _ in range(10)]
     wait_for_endpoint(proxy, "down")
     receiver.wait_for_keys([proxy.submit() for _ in range(10)])
-    wait_until(
-        lambda: set(bad) <= {sent["Idempotency-Key"] for sent in receiver.tries},
-        "turns",
-    )
+    wait_until(lambda: set(bad) <= {sent["Idempotency-Key"] for sent in receiver.tries}, "turns")
 
 
 def test_tries_that_hang_hold_up_neither_their_endpoint_nor_another():
     receiver = Receiver(lambda request: stall if request.body == b"hangs" else OK)
-    options = {
-        "launcher": ["prlimit", "--nofile=512"],
-        "process": {"drain_timeout": "10ms"},
-    }
+    options = {"launcher": ["prlimit", "--nofile=512"], "process": {"drain_timeout": "10ms"}}
     proxy = with_outbox(receiver, **options)
     for _ in range(6):
         proxy.submit(body=b"hangs")
@@ -110,10 +104,7 @@ def test_tries_that_hang_hold_up_neither_their_endpoint_nor_another():
 
 def test_endpoints_that_hang_in_every_place_make_way():
     receiver = Receiver(lambda request: stall if request.body == b"hangs" else OK)
-    options = {
-        "launcher": ["prlimit", "--nofile=256"],
-        "process": {"drain_timeout": "10ms"},
-    }
+    options = {"launcher": ["prlimit", "--nofile=256"], "process": {"drain_timeout": "10ms"}}
     proxy = with_outbox(receiver, {"base": "1h", "max": "1h"}, **options)
     for n in range(18):
         proxy.submit(f"/{n}", body=b"hangs")
@@ -123,10 +114,7 @@ def test_endpoints_that_hang_in_every_place_make_way():
 
 def test_a_backlog_drains_at_a_rising_pace():
     gate, barrier = Gate(), threading.Barrier(8)
-    steps = {
-        b"first": then(gate, OK),
-        b"next": then(lambda *_: barrier.wait(PATIENCE), OK),
-    }
+    steps = {b"first": then(gate, OK), b"next": then(lambda *_: barrier.wait(PATIENCE), OK)}
     receiver = Receiver(lambda request: steps.get(request.body, OK))
     proxy = with_outbox(receiver, {"base": "1h", "max": "1h"})
     ids = [proxy.submit(body=body) for body in [b"first"] * 4 + [b"next"] * 8]
@@ -138,9 +126,7 @@ def test_a_backlog_drains_at_a_rising_pace():
 
 
 @pytest.mark.parametrize(
-    "answer, outbox",
-    [(reply(410), {}), (BUSY, {"disable_after": "200ms"})],
-    ids=["410", "failing"],
+    "answer, outbox", [(reply(410), {}), (BUSY, {"disable_after": "200ms"})], ids=["410", "failing"]
 )
 def test_a_disabled_endpoint_keeps_its_deliveries_until_it_is_enabled(answer, outbox):
     receiver = Receiver(lambda request: answer if request.target.startswith("/hook") else OK)

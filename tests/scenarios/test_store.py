@@ -12,17 +12,7 @@ from pathlib import Path
 
 import pytest
 from faults.crashes.syncs import WatchedDisk
-from harness import (
-    BUSY,
-    OK,
-    Gate,
-    Retryd,
-    Upstream,
-    reply,
-    run,
-    temporary_directory,
-    then,
-)
+from harness import BUSY, OK, Gate, Retryd, Upstream, reply, run, temporary_directory, then
 from harness import defer, request, wait_until
 from harness.namespace import in_namespace
 from harness.store import ASYNC, Durable, Receiver, with_outbox
@@ -63,10 +53,7 @@ def test_without_a_store_nothing_is_opened():
     proxy = Retryd(Upstream(OK))
     assert proxy.fetch().status == 200
     names = {path.read_text() for path in Path(f"/proc/{proxy.process.pid}").glob("task/*/comm")}
-    assert "retryd-worker\n" in names and not names & {
-        "retryd-store\n",
-        "retryd-outbox\n",
-    }
+    assert "retryd-worker\n" in names and not names & {"retryd-store\n", "retryd-outbox\n"}
 
 
 def test_a_reload_can_add_a_store():
@@ -105,10 +92,7 @@ def test_a_second_daemon_is_refused_and_a_backup_is_not():
 
 @pytest.mark.parametrize(
     "change, words",
-    [
-        ("user_version = 2", "format version 2"),
-        ("application_id = 0", "another program's"),
-    ],
+    [("user_version = 2", "format version 2"), ("application_id = 0", "another program's")],
 )
 def test_a_file_that_is_newer_or_not_ours_is_refused_untouched(change, words):
     proxy = with_outbox(Receiver())
@@ -239,19 +223,13 @@ def test_a_disk_that_hangs_refuses_what_it_has_not_begun_and_holds_back_no_respo
         begun = proxy.connect().send(request("POST", "/begun", ASYNC))
         wait_until(lambda: disk.begun > syncs, "a sync to hang")
         gate.open()
-        late = [
-            pool.submit(pay, "late"),
-            pool.submit(proxy.fetch, "POST", "/late", ASYNC),
-        ]
+        late = [pool.submit(pay, "late"), pool.submit(proxy.fetch, "POST", "/late", ASYNC)]
         assert proxy.fetch("POST", "/live").status == 200
         assert [each.result().status for each in [running, *late]] == [200, 503, 503]
         assert b"not answering" in late[1].result().body
     disk.ready.set()
     proxy.wait_for_state("delivered", str(begun.read_response()["Retryd-Delivery"]))
-    assert [pay(key)["Idempotent-Replayed"] for key in ("running", "late")] == [
-        "true",
-        None,
-    ]
+    assert [pay(key)["Idempotent-Replayed"] for key in ("running", "late")] == ["true", None]
     assert [sent.target for sent in hooks.tries] == ["/live", "/begun"]
     assert [sent.body for sent in receiver.tries] == [b"running", b"late"]
 
@@ -282,11 +260,7 @@ def test_a_damaged_file_is_left_as_it_is_and_proxying_goes_on(start, size):
 
 
 @pytest.mark.parametrize(
-    "damage",
-    [
-        "DELETE FROM requests WHERE seq = 1",
-        "UPDATE requests SET size = 9 WHERE seq = 1",
-    ],
+    "damage", ["DELETE FROM requests WHERE seq = 1", "UPDATE requests SET size = 9 WHERE seq = 1"]
 )
 def test_a_delivery_that_cannot_be_read_holds_up_no_other(damage):
     receiver = Receiver(listening=False)
