@@ -2,11 +2,10 @@
 #include "fleet/fleet.h"
 
 #include "fleet/session.h"
+#include "io/thread.h"
 #include "observe/log.h"
 
-#include <semaphore.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 enum {
     INBOX_SIZE = 64
@@ -24,7 +23,9 @@ struct inbox {
 
 struct fleet {
     const struct fleet_settings *settings;
-    pthread_t thread;
+    struct registry *registry;
+    const struct address_list *first_servers; /* borrowed while the thread starts */
+    struct thread thread;
 
     pthread_mutex_t lock; /* covers the inbox, and is held to ring the bell */
     struct inbox inbox;
@@ -34,16 +35,6 @@ struct fleet {
     struct task task;
     struct session session;
     bool stopping;
-};
-
-/* Lives on fleet_start's stack, until the thread posts `done`. */
-struct launch {
-    struct fleet *fleet;
-    const struct address_list *dns_servers;
-    struct registry *registry;
-    struct error *error;
-    sem_t done;
-    bool running;
 };
 
 static void log_servers_unchanged(const char *cause)
@@ -78,62 +69,29 @@ static void read_inbox(struct task *task)
     fleet->stopping |= inbox.stop;
 }
 
-static void serve(struct fleet *fleet)
+static bool prepare(struct thread *thread, struct error *error)
 {
+    struct fleet *fleet = CONTAINER_OF(thread, struct fleet, thread);
+    task_init(&fleet->task, read_inbox);
+    doorbell_init(&fleet->bell, &fleet->task);
+    return session_init(&fleet->session, fleet->settings, fleet->first_servers, fleet->registry,
+                        error);
+}
+
+static void serve(struct thread *thread)
+{
+    struct fleet *fleet = CONTAINER_OF(thread, struct fleet, thread);
     while (!fleet->stopping) {
         loop_turn();
     }
     doorbell_fini(&fleet->bell);
     task_fini(&fleet->task);
     session_fini(&fleet->session);
-    buffer_free_spares();
-}
-
-static bool prepare(const struct launch *launch, struct loop *loop)
-{
-    struct fleet *fleet = launch->fleet;
-    if (loop == NULL) {
-        return error_set(launch->error, "fleet: cannot create an event loop");
-    }
-    loop_enter(loop);
-    task_init(&fleet->task, read_inbox);
-    doorbell_init(&fleet->bell, &fleet->task);
-    return session_init(&fleet->session, fleet->settings, launch->dns_servers, launch->registry,
-                        launch->error);
-}
-
-static void *run_thread(void *context)
-{
-    struct launch *launch = context;
-    struct fleet *fleet = launch->fleet;
-    struct loop *loop = loop_new();
-    bool running = launch->running = prepare(launch, loop);
-    sem_post(&launch->done);
-    if (running) {
-        serve(fleet);
-    }
-    loop_free(loop);
-    return NULL;
-}
-
-static bool start_thread(struct launch *launch)
-{
-    sem_init(&launch->done, 0, 0);
-    int code = pthread_create(&launch->fleet->thread, NULL, run_thread, launch);
-    if (code != 0) {
-        error_set(launch->error, "fleet: cannot start a thread: %s", strerror(code));
-    } else {
-        (void)TEMP_FAILURE_RETRY(sem_wait(&launch->done));
-        if (!launch->running) {
-            pthread_join(launch->fleet->thread, NULL);
-        }
-    }
-    sem_destroy(&launch->done);
-    return launch->running;
 }
 
 static void fleet_free(struct fleet *fleet)
 {
+    thread_fini(&fleet->thread);
     pthread_mutex_destroy(&fleet->lock);
     free(fleet);
 }
@@ -142,6 +100,7 @@ struct fleet *fleet_start(const struct fleet_settings *settings,
                           const struct address_list *dns_servers, struct registry *registry,
                           struct error *error)
 {
+    static const struct thread_role role = {"retryd-fleet", "the fleet's thread", prepare, serve};
     struct fleet *fleet = calloc(1, sizeof *fleet);
     if (fleet == NULL) {
         error_set(error, "fleet: out of memory");
@@ -149,9 +108,9 @@ struct fleet *fleet_start(const struct fleet_settings *settings,
     }
     pthread_mutex_init(&fleet->lock, NULL);
     fleet->settings = settings;
-    struct launch launch = {
-        .fleet = fleet, .dns_servers = dns_servers, .registry = registry, .error = error};
-    if (!start_thread(&launch)) {
+    fleet->registry = registry;
+    fleet->first_servers = dns_servers;
+    if (!thread_start(&fleet->thread, &role, error)) {
         fleet_free(fleet);
         return NULL;
     }
@@ -224,6 +183,6 @@ void fleet_stop(struct fleet *fleet)
     fleet->inbox.stop = true;
     doorbell_ring(&fleet->bell);
     pthread_mutex_unlock(&fleet->lock);
-    pthread_join(fleet->thread, NULL);
+    thread_join(&fleet->thread);
     fleet_free(fleet);
 }

@@ -2,6 +2,7 @@
 #include "trace/exporter.h"
 
 #include "io/deadline.h"
+#include "io/thread.h"
 #include "observe/log.h"
 #include "trace/collector.h"
 #include "trace/otlp.h"
@@ -32,8 +33,7 @@ static _Atomic double share = -1;
 
 /* The main thread's. */
 static struct collector *prepared;
-static struct loop *thread_loop;
-static pthread_t thread;
+static struct thread thread;
 
 /* The exporter's thread's. */
 struct exporter {
@@ -270,15 +270,14 @@ static void listen_with(struct doorbell *doorbell)
     pthread_mutex_unlock(&inbox.lock);
 }
 
-static void *run_thread(void *loop)
+static void serve(struct thread *self)
 {
+    (void)self;
     /* A batch is kept for its retries in memory, whatever room the users' own bodies have left. */
     struct exporter exporter = {
         .calls.process = {.max_head = 64L * 1024, .replay_memory = INT64_MAX / 2},
         .stop_by_us = NEVER_US,
     };
-    pthread_setname_np(pthread_self(), "retryd-trace");
-    loop_enter(loop);
     pool_init(&exporter.calls.pool, NULL);
     pipe_pool_init(&exporter.calls.pipes);
     task_init(&exporter.task, run);
@@ -295,32 +294,20 @@ static void *run_thread(void *loop)
     pipe_pool_fini(&exporter.calls.pipes);
     resolver_free(exporter.calls.resolver);
     collector_free(exporter.collector);
-    buffer_free_spares();
-    return NULL;
 }
 
 /* ---- The main thread's side ---- */
 
-static bool start_thread(struct error *error)
-{
-    thread_loop = loop_new();
-    if (!thread_loop || pthread_create(&thread, NULL, run_thread, thread_loop) != 0) {
-        loop_free(thread_loop);
-        thread_loop = NULL;
-        return error_set(error, "cannot start tracing: out of threads, descriptors or memory");
-    }
-    return true;
-}
-
 bool exporter_prepare(const struct config *config, struct error *error)
 {
+    static const struct thread_role role = {"retryd-trace", "tracing", .serve = serve};
     collector_free(prepared);
     prepared = NULL;
-    if (config->tracing.otlp.authority.len == 0) {
+    if (!tracing_is_on(&config->tracing)) {
         return true;
     }
     prepared = collector_new(config, error);
-    return prepared && (thread_loop || start_thread(error));
+    return prepared && (thread.loop || thread_start(&thread, &role, error));
 }
 
 void exporter_activate(void)
@@ -344,14 +331,13 @@ void exporter_stop(void)
     share = -1;
     collector_free(prepared);
     prepared = NULL;
-    if (!thread_loop) {
+    if (!thread.loop) {
         return;
     }
     pthread_mutex_lock(&inbox.lock);
     inbox.stop = true;
     ring();
     pthread_mutex_unlock(&inbox.lock);
-    pthread_join(thread, NULL);
-    loop_free(thread_loop);
-    thread_loop = NULL;
+    thread_join(&thread);
+    thread_fini(&thread);
 }
