@@ -99,7 +99,9 @@ static struct cause cause_of(const struct retry *retry, const struct call_ending
         return (struct cause){CAUSE_UNSENT,
                               .code = cancelled ? STOP_CLIENT_LEFT : (int)retry->stop};
     }
-    bool detailed = failure == ending->failure && failure != FAILURE_REFUSED;
+    /* The phrases of these two say all that their details would. */
+    bool detailed =
+        failure == ending->failure && failure != FAILURE_REFUSED && failure != FAILURE_DENIED;
     return (struct cause){CAUSE_FAILURE, .code = (int)failure,
                           .detail = detailed ? ending->detail : NULL};
 }
