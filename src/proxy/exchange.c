@@ -167,7 +167,13 @@ static void on_call_failed(struct exchange *exchange)
 
 static void on_upload_failed(struct exchange *exchange)
 {
-    struct problem problem = problem_of_body(exchange->downstream.stream, exchange->upload.failed);
+    const struct stream *client = exchange->downstream.stream;
+    struct problem problem = problem_of_body(client, exchange->upload.failed);
+    /* A client that has hung up was refused nothing. */
+    if (client->failure != FAILURE_RESET) {
+        LOG_REQUEST(&exchange->request, LEVEL_INFO, "refused", LOG_NUMBER("status", problem.status),
+                    LOG_TEXT("cause", problem.cause));
+    }
     end_with_reply(exchange, &problem, REQUEST_CANCELLED);
 }
 

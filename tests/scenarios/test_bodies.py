@@ -161,3 +161,13 @@ def test_a_client_that_leaves_frees_what_it_had_sent(start, spill):
     proxy.wait_for_metric("retryd_replay_disk_bytes", len(BODY) - MIB)
     client.reset()
     assert_released(proxy, spill)
+
+
+@pytest.mark.parametrize("rest, idle, status", [(b"zz\r\n", "1m", 400), (b"", "100ms", 408)])
+def test_a_body_that_is_refused_is_logged_under_its_id(rest, idle, status):
+    proxy = Retryd(Upstream(OK), timeouts={"idle": idle})
+    start = b"PUT / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n"
+    response = proxy.connect().send(start + rest).read_response()
+    assert response.status == status
+    [line] = proxy.wait_for_log(f"refused.*status={status}")
+    assert response["Retryd-Request-Id"] in line
