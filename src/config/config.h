@@ -101,6 +101,7 @@ struct fleet_settings {
 };
 
 struct tracing_settings {
+    bool written;    /* the file has keys in this section */
     struct url otlp; /* its path has no final slash */
     double sample;
     const char *service_name;

@@ -52,6 +52,14 @@ static bool finish_fleet(const struct reader *reader, const struct place *top,
     return load_check_tls(reader, &place, &fleet->tls);
 }
 
+static bool finish_tracing(const struct reader *reader, const struct place *top,
+                           struct tracing_settings *tracing)
+{
+    struct place place = place_child(top, "tracing");
+    tracing->written = node_count(place.node) > 0;
+    return load_check_tls(reader, &place, &tracing->tls);
+}
+
 static bool check_control(const struct reader *reader, const struct place *top,
                           const struct config *config)
 {
@@ -73,7 +81,6 @@ static bool fill(struct config *config, const struct document *document,
     struct reader reader = {document, &config->arena, error};
     struct place top = {.node = document->root};
     struct place defaults = place_child(&top, "defaults");
-    struct place tracing = place_child(&top, "tracing");
     if (!reader_set_defaults(&reader, config_options, config)) {
         return false;
     }
@@ -88,7 +95,7 @@ static bool fill(struct config *config, const struct document *document,
            check_intercept(&reader, &top, &config->forward.intercept) &&
            check_parent(&reader, &top, config) && check_control(&reader, &top, config) &&
            finish_fleet(&reader, &top, &config->fleet) &&
-           load_check_tls(&reader, &tracing, &config->tracing.tls) &&
+           finish_tracing(&reader, &top, &config->tracing) &&
            (!source->amend || source->amend(config, source, error));
 }
 

@@ -433,7 +433,9 @@ static void review_fleet(const struct review *review, const struct fleet_setting
 
 static void review_tracing(const struct review *review, const struct tracing_settings *tracing)
 {
-    if (tracing->otlp.origin.scheme != SCHEME_HTTPS && has_any_key(&tracing->tls)) {
+    if (tracing->written && !tracing_is_on(tracing)) {
+        warn(review, "otlp is not set, so nothing is traced");
+    } else if (tracing->otlp.origin.scheme != SCHEME_HTTPS && has_any_key(&tracing->tls)) {
         warn(review, "tls has no effect, because otlp is not https://");
     }
     if (tracing->otlp.origin.port == OTLP_GRPC_PORT) {

@@ -37,6 +37,8 @@ static const struct {
     {"fleet: {redis: 'redis://a', tls: {ca_file: c}}", "not rediss://"},
     {"tracing: {otlp: 'http://a', tls: {ca_file: c}}", "tracing: tls has no effect"},
     {"tracing: {otlp: 'https://a:4318', tls: {ca_file: c}}", NULL},
+    {"tracing: {sample: 1%}", "nothing is traced"},
+    {"tracing:", NULL},
     {"tracing: {otlp: 'http://a:4317'}", "only gRPC"},
     {"defaults: {budget: {burst: 0}}", "budget.burst"},
     {"defaults: {budget: {ratio: 0, min_per_second: 0}}", "never refills"},
