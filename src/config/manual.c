@@ -6,6 +6,7 @@ struct style {
     const char *heading; /* goes before a section's path */
     const char *gap;     /* between the heading and its text */
     const char *table_head;
+    bool shows_bounds;
     void (*print_option)(const struct option_spec *option, const char *initial, const char *values);
 };
 
@@ -61,7 +62,8 @@ static void print_markdown_option(const struct option_spec *option, const char *
     printf("| %s | %s%s |\n", values, option->help, restart_note(option));
 }
 
-static void describe_values(const struct option_spec *option, struct error *values)
+static void describe_values(const struct style *style, const struct option_spec *option,
+                            struct error *values)
 {
     const struct value_type *type = option->type;
     char min[UNITS_TEXT_SIZE];
@@ -71,7 +73,7 @@ static void describe_values(const struct option_spec *option, struct error *valu
     for (size_t i = 1; option->choices && option->choices[i]; i++) {
         error_set(values, "%s, %s", values->text, option->choices[i]);
     }
-    if (type->format_bound) {
+    if (style->shows_bounds && type->format_bound) {
         error_set(values, "%s, %s to %s", values->text, type->format_bound(option->min, min),
                   type->format_bound(option->max, max));
     }
@@ -84,7 +86,7 @@ static void print_values(const struct style *style, const struct option_spec *op
             struct error initial;
             struct error values;
             describe_default(option, &initial);
-            describe_values(option, &values);
+            describe_values(style, option, &values);
             style->print_option(option, initial.text, values.text);
         }
     }
@@ -113,9 +115,9 @@ static void print_sections(const struct style *style, const struct option_spec *
 
 int main(int argc, char **argv)
 {
-    static const struct style man = {".SS ", "", "", print_man_option};
+    static const struct style man = {".SS ", "", "", true, print_man_option};
     static const struct style markdown = {
-        "\n### ", "\n", "\n| Key | Default | Takes | Meaning |\n|---|---|---|---|\n",
+        "\n### ", "\n", "\n| Key | Default | Takes | Meaning |\n|---|---|---|---|\n", false,
         print_markdown_option};
     if (argc != 2 || !value_is_one_of(argv[1], "man|markdown")) {
         fputs("usage: config-manual man|markdown\n", stderr);

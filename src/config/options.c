@@ -10,15 +10,15 @@ static const char *const formats[] = {"text", "json", NULL};
 
 #define ALLOW_CLIENTS \
     {"allow_clients", AT(listener_config, allow_clients), LIST(type_cidr, "127.0.0.0/8, ::1/128"), \
-     .help = "Clients that may connect over TCP. Required when the address is not loopback."}
+     .help = "Who may connect over TCP. Required unless the address is loopback."}
 
 static const struct option_spec listener_tls_options[] = {
     {"cert_file", AT(listener_tls_settings, cert_file), .type = &type_file,
-     .help = "The listener's certificate and its chain, in PEM. Required, like key_file."},
+     .help = "PEM certificate and its chain. Required."},
     {"key_file", AT(listener_tls_settings, key_file), .type = &type_file,
-     .help = "The key of that certificate, in PEM."},
+     .help = "Its PEM key. Required."},
     {"client_ca_file", AT(listener_tls_settings, client_ca_file), .type = &type_file,
-     .help = "Serve only clients that have a certificate from one of these CAs."},
+     .help = "Serve only clients with a certificate from these CAs."},
     {0},
 };
 
@@ -34,44 +34,44 @@ const struct option_spec listener_options[] = {
 
 const struct option_spec admin_options[] = {
     {"address", AT(listener_config, name), .type = &type_listen_address,
-     .help = "Where to serve health checks, metrics and the status page. Unset, they are off."},
+     .help = "Where to serve health checks, metrics and the status page, if anywhere."},
     ALLOW_CLIENTS,
     {"control", AT(listener_config, control), .type = &type_socket_path,
-     .help = "Socket for the breaker, fault, tail and outbox commands, with mode 600. Unset, they are off."},
+     .help = "Socket that the breaker, fault, tail and outbox commands need."},
     {0},
 };
 
 static const struct option_spec intercept_options[] = {
     {"hosts", AT(intercept_settings, hosts), LIST(type_host_rule, ""),
-     .help = "Hosts whose tunnels are decrypted, so that their requests are retried. A lone * is all."},
+     .help = "Hosts whose tunnels are decrypted. A lone * is all."},
     {"except", AT(intercept_settings, except), LIST(type_host_rule, ""),
-     .help = "Hosts among those whose tunnels are left alone."},
+     .help = "Hosts among those to leave alone."},
     {"cert_file", AT(intercept_settings, cert_file), .type = &type_file,
-     .help = "Certificate of the CA that signs for those hosts, as retryd ca writes it."},
+     .help = "The CA's certificate, from retryd ca."},
     {"key_file", AT(intercept_settings, key_file), .type = &type_file, .help = "The key of that CA."},
     {0},
 };
 
 static const struct option_spec forward_options[] = {
     {"unlisted", AT(forward_settings, allow_unlisted), .type = &type_switch, .initial = "allow", .choices = permissions,
-     .help = "Whether to forward requests for hosts that belong to no upstream."},
+     .help = "Whether to serve hosts that belong to no upstream."},
     {"deny", AT(forward_settings, deny), LIST(type_cidr, "169.254.0.0/16, fe80::/10, fd00:ec2::254/128, fd00:ec2::23/128"),
-     .help = "Addresses that an unlisted host may not resolve to. The default covers cloud metadata services."},
+     .help = "Addresses that an unlisted host may not resolve to, such as cloud metadata services."},
     {"intercept", AT(forward_settings, intercept), SECTION(intercept_options), .help = "Retries inside HTTPS tunnels."},
     {0},
 };
 
 static const struct option_spec parent_options[] = {
     {"url", .type = &type_parent_url,
-     .help = "Proxy through which every upstream is reached, with its login if it has one. Unset, they are dialed directly."},
+     .help = "The proxy, with its login if it has one."},
     {"except", AT(parent_settings, except), LIST(type_host_rule, ""),
-     .help = "Hosts that are dialed directly. A range matches only a host that is written as an address."},
+     .help = "Hosts to dial directly. A range matches only a host written as an address."},
     {0},
 };
 
 static const struct option_spec dns_options[] = {
     {"servers", LIST(type_name_server, ""),
-     .help = "Name servers to ask. Empty, those of /etc/resolv.conf."},
+     .help = "Name servers, in place of those in /etc/resolv.conf."},
     {0},
 };
 
@@ -85,9 +85,9 @@ static const struct option_spec sentinel_options[] = {
 
 static const struct option_spec fleet_options[] = {
     {"redis", AT(fleet_settings, url), .type = &type_redis_url, .needs_restart = true,
-     .help = "Redis or Valkey server through which budgets are shared. Unset, they are local."},
+     .help = "Redis or Valkey server that holds the budgets."},
     {"name", AT(fleet_settings, name), .type = &type_name, .initial = DEFAULT_FLEET_NAME, .needs_restart = true,
-     .help = "Sidecars that have the same name share budgets."},
+     .help = "Sidecars with one name share budgets."},
     {"tls", AT(fleet_settings, tls), SECTION(tls_options),
      .help = "Trust and identity for a rediss:// server, with the keys of an upstream's tls."},
     {"sentinel", AT(fleet_settings, sentinel), SECTION(sentinel_options), .needs_restart = true,
@@ -97,9 +97,9 @@ static const struct option_spec fleet_options[] = {
 
 static const struct option_spec tracing_options[] = {
     {"otlp", AT(tracing_settings, otlp), .type = &type_one_url,
-     .help = "The collector, which gets OTLP/HTTP with JSON at /v1/traces. Unset, tracing is off."},
+     .help = "The collector, which gets JSON at /v1/traces. Unset, tracing is off."},
     {"sample", AT(tracing_settings, sample), BOUNDED(type_ratio, "1%", 0, 1),
-     .help = "Share of the requests with no traceparent that are traced. One that has it follows its flag."},
+     .help = "Share to trace, of the requests that have no traceparent."},
     {"service_name", AT(tracing_settings, service_name), .type = &type_name, .initial = "retryd",
      .help = "The service.name of the spans."},
     {"headers", AT(tracing_settings, headers), .shape = SHAPE_FIELDS, .type = &type_field_value,
@@ -111,7 +111,7 @@ static const struct option_spec tracing_options[] = {
 
 static const struct option_spec store_options[] = {
     {"path", AT(store_settings, path), .type = &type_file, .needs_restart = true,
-     .help = "The SQLite file, which is made with mode 600. Unset, there is no store."},
+     .help = "The SQLite file. Unset, there is no store."},
     {"max_size", AT(store_settings, max_size), BOUNDED(type_size, "1GiB", MIB, TIB),
      .help = "Past this size, finished deliveries are evicted, and then new requests are refused."},
     {0},
@@ -125,13 +125,13 @@ static const struct option_spec process_options[] = {
     {"max_head", AT(process_settings, max_head), BOUNDED(type_size, "64KiB", 256, 16 * MIB),
      .help = "Largest request or response head."},
     {"client_head_timeout", AT(process_settings, client_head_timeout_us), TIMEOUT("10s"),
-     .help = "Limit on the time that a client takes to send a request head."},
+     .help = "Time allowed for a request's head."},
     {"replay_memory", AT(process_settings, replay_memory), BOUNDED(type_size, "64MiB", 0, TIB),
-     .help = "Memory for all request bodies kept for replay. Past it they go to temporary files."},
+     .help = "Memory for all kept request bodies. The rest go to temporary files."},
     {"replay_disk", AT(process_settings, replay_disk), BOUNDED(type_size, "1GiB", 0, 1024 * TIB),
-     .help = "Space for all those temporary files. 0 writes none."},
+     .help = "Space for those files."},
     {"drain_timeout", AT(process_settings, drain_timeout_us), DURATION("30s", 0),
-     .help = "How long requests may go on after SIGTERM. 0 exits at once."},
+     .help = "How long requests may go on after SIGTERM."},
     {0},
 };
 
@@ -144,7 +144,7 @@ static const struct option_spec log_options[] = {
 
 const struct option_spec config_options[] = {
     {"listeners", .shape = SHAPE_SECTION_LIST, .children = listener_options,
-     .help = "Where clients connect. With none, there is one with every default."},
+     .help = "Where clients connect. By default there is one."},
     {"admin", AT(config, admin), SECTION(admin_options), .help = "The read-only admin listener, and the control socket."},
     {"upstreams", .shape = SHAPE_SECTION_MAP, .children = upstream_options,
      .help = "Services that have settings of their own, by name."},

@@ -90,7 +90,7 @@ START_TEST(both_parsers_agree_on_what_is_received_and_on_what_is_forwarded)
 #define POST "POST / HTTP/1.1\r\nHost: a\r\n"
 #define OK "HTTP/1.1 200 OK\r\n"
 
-/* The differences that docs/http.md lists. */
+/* The deliberate differences from llhttp 8.1 in its default mode. */
 static const struct {
     enum message_kind kind;
     bool only_ours;
