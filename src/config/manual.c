@@ -104,6 +104,7 @@ static void print_sections(const struct style *style, const struct option_spec *
                   option_path_suffix(option));
         printf("%s%s\n%s%s%s\n", style->heading, path.text, style->gap, option->help,
                restart_note(option));
+        /* The keys of `tls` are listed once, under an upstream. */
         if (option->children == tls_options && options != upstream_options) {
             continue;
         }

@@ -177,7 +177,9 @@ bool option_repeats_policy(const struct option_spec *options, const struct optio
 
 bool option_may_be_blank(const struct option_spec *option)
 {
-    return option->shape == SHAPE_LIST && option->initial && option->initial[0] == '\0';
+    /* A blank secret is more often a template's unset variable than a wish for none. */
+    return option->shape == SHAPE_LIST && option->initial && option->initial[0] == '\0' &&
+           !option->type->is_secret;
 }
 
 const char *option_path_suffix(const struct option_spec *option)

@@ -277,7 +277,7 @@ static bool step(struct policy_key *key)
     return key->section->name != NULL;
 }
 
-/* A unit test checks that there are no more keys than bits. */
+/* Each key takes one bit of `written`. A unit test checks that they all fit. */
 bool policy_key_next(struct policy_key *key)
 {
     do {
