@@ -87,7 +87,7 @@ def test_the_reference_and_the_man_page_have_every_option(schema):
         ("upstreams: {a: {url: 'ftp://a'}}", False),
         ("upstreams: {a: {url: 'http://a', routes: [{budget: {}}]}}", False),
         ("listeners: [{address: 8080}]", False),
-        ("fleet: {redis: 'rediss://a', tls: {ca_file: ca.pem}}", True),
+        ("fleet: {redis: 'rediss://a', tls: {server_name: b}}", True),
         ("upstreams: {a: {url: 'http://a', tls: {server_name: b}, outbox: {mode: off}}}", True),
         ("fleet: {redis: 'http://a'}", False),
     ],
