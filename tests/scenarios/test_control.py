@@ -33,14 +33,9 @@ def test_forced_open_nothing_is_sent_through_a_reload_until_auto(enabled):
     client = proxy.connect()
     assert {client.fetch(target=f"/route{n}").verdict for n in range(120)} == {SHUT}
     assert client.fetch()["Retry-After"] == "5"
-    assert (upstream.connections, proxy.status()["upstreams"][0]["breaker"]) == (
-        0,
-        "open",
-    )
+    assert (upstream.connections, proxy.status()["upstreams"][0]["breaker"]) == (0, "open")
 
-    assert (
-        json.loads(proxy.tell("breaker", "app", "auto", "--json"))["breaker"] == "auto"
-    )
+    assert json.loads(proxy.tell("breaker", "app", "auto", "--json"))["breaker"] == "auto"
     assert proxy.fetch().verdict == (200, 1, None)
     proxy.wait_for_log(r"breaker released.* upstream=app cause=command")
 
@@ -92,9 +87,7 @@ def test_an_unlisted_host_is_named_by_its_url_even_before_its_first_request():
 
 def test_a_listed_upstreams_url_stands_for_it():
     upstream = Upstream(OK)
-    assert (
-        Controlled(upstream).tell("breaker", upstream.url, "open").startswith("app: ")
-    )
+    assert Controlled(upstream).tell("breaker", upstream.url, "open").startswith("app: ")
 
 
 def test_an_unknown_upstream_gets_a_suggestion():
@@ -104,10 +97,7 @@ def test_an_unknown_upstream_gets_a_suggestion():
     for words, hint in [
         (["breaker", "apq", "open"], 'did you mean "app"?'),
         (["fault", unlisted.authority], f'did you mean "{unlisted.url}"?'),
-        (
-            ["tail", "nothing-like-it"],
-            "lists app; name an unlisted host as scheme://host:port",
-        ),
+        (["tail", "nothing-like-it"], "lists app; name an unlisted host as scheme://host:port"),
         (["breaker", unlisted.url + "/orders", "open"], "no path"),
         (["tail", "zzzzzz\x1b[2J"], r"\x1b[2J"),
     ]:
@@ -152,10 +142,7 @@ def test_tail_prints_each_request_of_its_upstream_with_all_attempts():
     proxy.fetch(target=other.url + "/elsewhere")
     response = proxy.fetch(target="/orders?token=secret")
 
-    assert {each["path"] for each in everything.requests(2)} == {
-        "/elsewhere",
-        "/orders",
-    }
+    assert {each["path"] for each in everything.requests(2)} == {"/elsewhere", "/orders"}
     assert [each["path"] for each in unlisted.requests(1)] == ["/elsewhere"]
     [request] = ours.requests(1)
     assert (request["id"], request["status"]) == (response["Retryd-Request-Id"], 203)
@@ -173,11 +160,7 @@ def test_tail_prints_a_request_that_was_under_way_when_it_began():
         tail = Tail(proxy.socket, "app", "--json")
         gate.open()
     [request] = tail.requests(1)
-    assert (request["path"], request["status"], request["attempts_omitted"]) == (
-        "/hung",
-        200,
-        2,
-    )
+    assert (request["path"], request["status"], request["attempts_omitted"]) == ("/hung", 200, 2)
 
 
 def test_tail_prints_text_goes_on_through_a_reload_and_says_when_the_daemon_stops():
@@ -187,9 +170,7 @@ def test_tail_prints_text_goes_on_through_a_reload_and_says_when_the_daemon_stop
     proxy.fetch(target="/orders")
     request, first, retry = tail.lines(3)
     print(request, first, retry, sep="\n")
-    assert re.search(
-        r"Z app GET /orders 502 [\d.]+ms failure stop=max-retries id=\w+", request
-    )
+    assert re.search(r"Z app GET /orders 502 [\d.]+ms failure stop=max-retries id=\w+", request)
     assert " first " in first and re.search(r" retry .* reset [\d.]+ms fault: ", retry)
     proxy.stop()
     assert tail.process.wait() == 1 and "stopping" in tail.errors
@@ -211,7 +192,5 @@ def test_a_tail_that_stops_reading_loses_lines_and_holds_nothing_up():
     def missed():
         return sum(map(int, re.findall(r"missed (\d+)", tail.errors)))
 
-    wait_until(
-        lambda: missed() + len(tail.lines()) == sent, "each request to be accounted for"
-    )
+    wait_until(lambda: missed() + len(tail.lines()) == sent, "each request to be accounted for")
     assert missed() > 0

@@ -7,16 +7,7 @@ from time import monotonic
 import grpc
 import pytest
 from faults.allocations import FailingAllocator
-from harness import (
-    OK,
-    Retryd,
-    Upstream,
-    connect,
-    head,
-    run,
-    temporary_directory,
-    wait_until,
-)
+from harness import OK, Retryd, Upstream, connect, head, run, temporary_directory, wait_until
 from harness.command import complete, output
 from harness.control import Controlled
 from harness.grpc_peer import GrpcServer, call, channel_to
@@ -31,18 +22,11 @@ def test_a_status_is_retried_and_opens_the_breaker_with_nothing_sent():
     upstream = Upstream(OK)
     proxy = faulty(upstream, {"status": 503}, retry={"max_retries": 2})
     response = proxy.fetch()
-    assert (response.verdict, response["Retryd-Fault"]) == (
-        (503, 3, "max-retries"),
-        "true",
-    )
+    assert (response.verdict, response["Retryd-Fault"]) == ((503, 3, "max-retries"), "true")
     assert b"injected" in response.body
-    proxy.wait_for_log(
-        f"event=(retry|stop) .* fault=true id={response['Retryd-Request-Id']}", 3
-    )
+    proxy.wait_for_log(f"event=(retry|stop) .* fault=true id={response['Retryd-Request-Id']}", 3)
     assert proxy.fetch("POST").verdict == (503, 1, "not-idempotent")
-    wait_until(
-        lambda: proxy.fetch()["Retryd-Stop"] == "breaker-open", "the breaker to open"
-    )
+    wait_until(lambda: proxy.fetch()["Retryd-Stop"] == "breaker-open", "the breaker to open")
     assert upstream.connections == 0
 
 
@@ -56,9 +40,7 @@ def test_rules_and_the_budget_meet_a_fault():
 def test_a_share_is_drawn_for_each_attempt_and_a_real_answer_is_not_marked():
     upstream = Upstream(OK)
     options = {"retry": {"max_retries": 40}, "budget": {"enabled": False}}
-    proxy = faulty(
-        upstream, {"share": "25%", "status": 503}, backoff={"max": "1ms"}, **options
-    )
+    proxy = faulty(upstream, {"share": "25%", "status": 503}, backoff={"max": "1ms"}, **options)
     client = proxy.connect()
     responses = [client.fetch() for _ in range(300)]
     assert {(each.status, each["Retryd-Fault"]) for each in responses} == {(200, None)}
@@ -82,22 +64,15 @@ def test_a_delay_comes_before_the_request_is_sent():
     start = monotonic()
     response = proxy.fetch("POST", body=b"pay")
     assert (response.verdict, response["Retryd-Fault"]) == ((200, 1, None), "true")
-    assert (
-        upstream.requests[0].time - start > 0.29 and upstream.requests[0].body == b"pay"
-    )
+    assert upstream.requests[0].time - start > 0.29 and upstream.requests[0].body == b"pay"
 
 
 @pytest.mark.parametrize(
     "timeouts, verdict",
-    [
-        ({"attempt": "20ms"}, (504, 2, "max-retries")),
-        ({"total": "300ms"}, (504, 1, "deadline")),
-    ],
+    [({"attempt": "20ms"}, (504, 2, "max-retries")), ({"total": "300ms"}, (504, 1, "deadline"))],
 )
 def test_timeouts_cut_a_delay(timeouts, verdict):
-    proxy = faulty(
-        Upstream(OK), {"delay": "1h"}, timeouts=timeouts, retry={"max_retries": 1}
-    )
+    proxy = faulty(Upstream(OK), {"delay": "1h"}, timeouts=timeouts, retry={"max_retries": 1})
     response = proxy.fetch("POST")
     assert (response.verdict, response["Retryd-Fault"]) == (verdict, "true")
     assert response["Retryd-In-Doubt"] is None
@@ -115,17 +90,10 @@ def test_an_http2_upload_is_whole_after_attempts_that_met_a_fault():
     upstream, path = Upstream(OK), temporary_directory() / "body"
     path.write_bytes(bytes(range(256)) * 4096)
     options = {"retry": {"max_retries": 100}, "budget": {"enabled": False}}
-    proxy = faulty(
-        upstream, {"share": "60%", "status": 503}, backoff={"max": "1ms"}, **options
-    )
+    proxy = faulty(upstream, {"share": "60%", "status": 503}, backoff={"max": "1ms"}, **options)
     for _ in range(8):
         url = f"http://127.0.0.1:{proxy.port}/file"
-        assert (
-            output(
-                complete(["curl", "-sS", "--http2-prior-knowledge", "-T", path, url])
-            )
-            == "ok"
-        )
+        assert output(complete(["curl", "-sS", "--http2-prior-knowledge", "-T", path, url])) == "ok"
     assert [sent.body == path.read_bytes() for sent in upstream.requests] == [True] * 8
 
 
@@ -156,11 +124,7 @@ def test_a_grpc_call_gets_a_grpc_status(faults, code, attempts):
     with pytest.raises(grpc.RpcError) as caught:
         channel_to(proxy.port).unary_unary("/shop.Orders/Get")(b"order", timeout=20)
     metadata = dict(caught.value.trailing_metadata())
-    assert (caught.value.code(), metadata["retryd-fault"], server.calls) == (
-        code,
-        "true",
-        0,
-    )
+    assert (caught.value.code(), metadata["retryd-fault"], server.calls) == (code, "true", 0)
     assert attempts in (None, metadata["retryd-attempts"])
     assert proxy.reload(app={"faults": {"status": None, "reset": None, "delay": "1ms"}})
     assert call(channel_to(proxy.port)) == grpc.StatusCode.OK
@@ -187,13 +151,9 @@ def test_a_command_takes_the_place_of_a_routes_faults_while_it_lasts():
         return proxy.fetch(target="/sick").status, proxy.fetch(target="/well").status
 
     assert statuses() == (418, 200)
-    receipt = json.loads(
-        proxy.tell("fault", "app", "--status", "409", "--for", "1h", "--json")
-    )
+    receipt = json.loads(proxy.tell("fault", "app", "--status", "409", "--for", "1h", "--json"))
     assert (receipt["faults"]["status"], receipt["seconds"]) == (409, 3600)
-    proxy.wait_for_log(
-        r"faults on.* upstream=app .*100% of attempts get a 409.* for=1h"
-    )
+    proxy.wait_for_log(r"faults on.* upstream=app .*100% of attempts get a 409.* for=1h")
     assert proxy.reload() and statuses() == (409, 409)
     proxy.tell("fault", "app", "--share", "0")
     assert statuses() == (200, 200)
@@ -209,11 +169,7 @@ def test_check_explain_and_the_log_say_that_faults_are_on():
         url = f"http://127.0.0.1:{proxy.port}{path}"
         return run("explain", "-c", proxy.config_path, "GET", url).stdout
 
-    for text in (
-        proxy.log,
-        run("check", "-c", proxy.config_path).stderr,
-        explain("/slow"),
-    ):
+    for text in (proxy.log, run("check", "-c", proxy.config_path).stderr, explain("/slow")):
         assert "20% of attempts get a delay of 2s" in text
     assert "faults" not in explain("/quick").lower()
 
@@ -221,22 +177,12 @@ def test_check_explain_and_the_log_say_that_faults_are_on():
 def test_explain_shows_the_outbox_and_enforcement_and_no_secret():
     secret = "MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"
     routes = [
-        {
-            "path_prefix": "/hook",
-            "outbox": {"mode": "on-request", "secret": f"whsec_{secret}"},
-        },
-        {
-            "path_prefix": "/pay",
-            "retry": {"idempotency_key": "enforce", "keep_results": "2h"},
-        },
+        {"path_prefix": "/hook", "outbox": {"mode": "on-request", "secret": f"whsec_{secret}"}},
+        {"path_prefix": "/pay", "retry": {"idempotency_key": "enforce", "keep_results": "2h"}},
     ]
-    proxy = Retryd(
-        "http://app.test", app={"routes": routes}, store={"path": "s"}, running=False
-    )
+    proxy = Retryd("http://app.test", app={"routes": routes}, store={"path": "s"}, running=False)
     hook, pay = (
-        run(
-            "explain", "-c", proxy.config_path, "POST", f"http://app.test/{path}"
-        ).stdout
+        run("explain", "-c", proxy.config_path, "POST", f"http://app.test/{path}").stdout
         for path in ("hook", "pay")
     )
     assert "respond-async" in hook and "1 secret" in hook and secret not in hook

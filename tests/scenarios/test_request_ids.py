@@ -4,18 +4,7 @@ import json
 import re
 
 import pytest
-from harness import (
-    BUSY,
-    OK,
-    Retryd,
-    Upstream,
-    close,
-    connect,
-    head,
-    reply,
-    reserve_port,
-    then,
-)
+from harness import BUSY, OK, Retryd, Upstream, close, connect, head, reply, reserve_port, then
 from harness.command import complete, under_exec
 from harness.h2_grpc import GrpcUpstream, channel_to, metadata_of
 from harness.h2_peer import H2Client
@@ -51,9 +40,7 @@ def test_no_two_requests_share_an_id():
 
 def test_an_upstream_that_is_another_retryd_has_its_id_replaced():
     hints = head("HTTP/1.1 103 Early Hints", {"Retryd-Request-Id": "inner"})
-    proxy = logging(
-        Upstream(hints + reply(200, {"retryd-request-id": "inner"})), access=True
-    )
+    proxy = logging(Upstream(hints + reply(200, {"retryd-request-id": "inner"})), access=True)
     response = proxy.fetch(headers={"Retryd-Request-Id": "the client's"})
     assert response.interim[0]["Retryd-Request-Id"] is None
     assert [line["id"] for line in lines_with_ids(proxy)] == [id_of(response)]
@@ -65,10 +52,7 @@ def test_an_upstream_that_is_another_retryd_has_its_id_replaced():
         (b"nonsense\r\n\r\n", 400),
         (head("GET / HTTP/1.1", {"Host": "a", "Big": "x" * 2000}), 431),
         (head("GET http://unlisted.test/ HTTP/1.1", {"Host": "unlisted.test"}), 403),
-        (
-            head("CONNECT unlisted.test:443 HTTP/1.1", {"Host": "unlisted.test:443"}),
-            403,
-        ),
+        (head("CONNECT unlisted.test:443 HTTP/1.1", {"Host": "unlisted.test:443"}), 403),
     ],
 )
 def test_a_refusal_has_the_id_of_its_log_line(sent, status):
@@ -128,9 +112,7 @@ def test_each_line_names_the_request_and_has_its_path_only_under_access(access):
     )
     client = proxy.connect()
     first = id_of(client.fetch())
-    client.send(
-        head("GET /hook/private?q=SECRET HTTP/1.1", {"Host": "a", **TRACEPARENT})
-    )
+    client.send(head("GET /hook/private?q=SECRET HTTP/1.1", {"Host": "a", **TRACEPARENT}))
     client.read_to_end()
     lines = [line for line in lines_with_ids(proxy) if line["id"] != first]
     events = ["resend", "retry", "stop", "fallback", "cut"] + ["access"] * access
@@ -146,21 +128,14 @@ def test_a_202_has_the_id_of_the_line_that_names_its_delivery():
     proxy = with_outbox(Upstream(OK), log={"format": "json", "access": True})
     response = proxy.fetch("POST", headers={"Prefer": "respond-async"}, body=b"event")
     [line] = [line for line in lines_with_ids(proxy) if line.get("status") == 202]
-    assert (line["id"], line["delivery"]) == (
-        id_of(response),
-        response["Retryd-Delivery"],
-    )
+    assert (line["id"], line["delivery"]) == (id_of(response), response["Retryd-Delivery"])
 
 
 def test_a_replay_has_an_id_of_its_own():
     proxy = enforcing(Upstream(OK), log={"format": "json", "access": True})
     bodies = b"pay", b"pay", b"other"
-    responses = [
-        proxy.fetch("POST", "/", {"Idempotency-Key": "k"}, body) for body in bodies
-    ]
-    lines = {
-        line["id"]: line for line in lines_with_ids(proxy) if line["event"] == "access"
-    }
+    responses = [proxy.fetch("POST", "/", {"Idempotency-Key": "k"}, body) for body in bodies]
+    lines = {line["id"]: line for line in lines_with_ids(proxy) if line["event"] == "access"}
     told = [lines[id_of(response)] for response in responses]
     assert [(line["status"], line.get("replayed")) for line in told] == [
         (200, None),
@@ -180,21 +155,13 @@ def test_a_traceparent_that_is_not_valid_is_passed_on_but_not_logged():
 def test_exec_prints_only_the_host_whatever_its_file_says():
     upstream = Upstream(BUSY, OK)
     config = Retryd(log={"access": True}, admin=None, running=False).config_path
-    result = complete(
-        under_exec("curl", "-qfsS", f"{upstream.url}/private", flags=["-c", config])
-    )
+    result = complete(under_exec("curl", "-qfsS", f"{upstream.url}/private", flags=["-c", config]))
     assert upstream.authority in result.stderr and "private" not in result.stderr
 
 
 def test_a_deadline_in_the_wait_for_a_restart_is_logged_with_the_refusal():
-    proxy = logging(
-        f"http://127.0.0.1:{reserve_port()}", retry={"restart_grace": "60s"}
-    )
+    proxy = logging(f"http://127.0.0.1:{reserve_port()}", retry={"restart_grace": "60s"})
     response = proxy.fetch(headers={"Retryd-Timeout-Ms": "1000"})
     [line] = lines_with_ids(proxy)
-    assert (response.status, line["id"], line["reason"]) == (
-        504,
-        id_of(response),
-        "deadline",
-    )
+    assert (response.status, line["id"], line["reason"]) == (504, id_of(response), "deadline")
     assert line["cause"] == "the connection was refused"
