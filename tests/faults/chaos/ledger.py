@@ -165,12 +165,15 @@ class Ledger:
             )
 
     def allowance(self, service: Service) -> float:
-        """The budget so far. Losing Redis opens a local bucket, and an empty Redis a new one."""
-        return (
-            service.burst * (1 + 2 * self.counts["Redis restarts"])
-            + (service.ratio or AUTO_RATIO) * self.services[service]["successes"]
-            + MIN_PER_SECOND * (time.monotonic() - self._started)
-        )
+        """The budget so far, with a burst for each bucket that has been full.
+
+        There is one in Redis, and the sidecar's reserve, which a minute of sharing restores. A
+        restart of Redis may fill both.
+        """
+        seconds = time.monotonic() - self._started
+        buckets = 2 + 2 * self.counts["Redis restarts"] + seconds // 60
+        earned = (service.ratio or AUTO_RATIO) * self.services[service]["successes"]
+        return service.burst * buckets + earned + MIN_PER_SECOND * seconds
 
     # ---- What the clients saw ----
 
@@ -180,7 +183,7 @@ class Ledger:
     def response_came(self, request: Request, response: Stream, judged: bool) -> None:
         """Only a `judged` one counts towards the floor: a patient client's first try."""
         fields, status = response.fields, _status(response)
-        prompt = time.monotonic() - request.started < ATTEMPT_TIMEOUT
+        took = time.monotonic() - request.started
         if "x-id" in fields and fields["x-id"] != request.name:
             return self.breach(Breach.CROSSED, f"{request} got the answer to {fields['x-id']}")
         if status == "200" and response.body != request.answer:
@@ -188,11 +191,11 @@ class Ledger:
         if status == "202" and not _was_acknowledged(request):
             self.undelivered[request.name] = request
         if status and request.service is not OUTBOX:
-            self._check_doubt(request, fields, prompt)
+            self._check_doubt(request, fields, prompt=took < ATTEMPT_TIMEOUT / 2)
         self.counts[_outcome(response)] += 1
         self.counts["answered by a fallback"] += "retryd-upstream" in fields
         if judged:
-            self._count_for_floor(request, status not in ("200", "202"), prompt)
+            self._count_for_floor(request, status not in ("200", "202"), took < ATTEMPT_TIMEOUT)
 
     def _check_doubt(self, request: Request, fields: Fields, prompt: bool) -> None:
         relayed = int(fields.get("x-attempt", -1))

@@ -54,7 +54,7 @@ class Chaos:
             budget={"min_per_second": MIN_PER_SECOND},
             timeouts={"attempt": f"{ATTEMPT_TIMEOUT}s", "pool_idle": "1s"},
             fleet={"redis": self._redis.url, "name": "chaos"},
-            store={"path": str(temporary_directory() / "store.db"), "max_size": "64MiB"},
+            store={"path": str(temporary_directory() / "store.db")},
             process={"workers": WORKERS, "replay_memory": "256KiB"},
         )
         self._servers = self._make_servers()
