@@ -14,9 +14,12 @@ _COUNTDOWN = struct.Struct("l")
 
 
 class FailingAllocator:
-    """A program that is started with `env` has its allocations fail when told to."""
+    """A program that is started with `env` has its allocations fail when told to.
 
-    def __init__(self) -> None:
+    Those of the library that is `spared` never do.
+    """
+
+    def __init__(self, spared: str | None = None) -> None:
         directory = temporary_directory()
         library, countdown = directory / "fail_allocation.so", directory / "countdown"
         source = Path(__file__).with_name("fail_allocation.c")
@@ -26,12 +29,13 @@ class FailingAllocator:
         countdown.write_bytes(_COUNTDOWN.pack(-1))
         with countdown.open("r+b") as file:
             self._countdown = mmap.mmap(file.fileno(), 0)
-        self.env = {
-            **os.environ,
+        self.variables = {
             "LD_PRELOAD": str(library),
             "FAIL_ALLOCATION": str(countdown),
             "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
+            **({"SPARED_LIBRARY": spared} if spared else {}),
         }
+        self.env = {**os.environ, **self.variables}
         self._fired = False
 
     def arm(self, turn: int) -> None:
@@ -44,9 +48,9 @@ class FailingAllocator:
         self.arm(-1)
         return self._fired
 
-    def turns(self) -> Iterator[int]:
+    def turns(self, step: int = 1) -> Iterator[int]:
         """Counts from 0, until a turn is disarmed before its allocation came."""
-        for turn in itertools.count():
+        for turn in itertools.count(step=step):
             print("failing allocation", turn)
             yield turn
             if not self._fired:
