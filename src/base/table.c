@@ -78,6 +78,16 @@ struct table_entry *table_find(const struct table *table, struct str key)
     return entry;
 }
 
+struct table_entry *table_next(const struct table *table, const struct table_entry *entry)
+{
+    struct table_entry *next = entry ? entry->next : NULL;
+    size_t bucket = entry ? (size_t)(bucket_for(table, entry->hash) - table->buckets) + 1 : 0;
+    while (!next && bucket < table->bucket_count) {
+        next = table->buckets[bucket++];
+    }
+    return next;
+}
+
 bool table_insert(struct table *table, struct table_entry *entry, struct str key)
 {
     if (table->count == (table->buckets ? MAX(table->bucket_count, HANDFUL) : 0) && !grow(table)) {

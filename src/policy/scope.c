@@ -63,10 +63,8 @@ void scope_configure(struct scope_table *table, struct scope *scope,
 void scope_table_configure(struct scope_table *table, const struct breaker_settings *old,
                            int64_t now_us)
 {
-    for (size_t i = 0; i < table->by_id.bucket_count; i++) {
-        for (struct table_entry *entry = table->by_id.buckets[i]; entry; entry = entry->next) {
-            scope_configure(table, CONTAINER_OF(entry, struct scope, entry), old, now_us);
-        }
+    for (struct table_entry *entry = NULL; (entry = table_next(&table->by_id, entry));) {
+        scope_configure(table, CONTAINER_OF(entry, struct scope, entry), old, now_us);
     }
 }
 
@@ -79,10 +77,8 @@ void scope_reset(struct scope_table *table, struct scope *scope)
 
 void scope_table_reset(struct scope_table *table)
 {
-    for (size_t i = 0; i < table->by_id.bucket_count; i++) {
-        for (struct table_entry *entry = table->by_id.buckets[i]; entry; entry = entry->next) {
-            scope_reset(table, CONTAINER_OF(entry, struct scope, entry));
-        }
+    for (struct table_entry *entry = NULL; (entry = table_next(&table->by_id, entry));) {
+        scope_reset(table, CONTAINER_OF(entry, struct scope, entry));
     }
 }
 
