@@ -185,8 +185,7 @@ struct config_source {
 struct config *config_load(const struct config_source *source, struct error *error);
 void config_free(struct config *config);
 
-/* Reads "http://[USER:PASSWORD@]HOST[:PORT]". NULL on failure, with an error that shows no login.
- */
+/* Reads "http://[USER:PASSWORD@]HOST[:PORT]". NULL on failure; the error shows no login. */
 const struct parent_proxy *config_parse_parent(struct arena *arena, const char *url,
                                                struct error *error);
 

@@ -83,8 +83,7 @@ void document_fini(struct document *document)
 bool document_blame(const struct document *document, const struct node *node, struct error *error)
 {
     if (node && node->line > 0) {
-        /* The error that such damage leads to makes no sense to the eye, so the damage goes first.
-         */
+        /* Such damage is invisible, and its error baffling, so the damage is named first. */
         if (document->damage) {
             error_set(error, "line %u %s (%s)", document->damaged_line, document->damage,
                       error->text);

@@ -36,8 +36,7 @@ bool option_may_be_blank(const struct option_spec *option);
 /* What stands for one of its items in a path: "[]", ".NAME" or nothing. */
 const char *option_path_suffix(const struct option_spec *option);
 
-/* A cursor over the keys of a struct policy that a profile can set. All zeros is before the first.
- */
+/* A cursor over the keys of a struct policy that a profile can set. It starts as all zeros. */
 struct policy_key {
     const struct option_spec *section;
     const struct option_spec *option; /* NULL when `section` is a single value */

@@ -28,8 +28,7 @@ void ports_fini(struct ports *ports);
 /* Opens the ports that `config` needs and that are not open yet. It closes none. */
 bool ports_open(struct ports *ports, const struct config *config, struct error *error);
 
-/* Gives each port its settings in `config`, a listener's or the admin's. With NULL, all are unused.
- */
+/* Gives each port its listener's or the admin's settings. With no `config`, all are unused. */
 void ports_assign(struct ports *ports, const struct config *config);
 
 /* No worker may be accepting on the ports that these close. The first keeps systemd's open. */

@@ -87,8 +87,7 @@ static bool extend_settings(struct variables *variables, const struct scratch *s
     return scratch_close(file, path, error);
 }
 
-/* These stay out of the pool: they may include CAs that the system's store has dropped on purpose.
- */
+/* These are not pooled: they may hold CAs that the system's store has dropped on purpose. */
 static bool tell_python(struct variables *variables, const struct scratch *scratch,
                         const char *bundle_path, struct error *error)
 {

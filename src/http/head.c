@@ -107,8 +107,7 @@ static inline bool has_same_ends(size_t size, struct str name, const char *known
     return is_same_word(name.ptr + last, known + last, size) && is_same_word(name.ptr, known, size);
 }
 
-/* `known` is as long as `name`, from 2 to 32 bytes. This runs on every field, so it calls nothing.
- */
+/* `known` is as long as `name`, 2 to 32 bytes. This runs on every field, so it makes no calls. */
 static inline bool is_named(struct str name, const char *known)
 {
     if (name.len < 8) {

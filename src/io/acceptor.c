@@ -1,5 +1,4 @@
-/* The accept loop. While descriptors are short it pauses, and clients wait in the kernel's queue.
- */
+/* The accept loop. While descriptors are short, it leaves clients in the kernel's queue. */
 #include "io/acceptor.h"
 
 #include <errno.h>

@@ -210,8 +210,7 @@ static void (*const leave_gate[GATE_COUNT])(struct retry *retry) = {
     [GATE_BULKHEAD] = leave_bulkhead,
 };
 
-/* A 429 that came during the wait for a place sends the call back to the hold, without the place.
- */
+/* After a 429 during its wait, the call gives up its place and goes back to the hold. */
 static enum gate gate_after_queue(struct retry *retry, int64_t now_us)
 {
     struct protection *protection = retry->protection;

@@ -251,8 +251,7 @@ void breaker_on_failure(struct breaker *breaker, struct breaker_ticket *ticket, 
     }
 }
 
-/* Streams that a balancer drops all at once are one event, until one that began since is cut too.
- */
+/* Streams that a balancer drops at once are one event, until one that began later is cut too. */
 static bool shows_lasting_cuts(struct breaker *breaker, const struct breaker_ticket *ticket,
                                int64_t now_us)
 {
@@ -305,8 +304,7 @@ int breaker_failures(const struct breaker *breaker)
 void breaker_excuse(struct breaker *breaker, int failures)
 {
     struct window_counts sum = breaker->window.sum;
-    /* The steps in which they were counted are not known, so the window starts over without them.
-     */
+    /* It is not known in which steps they were counted, so the window starts over. */
     int left = MAX(sum.requests - sum.successes - failures, 0);
     int successes = MAX(sum.successes, 0);
     breaker->window = (struct window){.step_ends_us = breaker->window.step_ends_us};

@@ -85,8 +85,7 @@ void hold_table_sweep(struct hold_table *table, int64_t now_us);
 bool hold_on_limit(struct hold_table *table, uint64_t id, int64_t wait_us, int64_t patience_us,
                    int64_t now_us);
 
-/* NULL when that traffic is not held. The hold lasts until the next call, or while it has waiters.
- */
+/* NULL when that traffic is not held. A hold with no waiters lasts only until the next call. */
 struct hold *hold_find(struct hold_table *table, uint64_t id, int64_t now_us);
 
 /* Whether a request may go without queueing, in which case it counts as gone. */

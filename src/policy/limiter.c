@@ -6,11 +6,9 @@
 
 enum {
     FEWEST_LATE = 5,
-    /* With this many routes late, one that has not been heard from is taken to share their queue.
-     */
+    /* Once this many routes are late, a silent one is taken to share their queue. */
     MANY_ROUTES = 3,
-    /* So many times the clients' patience with no answer, and it is not a queue that delays them.
-     */
+    /* With no answer in this many times the clients' patience, a queue is not the cause. */
     FRUITLESS_WAITS = 3,
     /* One client that is served, or still waits, outweighs this many that gave up. */
     LATE_PER_PATIENT = 20,
@@ -250,8 +248,7 @@ static bool is_time_to_weigh(const struct limiter *limiter, int64_t now_us)
     return limiter->late_count >= FEWEST_LATE && now_us >= limiter->weighed_us + span_us;
 }
 
-/* A long poll that has gone quiet looks like a stall, but a stall would stop the other routes too.
- */
+/* A quiet long poll looks like a stall, but a stall would stop the other routes too. */
 static bool has_only_gone_quiet(const struct limiter *limiter, const struct route_load *route,
                                 int64_t waited_us, int64_t now_us)
 {

@@ -187,8 +187,7 @@ struct retry_action retry_next(struct retry *retry, int64_t now_us, struct rng *
 /* Phases may be skipped, and SENDING may follow AWAITING, as after a 100 Continue. */
 void retry_on_phase(struct retry *retry, int slot, enum attempt_phase phase, int64_t now_us);
 
-/* Right after RETRY_SEND: a fault was injected, and any delay of it counts toward timeouts.attempt.
- */
+/* Right after RETRY_SEND: a fault was injected. Its delay counts toward timeouts.attempt. */
 void retry_on_fault(struct retry *retry, int slot);
 
 /* The driver keeps the attempt, and its response, until RETRY_DROP or RETRY_COMMIT. */

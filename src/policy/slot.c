@@ -162,8 +162,7 @@ void slot_give_up(struct retry *retry, int64_t now_us)
     }
 }
 
-/* One endpoint's trouble must not shut out the rest, so a background call counts only as a probe.
- */
+/* A background call counts only as a probe, so that one endpoint cannot shut out the rest. */
 static bool speaks_for_upstream(const struct slot *slot, enum circuit_result result)
 {
     return slot->tickets.of[SCOPE_UPSTREAM].pass > PASS_FIRST && result != CIRCUIT_FAILURE &&

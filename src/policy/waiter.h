@@ -12,8 +12,7 @@ enum answer {
 
 struct waiter {
     struct list link;
-    /* Asks the owner to call retry_next soon. It must not call into the policy itself.
-     */
+    /* Asks the owner to call retry_next soon. It must not call into the policy itself. */
     void (*wake)(struct waiter *waiter);
     int64_t arrived_us; /* the request's age */
     enum answer answer;

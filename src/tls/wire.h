@@ -1,5 +1,4 @@
-/* The socket under a TLS connection. It remembers how its last call went, and takes whole records.
- */
+/* The socket under a TLS connection. It takes whole records, and notes how its last call went. */
 #pragma once
 
 #include <openssl/bio.h>

@@ -1,5 +1,4 @@
-/* The settings of parent proxies in one allocation, and the CONNECT that opens a way through one.
- */
+/* Copies the settings of parent proxies, and sends the CONNECT that opens a way through one. */
 #include "upstream/parent.h"
 
 #include "base/hash.h"
