@@ -133,6 +133,7 @@ static const struct {
     {"store: {path: s}\ndefaults: {outbox: {mode: on-request}}\n" UPSTREAM("routes: {retry: {idempotency_key: enforce}}"),
      "routes[0].retry.idempotency_key: idempotency_key: enforce runs a request at most once"},
     {UPSTREAM("outbox: {secret: whsec_a}"), "whsec_ and then base64"},
+    {UPSTREAM("outbox: {secret: }"), "secret: the value is missing; give one, write [] for none"},
     {UPSTREAM("outbox: {secret: 'whsec_YQ, whsec_YQ'}"), "write a list as [a, b]"},
     {"fleet: {sentinel: {master: m, addresses: 'a:1,b:2'}}", "one HOST or HOST:PORT, with no scheme; write a list"},
     {"fleet: {sentinel: {master: m, addresses: 'redis://a:1'}}", "with no scheme"},
