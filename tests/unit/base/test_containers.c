@@ -36,7 +36,12 @@ START_TEST(a_table_agrees_with_an_array)
         items[i].present = !items[i].present;
     }
     ck_assert_uint_eq(table.count, count);
+    for (struct table_entry *entry = NULL; (entry = table_next(&table, entry)); count--) {
+        ck_assert_ptr_eq(table_find(&table, entry->key), entry);
+    }
+    ck_assert_uint_eq(count, 0);
     table_fini(&table);
+    ck_assert_ptr_null(table_next(&table, NULL));
     ck_assert_ptr_null(table_find(&table, STR("1")));
 }
 
