@@ -300,9 +300,17 @@ static json_t *fleet_json(void)
     return json_pack("{sb sI}", "connected", metric_get(METRIC_FLEET_CONNECTED) != 0, "size", size);
 }
 
-static int on_json(const char *bytes, size_t length, void *out)
+struct dump {
+    struct evbuffer *out;
+    bool failed;
+};
+
+/* jansson goes on after a failure to write a member's name, so every later write fails too. */
+static int on_json(const char *bytes, size_t length, void *context)
 {
-    return evbuffer_add(out, bytes, length);
+    struct dump *dump = context;
+    dump->failed = dump->failed || evbuffer_add(dump->out, bytes, length) != 0;
+    return dump->failed ? -1 : 0;
 }
 
 /* Takes the object, and adds its members to `out` between two pieces of text. */
@@ -310,7 +318,7 @@ static bool put_json(struct evbuffer *out, const char *before, json_t *value, co
 {
     size_t flags = JSON_EMBED | JSON_COMPACT | JSON_REAL_PRECISION(6);
     bool written = value != NULL && evbuffer_add(out, before, strlen(before)) == 0 &&
-                   json_dump_callback(value, on_json, out, flags) == 0 &&
+                   json_dump_callback(value, on_json, &(struct dump){.out = out}, flags) == 0 &&
                    evbuffer_add(out, after, strlen(after)) == 0;
     json_decref(value);
     return written;
