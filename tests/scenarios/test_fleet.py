@@ -51,6 +51,8 @@ def test_what_was_earned_while_the_bucket_was_full_does_not_refill_it_later():
     redis = Redis()
     earner, spender = joined(2, redis.url)
     earner.earn(100)
+    # Redis dates what was earned by when the report arrives, so the gap must outlast that trip.
+    time.sleep(0.25)
     spent = spender.spend()
     assert spent + earner.spend() <= 12 + SLACK
 
