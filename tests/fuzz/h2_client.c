@@ -23,7 +23,10 @@ static struct response ask(struct codec *codec, bool uploading)
                                .body_length = uploading ? BODY_UNKNOWN : BODY_NONE};
     FUZZ_REQUIRE(h2_protocol.poll(codec) == CODEC_READY);
     struct stream *stream = h2_protocol.open(codec, peer_idle_task());
-    FUZZ_REQUIRE(stream && stream->ops->write_head(stream, &request) == STREAM_OK);
+    if (!stream) {
+        abort();
+    }
+    FUZZ_REQUIRE(stream->ops->write_head(stream, &request) == STREAM_OK);
     FUZZ_REQUIRE(uploading || stream->ops->write_end(stream, NULL) == STREAM_OK);
     stream->ops->flush(stream);
     return (struct response){stream, .status = STREAM_AGAIN};

@@ -39,7 +39,6 @@ class Clients:
         self._tls = {1: trusting(addresses.ca_file), 2: trusting(addresses.ca_file, alpn=["h2"])}
         self._links: dict[tuple[Path, int], Link] = {}
         self._dialing: dict[tuple[Path, int], asyncio.Lock] = collections.defaultdict(asyncio.Lock)
-        self._last_in_order: dict[int, Request] = {}
 
     async def run(self, numbers: Iterator[int]) -> None:
         """Makes requests until the numbers run out, and then closes every connection."""
@@ -73,14 +72,17 @@ class Clients:
         self._ledger.key_repeated(request, response, await self._ask(client, request, again=True))
 
     async def _submit(self, client: int, request: Request) -> None:
-        if request.lapse is Lapse.NONE and request.chance(-2) < 0.5:
-            request.order = f"order-{client}"
-            request.follows = self._last_in_order.get(client)
+        ordered = request.lapse is Lapse.NONE and request.chance(-2) < 0.3
+        request.order = request.name if ordered else None
         response = await self._ask(client, request)
-        if request.order and response and response.fields.get(":status") == "202":
-            self._last_in_order[client] = request
         if request.keyed:
             self._ledger.resubmitted(request, response, await self._ask(client, request, True))
+        if ordered and response and response.fields.get(":status") == "202":
+            follower = Request(self._seed, f"{request.name}+", request.path)
+            follower.order, follower.follows = request.order, request
+            follower.hedged = request.hedged  # which makes it the same endpoint
+            self._ledger.counts["deliveries that follow another"] += 1
+            await self._ask(client, follower)
 
     async def _meet_a_limit(self, client: int, request: Request) -> None:
         """A new caller is told to wait, and does not. Its first 429 is sure to start a hold."""

@@ -273,7 +273,7 @@ def _outcome(response: Stream) -> str:
 
 
 def _ran_first(request: Request, attempt: Attempt, relayed: int) -> bool:
-    """Another copy may take a key that this one has freed, and run before this one's answer came."""
+    """Another copy may take a key that this one has freed, and run before its answer comes."""
     return attempt.ran and (request.copies == 1 or attempt.number <= relayed)
 
 

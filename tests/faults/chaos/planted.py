@@ -55,10 +55,10 @@ BUGS = [
     ),
     Bug(
         Breach.RAN_TWICE,
-        "an enforced key whose response was cut is free again",
+        "an enforced key that got no answer is free again",
         "src/proxy/enforcement.c",
-        "? KEY_ANSWERED : KEY_IN_DOUBT",
-        "? KEY_ANSWERED : KEY_FREE",
+        "retry->in_doubt || !call_is_waiting(call)",
+        "false",
     ),
     Bug(
         Breach.CROSSED,
@@ -170,7 +170,7 @@ class Workshop:
 
     def __init__(self) -> None:
         self._directory = temporary_directory()
-        self._run(ROOT / "configure", "--quiet", "--disable-dependency-tracking", "CFLAGS=-O0")
+        self._run(ROOT / "configure", "--quiet", "--disable-dependency-tracking", "CFLAGS=-O0 -w")
         self._run("make", "built-sources")
 
     def build_with(self, bug: Bug) -> Path:

@@ -153,7 +153,8 @@ class Chaos:
 
         clients = asyncio.ensure_future(self._clients.run(paced()))
         clients.add_done_callback(lambda _: due.set())
-        upheavals = [self._reload, self._restart_servers, self._reload, self._restart_redis]
+        # Each restart of Redis loosens the budget's bound, so there are few of them.
+        upheavals = [self._reload, self._restart_servers] * 3 + [self._reload, self._restart_redis]
         for upheaval in itertools.cycle(upheavals):
             await due.wait()
             due.clear()
