@@ -160,7 +160,8 @@ class Request:
         )
         self.keyed = self.service is ENFORCED or (self.method == "POST" and dice.random() < 0.3)
         self.hedged = dice.random() < 0.15
-        self.caller = f"caller-{dice.randrange(8)}"
+        # A few are busy enough to queue in a hold. If all were, its pace would be that of the run.
+        self.caller = f"caller-{int(400 * dice.random() ** 2)}"
         self.lapse = dice.choice(_LAPSES)
         self.wait = 0.02  # that a 429 names, in seconds
         self._sizes = [
