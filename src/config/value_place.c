@@ -70,14 +70,23 @@ static bool parse_listen_address(const struct value_input *input, void *value)
     return listener->name != NULL;
 }
 
+/* A relative path starts where a file's does, so that a command finds it from any directory. */
 static bool parse_socket_path(const struct value_input *input, void *value)
 {
-    struct address address;
-    char text[ADDRESS_TEXT_SIZE];
-    if (!str_starts_with_nocase(str_from(input->text), STR("unix:"))) {
+    struct str rest = str_from(input->text);
+    if (!str_take_nocase(&rest, STR("unix:")) || rest.len == 0) {
         return error_set(input->error, "expected unix:PATH, since only a file's mode guards it");
     }
-    if (!address_parse(&address, input->text, input->error)) {
+    struct value_input file = *input;
+    file.text = rest.ptr;
+    const char *path = NULL;
+    struct address address;
+    char text[sizeof "unix:" + PATH_MAX];
+    if (!parse_file(&file, &path)) {
+        return false;
+    }
+    snprintf(text, sizeof text, "unix:%s", path);
+    if (!address_parse(&address, text, input->error)) {
         return false;
     }
     *(const char **)value = value_copy(input, str_from(address_format(&address, text)));

@@ -276,6 +276,12 @@ START_TEST(a_secret_is_padded_and_false_is_off)
     ck_assert(str_equal(outbox->secrets.items[1], STR("YWI=")));
 }
 
+START_TEST(a_relative_control_socket_is_beside_the_file)
+{
+    ck_assert_str_eq(load("admin: {control: 'unix:c'}")->admin.control, "unix:/proc/self/fd/c");
+    ck_assert_str_eq(load("admin: {control: 'UNIX:/run/c'}")->admin.control, "unix:/run/c");
+}
+
 START_TEST(each_key_of_a_policy_has_a_bit)
 {
     for (struct policy_key key = {0}; policy_key_next(&key);) {
@@ -288,6 +294,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_change_inside_a_section_needs_a_restart);
     tcase_add_test(tests, a_fault_replaces_the_kind_that_it_inherits);
     tcase_add_test(tests, a_secret_is_padded_and_false_is_off);
+    tcase_add_test(tests, a_relative_control_socket_is_beside_the_file);
     tcase_add_test(tests, each_key_of_a_policy_has_a_bit);
     tcase_add_loop_test(tests, nothing_means_the_defaults, 0, COUNT_OF(empty_files));
     tcase_add_loop_test(tests, what_needs_no_tuning_is_auto, 0, COUNT_OF(automatic_files));
