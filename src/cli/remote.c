@@ -4,6 +4,7 @@
 #include "base/address.h"
 #include "config/document.h"
 #include "config/environment.h"
+#include "config/value.h"
 #include "io/buffer.h"
 #include "observe/escape.h"
 
@@ -42,7 +43,10 @@ static bool read_address(struct document *document, struct address *address, str
                          document->path);
     }
     const char *text = environment_expand(node->text, &document->arena, error);
-    if (text && parse_address(address, text, error)) {
+    struct value_input input = {
+        .text = text, .file = document->path, .arena = &document->arena, .error = error};
+    const char *name = NULL;
+    if (text && type_socket_path.parse(&input, &name) && address_parse(address, name, error)) {
         return true;
     }
     error_set(error, "admin.control: %s", error->text);
