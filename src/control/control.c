@@ -143,7 +143,7 @@ static void stop_serving(struct control_socket *control)
     }
 }
 
-/* /run is empty after a boot, and only systemd makes our directory in it. Binding tells of a failure. */
+/* Without systemd, nothing else makes one under /run. Binding tells of any failure. */
 static void make_directory(struct address address)
 {
     mkdir(dirname(address.local.sun_path), S_IRWXU);
