@@ -1,6 +1,6 @@
 """What the outbox costs: accepts a second, and a daemon with a million deliveries pending.
 
-    scripts/bench outbox [--rounds 5] [--seconds 2] [--pending 1000000]
+    scripts/bench outbox [--rounds 5] [--seconds 2] [--pending 1000000] [--endpoints 100]
 
 The store is made under TMPDIR, which should be on the disk of interest. The loads take turns, and
 each figure is the median of its rounds. Exits 1 if a target is missed.
@@ -23,7 +23,6 @@ from harness.store import ASYNC, Durable, with_outbox
 from rig import PROXY_CORE, Load, Origin, apply_load, pin
 
 BODY = "x" * 256
-ENDPOINTS = 100
 POST = f'wrk.method = "POST"; wrk.body = "{BODY}"; wrk.headers["Content-Type"] = "text/plain"\n'
 PLAIN = Load(script=POST)
 STORED = Load(script=POST + 'wrk.headers["Prefer"] = "respond-async"')
@@ -61,27 +60,31 @@ def synced_inserts_a_second(seconds: int) -> float:
 
 
 def measure_accepts(origin: Origin, rounds: int, seconds: int) -> bool:
-    """The origin is up, so the daemon delivers while it accepts."""
-    inserts, proxied, accepted = [], [], []
+    """The target is for accepting alone, since an insert delivers nothing either."""
+    inserts, proxied, accepted, delivering = [], [], [], []
     for _ in range(rounds):
         inserts.append(synced_inserts_a_second(seconds))
         with scope():
             proxy = start_daemon(origin)
             proxied.append(apply_load(proxy.port, PLAIN, seconds).rate)
+            delivering.append(apply_load(proxy.port, STORED, seconds).rate)
+            assert proxy.reload(app={"url": f"http://127.0.0.1:{reserve_port()}"})
             accepted.append(apply_load(proxy.port, STORED, seconds).rate)
     wanted = min(10 * median(inserts), median(proxied) / 2)
     report("Synced SQLite inserts a second", spread(inserts))
     report("Requests proxied a second, 64 clients", spread(proxied))
     met = median(accepted) >= wanted
-    return report("Accepts a second, 64 clients", spread(accepted), f"{wanted:,.0f} or more", met)
+    report("Accepts a second, 64 clients", spread(accepted), f"{wanted:,.0f} or more", met)
+    report("The same, while that core also delivers", spread(delivering))
+    return met
 
 
-def start_with_backlog(origin: Origin, pending: int) -> Durable:
+def start_with_backlog(origin: Origin, pending: int, endpoints: int) -> Durable:
     """The deliveries are for a host that refuses connections, so all of them are due."""
     proxy = start_daemon(origin)
     absent = f"http://127.0.0.1:{reserve_port()}"
     assert proxy.reload(upstreams={"hooks": {"url": absent, "outbox": {"mode": "always"}}})
-    for number in range(ENDPOINTS):
+    for number in range(endpoints):
         proxy.submit(f"{absent}/hooks/{number}", body=BODY.encode())
     with proxy.down(signal.SIGTERM):
         multiply_backlog(proxy.store_path, pending)
@@ -150,11 +153,13 @@ def measure_drain(origin: Origin, proxy: Durable, rounds: int, seconds: int) -> 
     report("Deliveries a second meanwhile", f"{rate:,.0f}")
 
 
-def measure_backlog(origin: Origin, pending: int, rounds: int, seconds: int) -> bool:
-    full = start_with_backlog(origin, pending)
+def measure_backlog(
+    origin: Origin, pending: int, endpoints: int, rounds: int, seconds: int
+) -> bool:
+    full = start_with_backlog(origin, pending, endpoints)
     report(f"The file with {pending:,} pending, MiB", f"{full.store_path.stat().st_size >> 20:,}")
     quick = measure_start(full, rounds)
-    unharmed = measure_latency(start_daemon(origin), full, 2 * rounds, max(seconds // 2, 1))
+    unharmed = measure_latency(start_daemon(origin), full, 10 * rounds, max(seconds // 2, 1))
     measure_listing(full, pending)
     measure_drain(origin, full, rounds, seconds)
     peak = full.memory_kib("VmHWM") / 1024
@@ -167,12 +172,15 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=2, help="for each load in each round")
     parser.add_argument("--pending", type=int, default=1_000_000)
+    parser.add_argument("--endpoints", type=int, default=100, help="that share the backlog")
     options = parser.parse_args()
     print("| Measure | Median (least to most) | Target |\n|---|---|---|")
     with scope():
         origin = Origin()
         fast = measure_accepts(origin, options.rounds, options.seconds)
-        light = measure_backlog(origin, options.pending, options.rounds, options.seconds)
+        light = measure_backlog(
+            origin, options.pending, options.endpoints, options.rounds, options.seconds
+        )
     return 0 if fast and light else 1
 
 
