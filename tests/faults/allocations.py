@@ -8,9 +8,15 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import temporary_directory
+import pytest
+from harness import BUILD, temporary_directory
 
 _COUNTDOWN = struct.Struct("l")
+
+# For a test in which an allocation can still fail when the program exits.
+armed_at_exit = pytest.mark.skipif(
+    BUILD.name == "coverage", reason="gcov crashes if it has no memory to write its counts"
+)
 
 
 class FailingAllocator:

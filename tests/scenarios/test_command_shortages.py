@@ -1,11 +1,12 @@
 """The allocations of exec and of ca fail in turn."""
 
-from faults.allocations import FailingAllocator
+from faults.allocations import FailingAllocator, armed_at_exit
 from harness import program, temporary_directory
 from harness.command import clean_environment, complete, under_exec
 from harness.tls import Authority
 
 
+@armed_at_exit
 def test_exec_runs_its_command_with_all_that_it_needs_or_says_why_not():
     # Reading the profiles would take a thousand more turns, which tests of a reload have.
     allocator, authority = FailingAllocator(spared="libyaml"), Authority()
@@ -27,6 +28,7 @@ def test_exec_runs_its_command_with_all_that_it_needs_or_says_why_not():
             assert failed and result.returncode > 0 and result.stderr and not result.stdout
 
 
+@armed_at_exit
 def test_ca_writes_both_files_or_neither():
     allocator = FailingAllocator()
     for turn in allocator.turns():

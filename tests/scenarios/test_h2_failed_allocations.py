@@ -1,6 +1,6 @@
 """Each allocation of an HTTP/2 exchange fails in turn. Leaks show in a build with ASan."""
 
-from faults.allocations import FailingAllocator
+from faults.allocations import FailingAllocator, armed_at_exit
 from harness import Retryd, scope
 from harness.h2_peer import H2Client, H2Upstream, pump_until
 
@@ -72,6 +72,7 @@ def test_a_shortage_never_gives_a_broken_grpc_call_a_good_status():
             assert failed or (status is not None and len(upstream.requests) == 2)
 
 
+@armed_at_exit
 def test_a_shortage_cannot_keep_a_drain_from_ending():
     allocator = FailingAllocator()
     for turn in allocator.turns():

@@ -5,7 +5,7 @@ import time
 
 import grpc
 import pytest
-from faults.allocations import FailingAllocator
+from faults.allocations import FailingAllocator, armed_at_exit
 from harness import BUSY, OK, Gate, Retryd, Upstream, close, reply, request, reserve_port, reset
 from harness import run, scope, stall, then, wait_until
 from harness.collector import CLIENT, CONSUMER, EXPORTED, SERVER, Collector, spans_in
@@ -401,6 +401,7 @@ def test_exec_sends_its_spans_before_it_ends():
     assert [each[STATUS] for each in collector.last_spans()] == [200, 503, 200]
 
 
+@armed_at_exit
 def test_a_failed_allocation_loses_spans_at_the_most():
     allocator = FailingAllocator()
     for turn in allocator.turns():
