@@ -5,6 +5,7 @@
 #include "outbox/outbox.h"
 
 #include "io/deadline.h"
+#include "io/fd_budget.h"
 #include "io/thread.h"
 #include "observe/log.h"
 #include "observe/metrics.h"
@@ -317,9 +318,7 @@ struct outbox *outbox_start(struct store *store, const struct config *config,
         error_set(error, "out of memory");
         return NULL;
     }
-    struct rlimit limit;
-    getrlimit(RLIMIT_NOFILE, &limit);
-    outbox->max_tries = tries_for((int)MIN(limit.rlim_cur, INT32_MAX));
+    outbox->max_tries = tries_for(fd_budget_process_limit());
     outbox->store = store;
     outbox->idle_bell = idle;
     outbox->next_config = config;
