@@ -144,7 +144,12 @@ struct policy profile_apply(const struct policy *policy, enum profile profile)
     return result;
 }
 
+struct policy profile_apply_at(const struct policy *policy, const char *host)
+{
+    return profile_apply(policy, profile_for(policy, host));
+}
+
 struct protection_settings profile_protection(const struct policy *policy, const char *host)
 {
-    return profile_apply(policy, profile_for(policy, host)).protection;
+    return profile_apply_at(policy, host).protection;
 }

@@ -21,5 +21,8 @@ enum profile profile_for(const struct policy *policy, const char *host);
 
 struct policy profile_apply(const struct policy *policy, enum profile profile);
 
+/* The policy that a request to this host gets: the last two in one step. */
+struct policy profile_apply_at(const struct policy *policy, const char *host);
+
 /* The budget, breaker and limits of an upstream at this host, with its profile laid under them. */
 struct protection_settings profile_protection(const struct policy *policy, const char *host);

@@ -241,8 +241,7 @@ static void review_body(const struct review *review, int64_t max_body)
 static struct policy with_profile(const struct policy *policy,
                                   const struct upstream_config *upstream)
 {
-    return profile_apply(policy,
-                         profile_for(policy, upstream ? upstream->urls[0].origin.host : ""));
+    return profile_apply_at(policy, upstream ? upstream->urls[0].origin.host : "");
 }
 
 /* A fault that is merely inherited has been reported where it was made. */

@@ -1,8 +1,10 @@
 /* Builds the baselines, and finds each config's policy as the daemon would for the request. */
 #include "sim/lineup.h"
 
+#include "config/profile.h"
 #include "config/route.h"
 #include "policy/budget.h"
+#include "policy/rule.h"
 #include "sim/scenario.h"
 
 #include <jansson.h>
@@ -82,23 +84,40 @@ static bool refuse_upstream(const struct config *config, const char *path, const
                      config->upstream_count == 0 ? "none" : names.text);
 }
 
-static const struct policy *find_policy(const struct config *config, const char *path,
-                                        const struct options *options, struct error *error)
+static bool find_policy(struct policy *policy, const struct config *config, const char *path,
+                        const struct options *options, struct error *error)
 {
     const char *name = options->upstream;
     if (name == NULL && config->upstream_count == 0) {
-        return &config->defaults;
+        *policy = profile_apply_at(&config->defaults, "");
+        return true;
     }
-    for (size_t i = 0; i < config->upstream_count; i++) {
-        const struct upstream_config *upstream = &config->upstreams[i];
-        if (name == NULL ? config->upstream_count == 1 : strcmp(name, upstream->name) == 0) {
-            const struct route_config *route =
-                route_path(upstream, str_from(options->method), str_from(options->path));
-            return route == NULL ? &upstream->policy : &route->policy;
-        }
+    const struct upstream_config *only = config->upstream_count == 1 ? config->upstreams : NULL;
+    const struct upstream_config *upstream = name == NULL ? only : route_name(config, name);
+    if (upstream == NULL) {
+        return refuse_upstream(config, path, name, error);
     }
-    refuse_upstream(config, path, name, error);
-    return NULL;
+    const struct route_config *route =
+        route_path(upstream, str_from(options->method), str_from(options->path));
+    *policy = profile_apply_at(route == NULL ? &upstream->policy : &route->policy,
+                               upstream->urls[0].origin.host);
+    return true;
+}
+
+/* A simulated failure has a status and nothing else, so one rule covers them all. */
+static const struct rule *find_failure_rule(const struct retry_settings *settings,
+                                            const struct options *options)
+{
+    struct head response = {.status = (int)options->world.status};
+    struct rule_subject subject = {
+        .method = str_from(options->method),
+        .target = str_from(options->path),
+        .outcome = response.status,
+        .response = &response,
+        .body_is_final = true,
+    };
+    size_t index = 0;
+    return rules_find(settings, &subject, &index) == RULE_MATCHED ? rule_at(settings, index) : NULL;
 }
 
 /* A file goes by its base name, unless another has the same. */
@@ -138,7 +157,8 @@ static bool add_config(struct lineup *lineup, const struct policy *policy,
     for (int fleet = 0; fleet <= 1; fleet++) {
         struct contender *contender = &lineup->contenders[lineup->count++];
         contender->policy = *policy;
-        contender->facts = classify_request(&policy->retry, &request, 0, STR("/"));
+        contender->facts = classify_request(&policy->retry, &request, 0, str_from(options->path));
+        contender->failure_rule = find_failure_rule(&policy->retry, options);
         contender->fleet = fleet;
         snprintf(contender->name, sizeof(contender->name), "%s%s", label, fleet ? " + fleet" : "");
     }
@@ -200,13 +220,13 @@ bool lineup_load(struct lineup *lineup, const struct options *options, struct er
         const char *path = options->configs[i];
         struct config *config = config_load(&(struct config_source){.file = path}, error);
         lineup->configs[i] = config;
-        const struct policy *policy = config ? find_policy(config, path, options, error) : NULL;
-        if (policy == NULL) {
+        struct policy policy;
+        if (config == NULL || !find_policy(&policy, config, path, options, error)) {
             return false;
         }
         if (world->scenario == SCENARIO_HERD) {
-            add_herd(lineup, policy, world);
-        } else if (!add_config(lineup, policy, options, i, error)) {
+            add_herd(lineup, &policy, world);
+        } else if (!add_config(lineup, &policy, options, i, error)) {
             return false;
         }
     }
@@ -217,8 +237,6 @@ bool lineup_load(struct lineup *lineup, const struct options *options, struct er
 void lineup_fini(struct lineup *lineup)
 {
     for (int i = 0; i < OPTIONS_MAX_CONFIGS; i++) {
-        if (lineup->configs[i] != NULL) {
-            config_free(lineup->configs[i]);
-        }
+        config_free(lineup->configs[i]);
     }
 }

@@ -15,6 +15,7 @@ struct contender {
     char name[CONTENDER_NAME_SIZE]; /* UTF-8, with no control characters */
     struct policy policy;
     struct request_facts facts;
+    const struct rule *failure_rule; /* that matches the world's `status`, or NULL */
     bool direct; /* has no proxy: it takes the replicas in turn, and reads no named wait */
     bool fleet;  /* the contender before it, with one budget for all sidecars */
 };

@@ -123,14 +123,18 @@ static void send_attempt(struct run *run, struct request *request, struct retry_
 
 static void receive_reply(struct request *request, int slot, int64_t now_us)
 {
+    const struct run *run = request->run;
     struct reply *reply = &request->replies[slot];
     struct result result = {
         .failure = reply->failure,
         .status = reply->status,
-        .retry_after_us = request->run->contender->direct ? 0 : reply->wait_us,
+        .retry_after_us = run->contender->direct ? 0 : reply->wait_us,
         .sent = reply->failure != FAILURE_REFUSED,
         .stale = reply->failure == FAILURE_RESET && request->reused[slot],
     };
+    if (reply->status == run->world->status && run->contender->failure_rule != NULL) {
+        result_apply_rule(&result, run->contender->failure_rule);
+    }
     reply->at_us = NEVER_US;
     if (reply->failure == FAILURE_NONE) {
         sidecar_keep_connection(request->sidecar, now_us);

@@ -205,3 +205,26 @@ def test_configs_are_compared_side_by_side_and_namesakes_keep_their_paths():
 def test_a_row_is_the_same_when_it_runs_alone():
     name = "defaults + fleet"
     assert simulate("outage", "--only", name) == {name: simulate("outage")[name]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "defaults: {retry: {safe_suffixes: [/embeddings]}}",
+        "defaults: {profile: openai}",
+        "upstreams: {model: {url: 'https://api.openai.com'}}",
+    ],
+)
+def test_the_path_and_the_profile_say_whether_a_post_is_safe_to_repeat(text):
+    def success_pct(path):
+        rows = simulate("flaky", "-c", config(text), "--method", "POST", "--path", path)
+        return rows["mine.yaml"]["success_pct"]
+
+    assert success_pct("/v1/embeddings") > 99
+    assert success_pct("/v1/batches") == pytest.approx(80, abs=2)
+
+
+def test_a_rule_about_the_failing_status_applies():
+    rules = config("defaults: {retry: {rules: [{status: 503, then: stop}]}}")
+    assert simulate("flaky", "-c", rules)["mine.yaml"]["amplification"] == 1
+    assert simulate("flaky", "-c", rules, "--status", 502)["mine.yaml"]["success_pct"] > 99
