@@ -1,6 +1,7 @@
 /* retryd check: does all that a start or a reload would, short of binding. */
 #include "cli/commands.h"
 
+#include "cli/print.h"
 #include "proxy/keys.h"
 #include "tls/tls.h"
 
@@ -59,8 +60,7 @@ int command_check(const struct config_source *source)
     struct error error;
     struct config *config = config_load(source, &error);
     if (!config) {
-        fprintf(stderr, "%s\n", error.text);
-        return EXIT_USAGE;
+        return print_failure(EXIT_USAGE, &error);
     }
     struct warnings warnings = {source->file ? source->file : "command line", 0};
     bool valid = open_keys(config, warnings.source) && open_tls_files(config, warnings.source);

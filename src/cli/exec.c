@@ -4,6 +4,7 @@
  */
 #include "cli/commands.h"
 
+#include "cli/print.h"
 #include "cli/upkeep.h"
 #include "exec/child.h"
 #include "exec/private_proxy.h"
@@ -89,9 +90,5 @@ int command_exec(const struct config_source *source, bool quiet, char **argv)
     int status =
         child_init(&job.child, &error) ? run_job(&job, source, argv, &error) : EXIT_RUNTIME;
     child_fini(&job.child);
-    if (status != EXIT_OK) {
-        fprintf(stderr, "%s%s\n", status == EXIT_USAGE ? "" : "retryd: ", error.text);
-        return status;
-    }
-    return child_mirror_end(job.wait_status);
+    return status == EXIT_OK ? child_mirror_end(job.wait_status) : print_failure(status, &error);
 }

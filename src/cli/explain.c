@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 
 #include "base/units.h"
+#include "cli/print.h"
 #include "config/options.h"
 #include "config/profile.h"
 #include "config/route.h"
@@ -382,11 +383,9 @@ int command_explain(const struct config_source *source, const char *method, cons
     struct request request = {0};
     struct config *config =
         parse_request(&request, method, url, &arena, &error) ? config_load(source, &error) : NULL;
-    int status = config ? EXIT_OK : EXIT_USAGE;
+    int status = config ? EXIT_OK : print_failure(EXIT_USAGE, &error);
     if (config) {
         explain(config, &request);
-    } else {
-        fprintf(stderr, "%s\n", error.text);
     }
     config_free(config);
     arena_fini(&arena);

@@ -1,5 +1,7 @@
 /* Parses the command line, and runs the command that it names. */
 #include "cli/commands.h"
+
+#include "cli/print.h"
 #include "config/suggest.h"
 
 #include <getopt.h>
@@ -207,7 +209,8 @@ static bool take_flag(struct invocation *invocation, int flag, const char *word,
         return invocation->quiet = true;
     case 'h':
     case 'V':
-        exit(fputs(flag == 'h' ? usage : PACKAGE_STRING "\n", stdout) < 0 ? EXIT_RUNTIME : EXIT_OK);
+        fputs(flag == 'h' ? usage : PACKAGE_STRING "\n", stdout);
+        exit(print_finish(EXIT_OK));
     case ':':
         return error_set(error, "%s needs a value", word);
     default:
@@ -328,7 +331,7 @@ int main(int argc, char **argv)
     struct invocation invocation = {.command = commands};
     struct error error;
     if (!parse(&invocation, argc, argv, &error)) {
-        return remote_misuse(&error);
+        return print_misuse(&error);
     }
-    return invocation.command->run(&invocation);
+    return print_finish(invocation.command->run(&invocation));
 }

@@ -1,8 +1,8 @@
 /* `retryd breaker` and `retryd fault`: sends one order, and prints what now holds. */
 #include "cli/commands.h"
 
+#include "cli/print.h"
 #include "control/order.h"
-#include "observe/escape.h"
 
 #include <stdio.h>
 
@@ -16,14 +16,12 @@ static bool print_receipt(json_t *item, void *context, struct error *error)
     }
     if (remote->json) {
         json_dumpf(item, stdout, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12));
-        putchar('\n');
     } else {
-        struct error name;
-        struct error text;
-        escape_bytes(str_from(upstream), name.text, sizeof name.text);
-        escape_bytes(str_from(summary), text.text, sizeof text.text);
-        printf("%s: %s\n", name.text, text.text);
+        print_escaped(upstream);
+        fputs(": ", stdout);
+        print_escaped(summary);
     }
+    putchar('\n');
     return true;
 }
 
@@ -47,7 +45,7 @@ int command_order(const struct remote *remote, const char *name, const struct or
     struct order order;
     if (request && !order_parse(&order, request, &error)) {
         json_decref(request);
-        return remote_misuse(&error);
+        return print_misuse(&error);
     }
     return remote_ask(remote, request, print_receipt, (void *)remote);
 }

@@ -1,16 +1,16 @@
 /* `retryd outbox`: lists and changes the deliveries of a running daemon. */
 #include "cli/commands.h"
-#include "config/suggest.h"
-#include "observe/escape.h"
 
-#include <errno.h>
+#include "base/str.h"
+#include "cli/print.h"
+#include "config/suggest.h"
+
 #include <stdio.h>
 
 #define VERB_NAMES "list, show, retry, drop, endpoints or enable"
 
 enum {
-    LABEL_WIDTH = 16,
-    PIECE_SIZE = 256,
+    LABEL_WIDTH = 16
 };
 
 /* Rows are printed as they come, so widths are fixed, and the column of any width is the last. */
@@ -33,25 +33,12 @@ struct printer {
     size_t count;
 };
 
-/* Escaped, since whatever answered could otherwise drive the terminal. Returns the width. */
-static int put_text(const char *text)
-{
-    int width = 0;
-    for (struct str rest = str_from(text); rest.len > 0;) {
-        char space[4 * PIECE_SIZE + 8];
-        struct str piece = {rest.ptr, rest.len < PIECE_SIZE ? rest.len : PIECE_SIZE};
-        width += printf("%s", escape_bytes(piece, space, sizeof space).ptr);
-        rest = str_skip(rest, piece.len);
-    }
-    return width;
-}
-
-static int put_value(const json_t *value)
+static int print_value(const json_t *value)
 {
     if (json_is_integer(value)) {
         return printf("%" JSON_INTEGER_FORMAT, json_integer_value(value));
     }
-    return put_text(json_is_string(value) ? json_string_value(value) : "-");
+    return print_escaped(json_is_string(value) ? json_string_value(value) : "-");
 }
 
 static void pad(int used, int width)
@@ -63,7 +50,8 @@ static void pad(int used, int width)
 static void print_row(const struct column *column, const json_t *item)
 {
     for (; column->title; column++) {
-        int used = item ? put_value(json_object_get(item, column->key)) : put_text(column->title);
+        int used =
+            item ? print_value(json_object_get(item, column->key)) : print_escaped(column->title);
         if (column[1].title) {
             pad(used, column->width);
         }
@@ -76,10 +64,10 @@ static void print_headers(const json_t *headers)
     for (size_t i = 0; i < json_array_size(headers); i++) {
         const json_t *header = json_array_get(headers, i);
         const char *value = json_string_value(json_object_get(header, "value"));
-        pad(put_text(i == 0 ? "headers" : ""), LABEL_WIDTH);
-        put_value(json_object_get(header, "name"));
-        put_text(": ");
-        put_text(value ? value : "(hidden)");
+        pad(print_escaped(i == 0 ? "headers" : ""), LABEL_WIDTH);
+        print_value(json_object_get(header, "name"));
+        fputs(": ", stdout);
+        print_escaped(value ? value : "(hidden)");
         putchar('\n');
     }
 }
@@ -91,8 +79,8 @@ static void print_delivery(json_t *item)
         if (json_is_array(value)) {
             print_headers(value);
         } else {
-            pad(put_text(json_object_iter_key(at)), LABEL_WIDTH);
-            put_value(value);
+            pad(print_escaped(json_object_iter_key(at)), LABEL_WIDTH);
+            print_value(value);
             putchar('\n');
         }
     }
@@ -101,9 +89,9 @@ static void print_delivery(json_t *item)
 static void print_change(json_t *item)
 {
     const json_t *id = json_object_get(item, "id");
-    put_value(id ? id : json_object_get(item, "url"));
-    put_text(" is ");
-    put_value(json_object_get(item, "state"));
+    print_value(id ? id : json_object_get(item, "url"));
+    fputs(" is ", stdout);
+    print_value(json_object_get(item, "state"));
     puts(".");
 }
 
@@ -113,8 +101,8 @@ static void print_retry(json_t *item)
     const char *endpoint = json_string_value(json_object_get(item, "endpoint_state"));
     print_change(item);
     if (endpoint && strcmp(endpoint, "up") != 0) {
-        put_text("It waits for its endpoint, which is ");
-        put_text(endpoint);
+        fputs("It waits for its endpoint, which is ", stdout);
+        print_escaped(endpoint);
         puts("; see `retryd outbox endpoints`.");
     } else if (json_is_null(json_object_get(item, "next_try"))) {
         puts("It waits for its turn in its Retryd-Order.");
@@ -155,12 +143,6 @@ static bool print_json(const struct printer *printer, const json_t *item)
     return json_dumpf(item, stdout, JSON_ENSURE_ASCII | JSON_INDENT(2)) == 0 && puts("") >= 0;
 }
 
-static bool check_output(bool written, struct error *error)
-{
-    return (written && !ferror(stdout)) ||
-           error_set(error, "cannot write the output: %s", strerror(errno));
-}
-
 static bool print_item(json_t *item, void *context, struct error *error)
 {
     struct printer *printer = context;
@@ -177,23 +159,17 @@ static bool print_item(json_t *item, void *context, struct error *error)
         verb->print(item);
     }
     printer->count++;
-    return check_output(written, error);
+    return print_check(written, error);
 }
 
 /* Only a whole answer gets here, so a list that was cut short is never valid JSON. */
-static int finish(const struct printer *printer)
+static void print_end(const struct printer *printer)
 {
     if (printer->verb->columns && printer->json) {
         puts(printer->count > 0 ? "\n]" : "[]");
     } else if (printer->verb->columns && printer->count == 0) {
         puts(printer->verb->when_empty);
     }
-    struct error error;
-    if (!check_output(fflush(stdout) == 0, &error)) {
-        fprintf(stderr, "retryd: %s\n", error.text);
-        return EXIT_RUNTIME;
-    }
-    return EXIT_OK;
 }
 
 static const struct verb *find_verb(const char *name, struct error *error)
@@ -235,11 +211,14 @@ int command_outbox(const struct remote *remote, const char *state, int argc, cha
     const struct verb *verb = find_verb(argv[0], &error);
     if (!verb || !check_operands(verb, argc, argv, &error) ||
         (state && !check_state(verb, state, &error))) {
-        return remote_misuse(&error);
+        return print_misuse(&error);
     }
     struct printer printer = {.verb = verb, .json = remote->json};
     json_t *request = json_pack("{ss ss ss*}", "command", "outbox", "verb", verb->name, "operand",
                                 verb->operand ? argv[1] : state);
     int status = remote_ask(remote, request, print_item, &printer);
-    return status == EXIT_OK ? finish(&printer) : status;
+    if (status == EXIT_OK) {
+        print_end(&printer);
+    }
+    return status;
 }

@@ -12,7 +12,7 @@ int command_profile(const char *name)
     for (int profile = PROFILE_OPENAI; profile < PROFILE_COUNT; profile++) {
         if (strcasecmp(name, profile_names[profile]) == 0) {
             printf("%.*s", STR_ARGS(profile_text(profile)));
-            return fflush(stdout) == 0 ? EXIT_OK : EXIT_RUNTIME;
+            return EXIT_OK;
         }
         error_set(&names, "%s%s%s", names.text, names.text[0] ? ", " : "", profile_names[profile]);
     }

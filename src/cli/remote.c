@@ -2,6 +2,7 @@
 #include "cli/remote.h"
 
 #include "base/address.h"
+#include "cli/print.h"
 #include "config/document.h"
 #include "config/environment.h"
 #include "config/value.h"
@@ -194,18 +195,10 @@ int remote_ask(const struct remote *remote, json_t *request, remote_reader *read
         fputs("retryd: an argument is not UTF-8, or memory is short\n", stderr);
         status = EXIT_USAGE;
     } else if (!find_socket(remote, &address, &error)) {
-        fprintf(stderr, "%s\n", error.text);
-        status = EXIT_USAGE;
+        status = print_failure(EXIT_USAGE, &error);
     } else if (!converse(&address, request, reader, context, &error)) {
-        fprintf(stderr, "retryd: %s\n", error.text);
-        status = EXIT_RUNTIME;
+        status = print_failure(EXIT_RUNTIME, &error);
     }
     json_decref(request);
     return status;
-}
-
-int remote_misuse(const struct error *error)
-{
-    fprintf(stderr, "retryd: %s\nTry `retryd --help`.\n", error->text);
-    return EXIT_USAGE;
 }

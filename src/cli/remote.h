@@ -24,6 +24,3 @@ typedef bool remote_reader(json_t *item, void *context, struct error *error);
  * any failure, the daemon's or its own, on stderr, and returns the exit status.
  */
 int remote_ask(const struct remote *remote, json_t *request, remote_reader *reader, void *context);
-
-/* Prints a mistake in the command line on stderr, and returns EXIT_USAGE. */
-int remote_misuse(const struct error *error);

@@ -1,6 +1,7 @@
 /* The main thread of a running retryd: signals, the watchdog and the drain. */
 #include "cli/commands.h"
 
+#include "cli/print.h"
 #include "cli/upkeep.h"
 #include "daemon/systemd.h"
 #include "observe/events.h"
@@ -8,7 +9,6 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -171,10 +171,7 @@ int command_run(const struct config_source *source)
     } else {
         error_set(&error, "cannot start: %s", strerror(errno));
     }
-    if (status != EXIT_OK) {
-        fprintf(stderr, "%s%s\n", status == EXIT_USAGE ? "" : "retryd: ", error.text);
-    }
     loop_free(loop);
     close(signal_fd);
-    return status;
+    return status == EXIT_OK ? EXIT_OK : print_failure(status, &error);
 }

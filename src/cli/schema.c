@@ -176,7 +176,7 @@ int command_schema(void)
     schema = with(schema, "title", json_string("retryd configuration"));
     schema = with(schema, "$schema", json_string("http://json-schema.org/draft-07/schema#"));
     bool written = json_dumpf(schema, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15)) == 0 &&
-                   putchar('\n') != EOF && fflush(stdout) == 0;
+                   putchar('\n') != EOF;
     json_decref(schema);
     if (!written) {
         perror("retryd: cannot write the schema");

@@ -1,22 +1,17 @@
 /* `retryd tail`: prints each request as it ends. Only requests go to stdout. */
 #include "cli/commands.h"
 
-#include "observe/escape.h"
+#include "cli/print.h"
 
-#include <errno.h>
 #include <stdio.h>
-
-enum {
-    TEXT_SIZE = 2048
-};
 
 /* Prints the member's text after `before`, if there is such a member. */
 static void print_text(const char *before, const json_t *object, const char *key)
 {
-    char safe[TEXT_SIZE];
     const char *text = json_string_value(json_object_get(object, key));
     if (text) {
-        printf("%s%s", before, escape_bytes(str_from(text), safe, sizeof safe).ptr);
+        fputs(before, stdout);
+        print_escaped(text);
     }
 }
 
@@ -97,7 +92,7 @@ static bool print_item(json_t *item, void *context, struct error *error)
         print_request(item);
     }
     putchar('\n');
-    return fflush(stdout) == 0 || error_set(error, "cannot write: %s", strerror(errno));
+    return print_check(fflush(stdout) == 0, error);
 }
 
 int command_tail(const struct remote *remote, const char *upstream)

@@ -2,9 +2,10 @@
 
 import re
 import signal
+import subprocess
 
 import pytest
-from harness import BUSY, OK, Retryd, Upstream, fetch, run, temporary_directory
+from harness import BUSY, OK, Retryd, Upstream, fetch, program, run, temporary_directory
 
 COMMANDS = [[], ["check"], ["explain"], ["status"], ["exec"], ["ca"], ["profile"]]
 COMMANDS += [["tail"], ["breaker"], ["fault"], ["outbox"]]
@@ -48,6 +49,24 @@ def test_bad_usage_exits_2_and_names_the_culprit(arguments, culprit):
     result = run(*arguments)
     assert (result.returncode, result.stdout) == (2, "")
     assert culprit in result.stderr
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "--help",
+        "check --listen 127.0.0.1:1",
+        "explain GET http://app.test/",
+        "profile openai",
+        "status --admin {admin}",
+        "status --admin {admin} --json",
+    ],
+)
+def test_output_that_cannot_be_written_exits_1(arguments):
+    argv = [program(), *arguments.format(admin=f"127.0.0.1:{Retryd().admin_port}").split()]
+    with open("/dev/full", "w") as full:
+        result = subprocess.run(argv, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert result.returncode == 1 and "cannot write the output" in result.stderr
 
 
 def test_flags_may_stand_before_the_command_and_among_its_operands():
