@@ -223,10 +223,12 @@ static bool take_flags(struct invocation *invocation, int argc, char **argv, con
 {
     int flag = 0;
     optind = 0; /* which makes getopt start afresh */
-    while ((flag = getopt_long(argc, argv, letters, flags, NULL)) != -1) {
+    for (int start = 1; (flag = getopt_long(argc, argv, letters, flags, NULL)) != -1;
+         start = optind) {
+        /* Within a word such as -xy, optind stays, and the word before it is another flag. */
+        bool is_long = optind > start && strncmp(argv[optind - 1], "--", 2) == 0;
         char letter[] = {'-', (char)optopt, '\0'};
-        bool short_unknown = flag == '?' && strncmp(argv[optind - 1], "--", 2) != 0;
-        if (!take_flag(invocation, flag, short_unknown ? letter : argv[optind - 1], error)) {
+        if (!take_flag(invocation, flag, is_long ? argv[optind - 1] : letter, error)) {
             return false;
         }
         for (size_t i = 0; flags[i].name; i++) {

@@ -24,6 +24,8 @@ def test_help_and_version_work_everywhere(command):
     [
         (["--lisen", "127.0.0.1:1"], "--lisen"),
         (["--listen"], "--listen"),
+        (["-c"], "-c needs a value"),
+        (["status", "--json", "-xy"], "unknown option -x"),
         (["--listen", "127.0.0.1:99999"], "127.0.0.1:99999"),
         (["--upstream", "gopher://localhost"], "--upstream"),
         (["chekc"], "chekc"),
