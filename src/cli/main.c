@@ -1,6 +1,7 @@
 /* Parses the command line, and runs the command that it names. */
 #include "cli/commands.h"
 
+#include "cli/locate.h"
 #include "cli/print.h"
 #include "config/suggest.h"
 

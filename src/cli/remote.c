@@ -1,11 +1,8 @@
-/* Finds a daemon's control socket, sends it one request, and reads the answer. */
+/* Sends one request to a daemon's control socket, and reads the answer. */
 #include "cli/remote.h"
 
-#include "base/address.h"
+#include "cli/locate.h"
 #include "cli/print.h"
-#include "config/document.h"
-#include "config/environment.h"
-#include "config/value.h"
 #include "io/buffer.h"
 #include "observe/escape.h"
 
@@ -25,47 +22,6 @@ struct channel {
     int fd;
     struct buffer *in;
 };
-
-static bool parse_address(struct address *address, const char *text, struct error *error)
-{
-    bool parsed = str_starts_with_nocase(str_from(text), STR("unix:"))
-                      ? address_parse(address, text, error)
-                      : strchr(text, '/') && address_from_path(address, text);
-    return parsed || error_set(error, "expected unix:PATH, as in %s", SHIPPED_SOCKET);
-}
-
-/* It reads the one key, since the others may name secrets that only the daemon is given. */
-static bool read_address(struct document *document, struct address *address, struct error *error)
-{
-    const struct node *node = node_get(node_get(document->root, "admin"), "control");
-    if (!node || node->kind != NODE_SCALAR) {
-        return error_set(error,
-                         "%s: admin.control is not set; set it and reload, or give --control",
-                         document->path);
-    }
-    const char *text = environment_expand(node->text, &document->arena, error);
-    struct value_input input = {
-        .text = text, .file = document->path, .arena = &document->arena, .error = error};
-    const char *name = NULL;
-    if (text && type_socket_path.parse(&input, &name) && address_parse(address, name, error)) {
-        return true;
-    }
-    error_set(error, "admin.control: %s", error->text);
-    return document_blame(document, node, error);
-}
-
-static bool find_socket(const struct remote *remote, struct address *address, struct error *error)
-{
-    if (remote->address || !remote->file) {
-        return parse_address(address, remote->address ? remote->address : SHIPPED_SOCKET, error) ||
-               error_set(error, "retryd: --control: %s", error->text);
-    }
-    struct document document;
-    bool found =
-        document_load(&document, remote->file, error) && read_address(&document, address, error);
-    document_fini(&document);
-    return found;
-}
 
 static const char *advice_for(int code)
 {
@@ -194,7 +150,7 @@ int remote_ask(const struct remote *remote, json_t *request, remote_reader *read
     if (!request) {
         fputs("retryd: an argument is not UTF-8, or memory is short\n", stderr);
         status = EXIT_USAGE;
-    } else if (!find_socket(remote, &address, &error)) {
+    } else if (!locate_control(remote->address, remote->file, &address, &error)) {
         status = print_failure(EXIT_USAGE, &error);
     } else if (!converse(&address, request, reader, context, &error)) {
         status = print_failure(EXIT_RUNTIME, &error);

@@ -5,9 +5,6 @@
 
 #include <jansson.h>
 
-/* Where the shipped unit has it, and where a command looks unless told. */
-#define SHIPPED_SOCKET "unix:/run/retryd/control.sock"
-
 /* The flags that every such command takes. Each text is NULL when not given. */
 struct remote {
     const char *address; /* --control */

@@ -91,6 +91,13 @@ def test_a_unix_address_from_the_flag_or_the_file():
     assert "app" in run("status", "-c", proxy.config_path).stdout
 
 
+def test_the_file_needs_neither_the_daemons_secrets_nor_to_be_valid():
+    proxy = Retryd(Upstream(OK), app={"headers": {"X-Key": "${APP_KEY}"}}, env={"APP_KEY": "k"})
+    assert "app" in run("status", "-c", proxy.config_path).stdout
+    assert not proxy.reload(retry={"max_retries": "many"})
+    assert "A reload failed" in run("status", "-c", proxy.config_path).stdout
+
+
 def test_bad_usage():
     proxy = Retryd(admin=None, running=False)
     result = run("status", "-c", proxy.config_path)
