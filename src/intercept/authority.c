@@ -111,11 +111,11 @@ static bool check_usable(X509 *certificate, const char *path, struct error *erro
 }
 
 /* A client that trusts only the root above an intermediate has to be sent the intermediate. */
-static bool take_identity(struct authority *authority, SSL_CTX *library)
+static bool take_identity(struct authority *authority, SSL_CTX *ssl_ctx)
 {
-    struct authority loaded = {.certificate = SSL_CTX_get0_certificate(library),
-                               .key = SSL_CTX_get0_privatekey(library)};
-    SSL_CTX_get0_chain_certs(library, &loaded.chain);
+    struct authority loaded = {.certificate = SSL_CTX_get0_certificate(ssl_ctx),
+                               .key = SSL_CTX_get0_privatekey(ssl_ctx)};
+    SSL_CTX_get0_chain_certs(ssl_ctx, &loaded.chain);
     return authority_share(authority, &loaded) &&
            X509_add_cert(authority->chain, loaded.certificate,
                          X509_ADD_FLAG_UP_REF | X509_ADD_FLAG_PREPEND | X509_ADD_FLAG_NO_SS);
@@ -126,12 +126,12 @@ bool authority_load(struct authority *authority, const char *cert_file, const ch
 {
     tls_hide_memory();
     *authority = (struct authority){0};
-    SSL_CTX *library = SSL_CTX_new(TLS_server_method());
-    bool loaded = (library || error_set(error, "cannot start OpenSSL")) &&
-                  tls_load_identity(library, SECTION, cert_file, key_file, error) &&
-                  check_usable(SSL_CTX_get0_certificate(library), cert_file, error) &&
-                  (take_identity(authority, library) || error_set(error, "out of memory"));
-    SSL_CTX_free(library);
+    SSL_CTX *ssl_ctx = SSL_CTX_new(TLS_server_method());
+    bool loaded = (ssl_ctx || error_set(error, "cannot start OpenSSL")) &&
+                  tls_load_identity(ssl_ctx, SECTION, cert_file, key_file, error) &&
+                  check_usable(SSL_CTX_get0_certificate(ssl_ctx), cert_file, error) &&
+                  (take_identity(authority, ssl_ctx) || error_set(error, "out of memory"));
+    SSL_CTX_free(ssl_ctx);
     ERR_clear_error();
     return loaded;
 }

@@ -1,6 +1,7 @@
 /* Whom a TLS connection trusts and who it says it is, read from the files that settings name. */
 #include "tls/context.h"
 
+#include "base/hash.h"
 #include "tls/fingerprint.h"
 #include "tls/identity.h"
 #include "tls/internal.h"
@@ -37,13 +38,13 @@ static X509_STORE *read_system_trust(void)
     return store;
 }
 
-static bool trust_system(SSL_CTX *library)
+static bool trust_system(SSL_CTX *ssl_ctx)
 {
     pthread_mutex_lock(&system_trust_lock);
     if (!system_trust) {
         system_trust = read_system_trust();
     }
-    bool trusted = system_trust && SSL_CTX_set1_verify_cert_store(library, system_trust);
+    bool trusted = system_trust && SSL_CTX_set1_verify_cert_store(ssl_ctx, system_trust);
     pthread_mutex_unlock(&system_trust_lock);
     return trusted;
 }
@@ -57,16 +58,16 @@ void tls_forget_system_trust(void)
     pthread_mutex_unlock(&system_trust_lock);
 }
 
-static bool load_trust(SSL_CTX *library, const char *ca_file, struct error *error)
+static bool load_trust(SSL_CTX *ssl_ctx, const char *ca_file, struct error *error)
 {
     if (!ca_file) {
-        return trust_system(library) || error_set(error, "cannot load the system's trust store");
+        return trust_system(ssl_ctx) || error_set(error, "cannot load the system's trust store");
     }
-    return SSL_CTX_load_verify_file(library, ca_file) ||
+    return SSL_CTX_load_verify_file(ssl_ctx, ca_file) ||
            tls_fail_file(error, "tls", "ca_file", ca_file, "not a PEM file of certificates");
 }
 
-static bool load_identity(SSL_CTX *library, const struct tls_settings *settings,
+static bool load_identity(SSL_CTX *ssl_ctx, const struct tls_settings *settings,
                           struct error *error)
 {
     const char *cert_file = settings->cert_file;
@@ -75,27 +76,27 @@ static bool load_identity(SSL_CTX *library, const struct tls_settings *settings,
         return !key_file || error_set(error, "tls.key_file %s: needs a cert_file", key_file);
     }
     /* In TLS 1.3 a server may ask only once it has seen the path, and only if this is offered. */
-    SSL_CTX_set_post_handshake_auth(library, 1);
-    return tls_load_identity(library, "tls", cert_file, key_file, error);
+    SSL_CTX_set_post_handshake_auth(ssl_ctx, 1);
+    return tls_load_identity(ssl_ctx, "tls", cert_file, key_file, error);
 }
 
-static SSL_CTX *new_library(const SSL_METHOD *method)
+static SSL_CTX *new_ssl_ctx(const SSL_METHOD *method)
 {
-    SSL_CTX *library = SSL_CTX_new(method);
-    if (!library) {
+    SSL_CTX *ssl_ctx = SSL_CTX_new(method);
+    if (!ssl_ctx) {
         return NULL;
     }
     /* A file of CAs may hold just an intermediate, or the peer's own certificate. */
-    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(library), X509_V_FLAG_PARTIAL_CHAIN);
-    SSL_CTX_set_mode(library, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
+    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(ssl_ctx), X509_V_FLAG_PARTIAL_CHAIN);
+    SSL_CTX_set_mode(ssl_ctx, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
                                   SSL_MODE_RELEASE_BUFFERS);
-    SSL_CTX_set_read_ahead(library, 1);
-    SSL_CTX_set_default_read_buffer_len(library, READ_BUFFER_SIZE);
+    SSL_CTX_set_read_ahead(ssl_ctx, 1);
+    SSL_CTX_set_default_read_buffer_len(ssl_ctx, READ_BUFFER_SIZE);
     /* The system's OpenSSL configuration may already ask for more. */
-    if (SSL_CTX_get_min_proto_version(library) < TLS1_2_VERSION) {
-        SSL_CTX_set_min_proto_version(library, TLS1_2_VERSION);
+    if (SSL_CTX_get_min_proto_version(ssl_ctx) < TLS1_2_VERSION) {
+        SSL_CTX_set_min_proto_version(ssl_ctx, TLS1_2_VERSION);
     }
-    return library;
+    return ssl_ctx;
 }
 
 static int on_session(SSL *ssl, SSL_SESSION *session)
@@ -113,32 +114,32 @@ static int on_certificate_request(SSL *ssl, void *unused)
     return 1;
 }
 
-static bool set_protocol(SSL_CTX *library)
+static bool set_protocol(SSL_CTX *ssl_ctx)
 {
     static const unsigned char protocols[] = "\x08http/1.1" ALPN_RETRYD;
-    SSL_CTX_set_verify(library, SSL_VERIFY_PEER, NULL);
-    SSL_CTX_set_session_cache_mode(library, SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL);
-    SSL_CTX_sess_set_new_cb(library, on_session);
-    SSL_CTX_set_cert_cb(library, on_certificate_request, NULL);
-    return SSL_CTX_set_alpn_protos(library, protocols, sizeof protocols - 1) == 0;
+    SSL_CTX_set_verify(ssl_ctx, SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_session_cache_mode(ssl_ctx, SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL);
+    SSL_CTX_sess_set_new_cb(ssl_ctx, on_session);
+    SSL_CTX_set_cert_cb(ssl_ctx, on_certificate_request, NULL);
+    return SSL_CTX_set_alpn_protos(ssl_ctx, protocols, sizeof protocols - 1) == 0;
 }
 
 static bool start(struct tls_context *context, const struct tls_settings *settings,
                   struct error *error)
 {
-    SSL_CTX *library = new_library(TLS_client_method());
+    SSL_CTX *ssl_ctx = new_ssl_ctx(TLS_client_method());
     BIO_METHOD *wire_method = tls_wire_method_new();
-    bool started = ((library && wire_method && set_protocol(library)) ||
+    bool started = ((ssl_ctx && wire_method && set_protocol(ssl_ctx)) ||
                     error_set(error, "cannot start OpenSSL")) &&
-                   load_trust(library, settings->ca_file, error) &&
-                   load_identity(library, settings, error);
+                   load_trust(ssl_ctx, settings->ca_file, error) &&
+                   load_identity(ssl_ctx, settings, error);
     ERR_clear_error();
     if (!started) {
-        SSL_CTX_free(library);
+        SSL_CTX_free(ssl_ctx);
         BIO_meth_free(wire_method);
         return false;
     }
-    context->library = library;
+    context->ssl_ctx = ssl_ctx;
     context->wire_method = wire_method;
     return true;
 }
@@ -146,9 +147,9 @@ static bool start(struct tls_context *context, const struct tls_settings *settin
 static uint64_t fingerprint_settings(const char *server_name, const char *ca_file)
 {
     if (!ca_file && system_trust_fingerprint == 0) {
-        system_trust_fingerprint = fingerprint_system_trust(0);
+        system_trust_fingerprint = fingerprint_system_trust();
     }
-    return fingerprint_text(ca_file ? 0 : system_trust_fingerprint, server_name);
+    return hash_bytes(ca_file ? 0 : system_trust_fingerprint, str_from(server_name));
 }
 
 static struct tls_context *allocate(const char *server_name, const char *ca_file)
@@ -182,7 +183,7 @@ struct tls_context *tls_context_new(const struct tls_settings *settings, struct 
         return NULL;
     }
     if (settings->ca_file || settings->cert_file) {
-        context->fingerprint = fingerprint_certificates(context->fingerprint, context->library);
+        context->fingerprint = fingerprint_certificates(context->fingerprint, context->ssl_ctx);
     }
     return context;
 }
@@ -198,9 +199,9 @@ struct tls_context *tls_context_new_bare(const SSL_METHOD *method)
     if (!context) {
         return NULL;
     }
-    context->library = new_library(method);
+    context->ssl_ctx = new_ssl_ctx(method);
     context->wire_method = tls_wire_method_new();
-    if (!context->library || !context->wire_method) {
+    if (!context->ssl_ctx || !context->wire_method) {
         tls_context_free(context);
         return NULL;
     }
@@ -224,12 +225,12 @@ int tls_context_prepare(struct tls_context *context)
     pthread_mutex_lock(&context->lock);
     if (context->starting) {
         context->starting = pthread_tryjoin_np(context->starter, NULL) != 0;
-    } else if (!context->library) {
+    } else if (!context->ssl_ctx) {
         context->starting = pthread_create(&context->starter, NULL, start_late, context) == 0;
     }
     int result = IO_AGAIN;
     if (!context->starting) {
-        result = context->library ? 1 : IO_FAILED;
+        result = context->ssl_ctx ? 1 : IO_FAILED;
     }
     pthread_mutex_unlock(&context->lock);
     return result;
@@ -250,7 +251,7 @@ void tls_context_free(struct tls_context *context)
         pthread_join(context->starter, NULL);
     }
     tls_sessions_fini(&context->sessions);
-    SSL_CTX_free(context->library);
+    SSL_CTX_free(context->ssl_ctx);
     BIO_meth_free(context->wire_method);
     pthread_mutex_destroy(&context->lock);
     free(context);

@@ -5,24 +5,10 @@
  */
 #include "tls/fingerprint.h"
 
-#include "base/rng.h"
+#include "base/hash.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
-
-static uint64_t fold(uint64_t hash, uint64_t word)
-{
-    return rng_next(&(struct rng){hash ^ word});
-}
-
-uint64_t fingerprint_text(uint64_t hash, const char *text)
-{
-    for (; *text; text++) {
-        hash = fold(hash, (unsigned char)*text);
-    }
-    return fold(hash, 0);
-}
 
 static uint64_t fold_certificate(uint64_t hash, const X509 *certificate)
 {
@@ -30,18 +16,18 @@ static uint64_t fold_certificate(uint64_t hash, const X509 *certificate)
     if (certificate) {
         X509_digest(certificate, EVP_sha256(), (unsigned char *)digest, NULL);
     }
-    return fold(hash, digest[0]);
+    return hash_combine(hash, digest[0]);
 }
 
-uint64_t fingerprint_certificates(uint64_t hash, SSL_CTX *library)
+uint64_t fingerprint_certificates(uint64_t hash, SSL_CTX *ssl_ctx)
 {
-    STACK_OF(X509_OBJECT) *trusted = X509_STORE_get0_objects(SSL_CTX_get_cert_store(library));
+    STACK_OF(X509_OBJECT) *trusted = X509_STORE_get0_objects(SSL_CTX_get_cert_store(ssl_ctx));
     for (int i = 0; i < sk_X509_OBJECT_num(trusted); i++) {
         hash = fold_certificate(hash, X509_OBJECT_get0_X509(sk_X509_OBJECT_value(trusted, i)));
     }
-    hash = fold_certificate(fingerprint_text(hash, "identity"), SSL_CTX_get0_certificate(library));
+    hash = fold_certificate(hash_bytes(hash, STR("identity")), SSL_CTX_get0_certificate(ssl_ctx));
     STACK_OF(X509) *chain = NULL;
-    SSL_CTX_get0_chain_certs(library, &chain);
+    SSL_CTX_get0_chain_certs(ssl_ctx, &chain);
     for (int i = 0; i < sk_X509_num(chain); i++) {
         hash = fold_certificate(hash, sk_X509_value(chain, i));
     }
@@ -53,12 +39,13 @@ static uint64_t fold_path(uint64_t hash, const char *variable, const char *defau
     const char *path = getenv(variable);
     struct stat status = {0};
     (void)stat(path ? path : default_path, &status);
-    hash = fold(fold(hash, status.st_ino), (uint64_t)status.st_size);
-    return fold(fold(hash, (uint64_t)status.st_mtim.tv_sec), (uint64_t)status.st_mtim.tv_nsec);
+    uint64_t facts[] = {status.st_ino, (uint64_t)status.st_size, (uint64_t)status.st_mtim.tv_sec,
+                        (uint64_t)status.st_mtim.tv_nsec};
+    return hash_bytes(hash, (struct str){(const char *)facts, sizeof facts});
 }
 
-uint64_t fingerprint_system_trust(uint64_t hash)
+uint64_t fingerprint_system_trust(void)
 {
-    hash = fold_path(hash, X509_get_default_cert_file_env(), X509_get_default_cert_file());
+    uint64_t hash = fold_path(0, X509_get_default_cert_file_env(), X509_get_default_cert_file());
     return fold_path(hash, X509_get_default_cert_dir_env(), X509_get_default_cert_dir());
 }

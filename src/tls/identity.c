@@ -33,12 +33,12 @@ static int on_password(char *password, int size, int writing, void *asked)
     return -1;
 }
 
-static bool load_key(SSL_CTX *library, const char *section, const char *path, struct error *error)
+static bool load_key(SSL_CTX *ssl_ctx, const char *section, const char *path, struct error *error)
 {
     bool encrypted = false;
-    SSL_CTX_set_default_passwd_cb_userdata(library, &encrypted);
-    bool loaded = SSL_CTX_use_PrivateKey_file(library, path, SSL_FILETYPE_PEM);
-    SSL_CTX_set_default_passwd_cb_userdata(library, NULL);
+    SSL_CTX_set_default_passwd_cb_userdata(ssl_ctx, &encrypted);
+    bool loaded = SSL_CTX_use_PrivateKey_file(ssl_ctx, path, SSL_FILETYPE_PEM);
+    SSL_CTX_set_default_passwd_cb_userdata(ssl_ctx, NULL);
     if (encrypted) {
         return error_set(error, "%s.key_file %s: the key is encrypted; remove its passphrase",
                          section, path);
@@ -47,18 +47,18 @@ static bool load_key(SSL_CTX *library, const char *section, const char *path, st
 }
 
 /* The key goes first: loaded second, a mismatch would look like an unreadable key. */
-bool tls_load_identity(SSL_CTX *library, const char *section, const char *cert_file,
+bool tls_load_identity(SSL_CTX *ssl_ctx, const char *section, const char *cert_file,
                        const char *key_file, struct error *error)
 {
-    SSL_CTX_set_default_passwd_cb(library, on_password);
-    if (!load_key(library, section, key_file, error)) {
+    SSL_CTX_set_default_passwd_cb(ssl_ctx, on_password);
+    if (!load_key(ssl_ctx, section, key_file, error)) {
         return false;
     }
-    if (!SSL_CTX_use_certificate_chain_file(library, cert_file)) {
+    if (!SSL_CTX_use_certificate_chain_file(ssl_ctx, cert_file)) {
         return tls_fail_file(error, section, "cert_file", cert_file,
                              "not a usable PEM certificate");
     }
-    return SSL_CTX_check_private_key(library) ||
+    return SSL_CTX_check_private_key(ssl_ctx) ||
            error_set(error, "%s.key_file %s: does not match the certificate in %s", section,
                      key_file, cert_file);
 }

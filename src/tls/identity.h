@@ -6,7 +6,7 @@
 #include <openssl/ssl.h>
 
 /* Loads a chain and its key. `section` is the key that the two options stand under. */
-bool tls_load_identity(SSL_CTX *library, const char *section, const char *cert_file,
+bool tls_load_identity(SSL_CTX *ssl_ctx, const char *section, const char *cert_file,
                        const char *key_file, struct error *error);
 
 /* Says what is wrong with the file that OpenSSL has just failed to read. Always false. */

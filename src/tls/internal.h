@@ -16,7 +16,7 @@ struct tls_context {
     pthread_t starter;
     bool starting;
     uint64_t fingerprint;
-    SSL_CTX *library;
+    SSL_CTX *ssl_ctx;
     BIO_METHOD *wire_method;
     struct tls_sessions sessions;
     char server_name[]; /* empty: each origin's own host */

@@ -39,30 +39,30 @@ struct tls_context *tls_context_new_nameless(void)
 {
     struct tls_context *context = tls_context_new_bare(TLS_server_method());
     if (context) {
-        SSL_CTX *library = context->library;
-        SSL_CTX_set_options(library, SSL_OP_NO_RENEGOTIATION);
-        SSL_CTX_set_mode(library, SSL_MODE_NO_AUTO_CHAIN);
-        SSL_CTX_set_session_cache_mode(library, SSL_SESS_CACHE_OFF);
-        SSL_CTX_set_num_tickets(library, 1);
-        SSL_CTX_set_alpn_select_cb(library, on_protocols, NULL);
+        SSL_CTX *ssl_ctx = context->ssl_ctx;
+        SSL_CTX_set_options(ssl_ctx, SSL_OP_NO_RENEGOTIATION);
+        SSL_CTX_set_mode(ssl_ctx, SSL_MODE_NO_AUTO_CHAIN);
+        SSL_CTX_set_session_cache_mode(ssl_ctx, SSL_SESS_CACHE_OFF);
+        SSL_CTX_set_num_tickets(ssl_ctx, 1);
+        SSL_CTX_set_alpn_select_cb(ssl_ctx, on_protocols, NULL);
     }
     ERR_clear_error();
     return context;
 }
 
-static bool demand_certificates(SSL_CTX *library, const char *path, struct error *error)
+static bool demand_certificates(SSL_CTX *ssl_ctx, const char *path, struct error *error)
 {
     static const unsigned char session_context[] = "retryd";
     STACK_OF(X509_NAME) *names =
-        SSL_CTX_load_verify_file(library, path) ? SSL_load_client_CA_file(path) : NULL;
+        SSL_CTX_load_verify_file(ssl_ctx, path) ? SSL_load_client_CA_file(path) : NULL;
     if (!names) {
         return tls_fail_file(error, "tls", "client_ca_file", path,
                              "not a PEM file of certificates");
     }
-    SSL_CTX_set_client_CA_list(library, names);
-    SSL_CTX_set_verify(library, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
+    SSL_CTX_set_client_CA_list(ssl_ctx, names);
+    SSL_CTX_set_verify(ssl_ctx, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
     /* Without one, OpenSSL fails the handshake of a verified client that tries to resume. */
-    SSL_CTX_set_session_id_context(library, session_context, sizeof session_context);
+    SSL_CTX_set_session_id_context(ssl_ctx, session_context, sizeof session_context);
     return true;
 }
 
@@ -75,11 +75,11 @@ struct tls_context *tls_context_new_listener(const struct listener_tls_settings 
         error_set(error, "cannot start OpenSSL");
         return NULL;
     }
-    SSL_CTX *library = context->library;
+    SSL_CTX *ssl_ctx = context->ssl_ctx;
     bool loaded =
-        tls_load_identity(library, "tls", settings->cert_file, settings->key_file, error) &&
+        tls_load_identity(ssl_ctx, "tls", settings->cert_file, settings->key_file, error) &&
         (!settings->client_ca_file ||
-         demand_certificates(library, settings->client_ca_file, error));
+         demand_certificates(ssl_ctx, settings->client_ca_file, error));
     ERR_clear_error();
     if (!loaded) {
         tls_context_free(context);

@@ -45,7 +45,7 @@ struct tls *tls_new_bare(struct tls_context *context, int fd, struct str origin)
     tls->wire.fd = fd;
     tls->read_end = IO_AGAIN;
     tls->context = tls_context_hold(context);
-    tls->ssl = SSL_new(context->library);
+    tls->ssl = SSL_new(context->ssl_ctx);
     BIO *bio = tls->ssl ? tls_wire_open(context->wire_method, &tls->wire) : NULL;
     if (!bio) {
         ERR_clear_error();

@@ -50,12 +50,12 @@ static X509 *certify(EVP_PKEY *key, const char *host)
 
 static void start_server(X509 *certificate, EVP_PKEY *key)
 {
-    SSL_CTX *library = SSL_CTX_new(TLS_server_method());
-    ck_assert(SSL_CTX_use_cert_and_key(library, certificate, key, NULL, 1));
-    X509_STORE_add_cert(SSL_CTX_get_cert_store(library), certificate);
-    server = SSL_new(library);
+    SSL_CTX *ssl_ctx = SSL_CTX_new(TLS_server_method());
+    ck_assert(SSL_CTX_use_cert_and_key(ssl_ctx, certificate, key, NULL, 1));
+    X509_STORE_add_cert(SSL_CTX_get_cert_store(ssl_ctx), certificate);
+    server = SSL_new(ssl_ctx);
     SSL_set_fd(server, ends[1]);
-    SSL_CTX_free(library);
+    SSL_CTX_free(ssl_ctx);
 }
 
 /* The two ends share one certificate. */
@@ -65,9 +65,9 @@ static void start_client(X509 *trusted, EVP_PKEY *key, const struct origin *orig
     struct tls_context *context = tls_context_new(&(struct tls_settings){0}, &error);
     X509_STORE *store = X509_STORE_new();
     X509_STORE_add_cert(store, trusted);
-    SSL_CTX_set0_verify_cert_store(context->library, store);
-    ck_assert(SSL_CTX_use_cert_and_key(context->library, trusted, key, NULL, 1));
-    SSL_CTX_set_post_handshake_auth(context->library, 1);
+    SSL_CTX_set0_verify_cert_store(context->ssl_ctx, store);
+    ck_assert(SSL_CTX_use_cert_and_key(context->ssl_ctx, trusted, key, NULL, 1));
+    SSL_CTX_set_post_handshake_auth(context->ssl_ctx, 1);
     client = tls_new(context, ends[0], origin);
     tls_context_free(context);
 }
@@ -194,7 +194,7 @@ static uint64_t fingerprint_after_reload(const struct tls_settings *settings)
     struct tls_context *context =
         settings ? tls_context_new(settings, &error) : tls_context_new_deferred();
     uint64_t fingerprint = tls_context_fingerprint(context);
-    ck_assert(settings || !context->library);
+    ck_assert(settings || !context->ssl_ctx);
     tls_context_free(context);
     return fingerprint;
 }
