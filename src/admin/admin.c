@@ -4,8 +4,8 @@
 #include "admin/exposition.h"
 #include "admin/listeners.h"
 #include "admin/page.h"
-#include "admin/report.h"
 #include "admin/server.h"
+#include "admin/status.h"
 #include "io/loop.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-/* Small pieces of the JSON of /status. */
+/* Builds JSON, and spells the values that several parts of /status have. */
 #include "admin/json.h"
 
 #include "io/loop.h"
@@ -10,6 +10,15 @@ json_t *append_json(json_t *array, json_t *item)
         return NULL;
     }
     return array;
+}
+
+json_t *set_json(json_t *object, const char *key, json_t *value)
+{
+    if (json_object_set_new(object, key, value) != 0) {
+        json_decref(object);
+        return NULL;
+    }
+    return object;
 }
 
 json_t *count_json(uint64_t count)

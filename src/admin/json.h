@@ -1,5 +1,5 @@
 /*
- * Small pieces of the JSON of /status. json_pack and the *_new functions take NULL for a value and
+ * Small pieces for building JSON. json_pack and the *_new functions take NULL for a value and
  * fail in turn, so a shortage of memory anywhere comes out at the top.
  */
 #pragma once
@@ -8,8 +8,9 @@
 
 #include <jansson.h>
 
-/* Takes over both values. Returns the array, or NULL if either of them is NULL. */
+/* Each takes over both values, and returns the container, or NULL if either of them is NULL. */
 json_t *append_json(json_t *array, json_t *item);
+json_t *set_json(json_t *object, const char *key, json_t *value);
 
 json_t *count_json(uint64_t count);
 

@@ -1,33 +1,14 @@
 /*
  * retryd schema: the option table as a JSON Schema, for editors. It accepts every valid file, and
- * leaves the checks that span keys to `retryd check`. jansson's constructors take NULL for failure
- * and release what they were given, so a shortage simply travels up as NULL.
+ * leaves the checks that span keys to `retryd check`.
  */
 #include "cli/commands.h"
 
+#include "admin/json.h"
 #include "config/options.h"
 
 #include <ctype.h>
 #include <jansson.h>
-
-/* Each takes over both values, and returns the container or NULL. */
-static json_t *with(json_t *object, const char *key, json_t *value)
-{
-    if (json_object_set_new(object, key, value) != 0) {
-        json_decref(object);
-        return NULL;
-    }
-    return object;
-}
-
-static json_t *with_item(json_t *array, json_t *item)
-{
-    if (json_array_append_new(array, item) != 0) {
-        json_decref(array);
-        return NULL;
-    }
-    return array;
-}
 
 /* Patterns have no flags, so each letter becomes a class. Anything with a ${ passes unseen. */
 static json_t *string_form(const char *pattern)
@@ -50,7 +31,7 @@ static json_t *choice_forms(const char *const *choices)
     json_t *names = json_array();
     struct error pattern = {""};
     for (size_t i = 0; choices[i]; i++) {
-        names = with_item(names, json_string(choices[i]));
+        names = append_json(names, json_string(choices[i]));
         error_set(&pattern, "%s%s%s", pattern.text, i > 0 ? "|" : "", choices[i]);
     }
     return json_pack("[{so} o]", "enum", names, string_form(pattern.text));
@@ -77,7 +58,7 @@ static json_t *value_schema(const struct option_spec *option)
     if (option->choices) {
         json_t *forms = choice_forms(option->choices);
         if (type->pattern) {
-            forms = with_item(with_item(forms, string_form(type->pattern)), bare_form(option));
+            forms = append_json(append_json(forms, string_form(type->pattern)), bare_form(option));
         }
         return json_pack("{so}", "anyOf", forms);
     }
@@ -104,7 +85,7 @@ static json_t *initial_value(const struct option_spec *option)
     json_t *items = json_array();
     for (struct str rest = str_from(option->initial); rest.len > 0;) {
         struct str item = str_trim(str_cut(&rest, ','));
-        items = with_item(items, json_stringn(item.ptr, item.len));
+        items = append_json(items, json_stringn(item.ptr, item.len));
     }
     return items;
 }
@@ -139,10 +120,10 @@ static json_t *shape_schema(const struct option_spec *option, json_t *definition
     case SHAPE_SECTION_LIST:
         return one_or_list(section_reference(option, definitions));
     case SHAPE_SECTION_MAP:
-        return with(mapping(), "additionalProperties", section_reference(option, definitions));
+        return set_json(mapping(), "additionalProperties", section_reference(option, definitions));
     case SHAPE_FIELDS:
-        return with(mapping(), "additionalProperties",
-                    json_pack("{s[ssss]}", "type", "string", "number", "boolean", "null"));
+        return set_json(mapping(), "additionalProperties",
+                        json_pack("{s[ssss]}", "type", "string", "number", "boolean", "null"));
     case SHAPE_LIST:
         return option_may_be_blank(option)
                    ? json_pack("{s[o{ss}]}", "anyOf", one_or_list(value_schema(option)), "type",
@@ -158,23 +139,24 @@ static json_t *section_schema(const struct option_spec *options, json_t *definit
     json_t *properties = json_object();
     for (const struct option_spec *option = options; option->name; option++) {
         json_t *schema =
-            with(shape_schema(option, definitions), "description", json_string(option->help));
+            set_json(shape_schema(option, definitions), "description", json_string(option->help));
         if (option->initial) {
-            schema = with(schema, "default", initial_value(option));
+            schema = set_json(schema, "default", initial_value(option));
         }
-        properties = with(properties, option->name, schema);
+        properties = set_json(properties, option->name, schema);
     }
-    return with(with(mapping(), "properties", properties), "additionalProperties", json_false());
+    return set_json(set_json(mapping(), "properties", properties), "additionalProperties",
+                    json_false());
 }
 
 int command_schema(void)
 {
     json_t *definitions = json_object();
     json_t *schema = section_schema(config_options, definitions);
-    schema = with(schema, "patternProperties", json_pack("{sb}", "^x-", true));
-    schema = with(schema, "definitions", definitions);
-    schema = with(schema, "title", json_string("retryd configuration"));
-    schema = with(schema, "$schema", json_string("http://json-schema.org/draft-07/schema#"));
+    schema = set_json(schema, "patternProperties", json_pack("{sb}", "^x-", true));
+    schema = set_json(schema, "definitions", definitions);
+    schema = set_json(schema, "title", json_string("retryd configuration"));
+    schema = set_json(schema, "$schema", json_string("http://json-schema.org/draft-07/schema#"));
     bool written = json_dumpf(schema, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15)) == 0 &&
                    putchar('\n') != EOF;
     json_decref(schema);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../suite.h"
-#include "admin/report.h"
+#include "admin/status.h"
 
 #define STEP_US (STEP_SECONDS * SECOND_US)
 

@@ -1,5 +1,5 @@
 /* The JSON of /status. */
-#include "admin/report.h"
+#include "admin/status.h"
 
 #include "admin/health.h"
 #include "admin/json.h"
@@ -33,10 +33,8 @@ static json_t *reasons_json(const struct tally *activity)
     for (size_t i = 0; i < COUNT_OF(activity->retries); i++) {
         char space[RESULT_NAME_SIZE];
         const char *name = i < TALLY_REASONS ? outcome_name(activity->reasons[i], space) : "other";
-        if (activity->retries[i] > 0 &&
-            json_object_set_new(reasons, name, count_json(activity->retries[i])) != 0) {
-            json_decref(reasons);
-            return NULL;
+        if (activity->retries[i] > 0) {
+            reasons = set_json(reasons, name, count_json(activity->retries[i]));
         }
     }
     return reasons;
@@ -46,10 +44,8 @@ static json_t *grpc_calls_json(const uint64_t *calls)
 {
     json_t *counts = json_object();
     for (enum grpc_code code = GRPC_OK; calls != NULL && code < GRPC_CODE_COUNT; code++) {
-        if (calls[code] > 0 &&
-            json_object_set_new(counts, grpc_code_label(code), count_json(calls[code])) != 0) {
-            json_decref(counts);
-            return NULL;
+        if (calls[code] > 0) {
+            counts = set_json(counts, grpc_code_label(code), count_json(calls[code]));
         }
     }
     return counts;
@@ -324,7 +320,7 @@ static bool put_json(struct evbuffer *out, const char *before, json_t *value, co
     return written;
 }
 
-/* Each upstream is a part, and a last one closes the report. */
+/* Each upstream is a part, and a last one closes the object. */
 static bool write_part(const struct scrape *scrape, size_t part, struct evbuffer *out)
 {
     if (part == scrape->count) {
