@@ -9,6 +9,8 @@ struct admin;
 /* Accepts on its own duplicate of the listening `fd`. It copies `allow_clients`. */
 struct admin *admin_new(int fd, const struct cidr_list *allow_clients, struct registry *registry,
                         struct error *error);
+
+/* Takes NULL. */
 void admin_free(struct admin *admin);
 
 /* False, with nothing changed, when memory is short. */

@@ -25,8 +25,8 @@ struct exam {
 };
 
 /* Returns true, so that a rule can end with it. */
-__attribute__((format(printf, 3, 4))) static bool find(struct exam *exam, enum health health,
-                                                       const char *format, ...)
+__attribute__((format(printf, 3, 4))) static bool conclude(struct exam *exam, enum health health,
+                                                           const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -82,17 +82,18 @@ static bool judge_whole_breaker(struct exam *exam)
     const struct series *series = exam->series;
     if (series->overrides.breaker == FORCE_OPEN) {
         exam->diagnosis.cause = (struct cause){0};
-        return find(exam, HEALTH_FAILING, "The breaker is forced open: requests are refused.");
+        return conclude(exam, HEALTH_FAILING, "The breaker is forced open: requests are refused.");
     }
     if (series->view.whole_breaker == BREAKER_OPEN) {
-        return find(exam, HEALTH_FAILING, "The breaker is open: requests are refused.");
+        return conclude(exam, HEALTH_FAILING, "The breaker is open: requests are refused.");
     }
     if (series->view.whole_breaker == BREAKER_CLOSED || exam->recovered) {
         return false;
     }
     return exam->requests == 0
-               ? find(exam, HEALTH_STRAINED, "The breaker is half-open, with no recent probe.")
-               : find(exam, HEALTH_FAILING, "The breaker is half-open: only probes get through.");
+               ? conclude(exam, HEALTH_STRAINED, "The breaker is half-open, with no recent probe.")
+               : conclude(exam, HEALTH_FAILING,
+                          "The breaker is half-open: only probes get through.");
 }
 
 /*
@@ -111,24 +112,27 @@ static bool judge_narrow_breakers(struct exam *exam)
     if (exam->step < series->served_until_step) {
         uint64_t rejected = exam->minute.requests[REQUEST_REJECTED];
         return (exam->failed - rejected) * 2 > exam->requests - rejected && !exam->recovered
-                   ? find(exam, HEALTH_FAILING,
-                          "Some routes or callers are shut out, and most requests that were sent "
-                          "failed.")
-                   : find(exam, HEALTH_STRAINED,
-                          "Some routes or callers are shut out. The rest are served.");
+                   ? conclude(
+                         exam, HEALTH_FAILING,
+                         "Some routes or callers are shut out, and most requests that were sent "
+                         "failed.")
+                   : conclude(exam, HEALTH_STRAINED,
+                              "Some routes or callers are shut out. The rest are served.");
     }
     if (open) {
-        return find(exam, HEALTH_FAILING,
-                    "The breaker is open for some routes or callers, and nothing else succeeds.");
+        return conclude(
+            exam, HEALTH_FAILING,
+            "The breaker is open for some routes or callers, and nothing else succeeds.");
     }
-    return find(exam, is_outage(exam) ? HEALTH_FAILING : HEALTH_STRAINED,
-                "The breaker is half-open for some routes or callers: only probes get through.");
+    return conclude(
+        exam, is_outage(exam) ? HEALTH_FAILING : HEALTH_STRAINED,
+        "The breaker is half-open for some routes or callers: only probes get through.");
 }
 
 static bool say_failures(struct exam *exam, enum health health)
 {
-    return find(exam, health, "%" PRIu64 " of %" PRIu64 " request%s failed in the last minute.",
-                exam->failed, exam->requests, plural(exam->requests));
+    return conclude(exam, health, "%" PRIu64 " of %" PRIu64 " request%s failed in the last minute.",
+                    exam->failed, exam->requests, plural(exam->requests));
 }
 
 static bool judge_outage(struct exam *exam)
@@ -136,14 +140,13 @@ static bool judge_outage(struct exam *exam)
     return is_outage(exam) && !exam->recovered && say_failures(exam, HEALTH_FAILING);
 }
 
-/* Clients that wait for each answer slow down in an outage, and stay a small share of the minute.
- */
+/* Clients that wait for each answer send few in an outage, so its share of the minute is small. */
 static bool judge_failure_run(struct exam *exam)
 {
     const struct tally *total = &exam->series->total;
     uint64_t run = MIN(total->failure_run, exam->failed);
     return run >= OUTAGE_FAILURES && total->last_failed_us - total->last_success_us >= STALL_US &&
-           find(exam, HEALTH_FAILING, "The last %" PRIu64 " requests have all failed.", run);
+           conclude(exam, HEALTH_FAILING, "The last %" PRIu64 " requests have all failed.", run);
 }
 
 /* The restart grace, and then the backoff, hide a dead upstream from the counts for seconds. */
@@ -154,9 +157,9 @@ static bool judge_refusals(struct exam *exam)
         return false;
     }
     exam->diagnosis.cause = (struct cause){CAUSE_FAILURE, FAILURE_REFUSED, .count = 1};
-    return find(exam, exam->retries >= OUTAGE_FAILURES ? HEALTH_FAILING : HEALTH_STRAINED,
-                "%" PRIu64 " request%s for it to come back.", waiting,
-                waiting == 1 ? " waits" : "s wait");
+    return conclude(exam, exam->retries >= OUTAGE_FAILURES ? HEALTH_FAILING : HEALTH_STRAINED,
+                    "%" PRIu64 " request%s for it to come back.", waiting,
+                    waiting == 1 ? " waits" : "s wait");
 }
 
 /* A request that hangs is in no count until it ends, which may be in a quarter of an hour. */
@@ -173,20 +176,20 @@ static bool judge_silence(struct exam *exam)
     }
     bool outage = count >= OUTAGE_FAILURES && count * 10 > beside &&
                   series->overdue.longest_us >= OUTAGE_SILENCE_US;
-    return find(exam, outage ? HEALTH_FAILING : HEALTH_STRAINED,
-                "%" PRIu64 " request%s had no answer for %s%" PRId64 " s.", count,
-                count == 1 ? " has" : "s have", count == 1 ? "" : "up to ",
-                series->overdue.longest_us / SECOND_US);
+    return conclude(exam, outage ? HEALTH_FAILING : HEALTH_STRAINED,
+                    "%" PRIu64 " request%s had no answer for %s%" PRId64 " s.", count,
+                    count == 1 ? " has" : "s have", count == 1 ? "" : "up to ",
+                    series->overdue.longest_us / SECOND_US);
 }
 
 static bool judge_restraints(struct exam *exam)
 {
     if (exam->series->limit_source == LIMIT_FOUND) {
-        return find(exam, HEALTH_STRAINED,
-                    "It was overloaded, so requests past the concurrency limit are refused.");
+        return conclude(exam, HEALTH_STRAINED,
+                        "It was overloaded, so requests past the concurrency limit are refused.");
     }
     return exam->series->view.held > 0 &&
-           find(exam, HEALTH_STRAINED, "Requests are held for its rate limit.");
+           conclude(exam, HEALTH_STRAINED, "Requests are held for its rate limit.");
 }
 
 static bool judge_failures(struct exam *exam)
@@ -196,14 +199,14 @@ static bool judge_failures(struct exam *exam)
         return false;
     }
     if (exam->recovered) {
-        find(exam, HEALTH_RECOVERING,
-             "It answers again. %" PRIu64 " request%s failed in the last minute.", exam->failed,
-             plural(exam->failed));
+        conclude(exam, HEALTH_RECOVERING,
+                 "It answers again. %" PRIu64 " request%s failed in the last minute.", exam->failed,
+                 plural(exam->failed));
         exam->diagnosis.severity = is_outage(exam) ? HEALTH_FAILING : HEALTH_STRAINED;
         return true;
     }
     return budget_ran_out
-               ? find(exam, HEALTH_STRAINED, "The retry budget ran out in the last minute.")
+               ? conclude(exam, HEALTH_STRAINED, "The retry budget ran out in the last minute.")
                : say_failures(exam, HEALTH_STRAINED);
 }
 
@@ -223,12 +226,12 @@ static bool judge_strain(struct exam *exam)
     uint64_t saved = exam->minute.requests[REQUEST_SUCCESS_AFTER_RETRY];
     exam->diagnosis.cause = (struct cause){0};
     if (exam->minute.requests[REQUEST_CANCELLED] * 2 > exam->requests) {
-        return find(exam, HEALTH_STRAINED, "Most clients left before their response ended.");
+        return conclude(exam, HEALTH_STRAINED, "Most clients left before their response ended.");
     }
     return saved * 20 > exam->requests &&
-           find(exam, HEALTH_STRAINED,
-                "%" PRIu64 "%% of requests needed a retry to succeed, most after %s.",
-                saved * 100 / exam->requests, commonest_retry(&exam->minute, reason));
+           conclude(exam, HEALTH_STRAINED,
+                    "%" PRIu64 "%% of requests needed a retry to succeed, most after %s.",
+                    saved * 100 / exam->requests, commonest_retry(&exam->minute, reason));
 }
 
 /* A name often has an address that is out of reach for good, so that alone is no strain. */
@@ -237,15 +240,16 @@ static bool judge_calm(struct exam *exam)
     const struct series *series = exam->series;
     if (exam->requests + exam->minute.attempts == 0 &&
         series->view.active + series->view.waiting == 0) {
-        return find(exam, HEALTH_IDLE, "No requests %s.",
-                    tally_requests(&series->total) > 0 ? "in the last minute" : "yet");
+        return conclude(exam, HEALTH_IDLE, "No requests %s.",
+                        tally_requests(&series->total) > 0 ? "in the last minute" : "yet");
     }
     for (size_t i = 0; i < series->replicas.count; i++) {
         if (!series->replicas.items[i].serving) {
-            return find(exam, HEALTH_OK, "A replica is set aside, and the others serve its share.");
+            return conclude(exam, HEALTH_OK,
+                            "A replica is set aside, and the others serve its share.");
         }
     }
-    return find(exam, HEALTH_OK, "No trouble in the last minute.");
+    return conclude(exam, HEALTH_OK, "No trouble in the last minute.");
 }
 
 static bool (*const rules[])(struct exam *) = {

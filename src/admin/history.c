@@ -109,6 +109,16 @@ static struct series *history_series_for(struct history *history, const struct u
     return series;
 }
 
+static void note_served(const struct history *history, struct series *series,
+                        const struct tally *tally)
+{
+    if (series->view.tripped_scopes == 0) {
+        series->served_until_step = 0;
+    } else if (tally->served_beside_breaker > 0) {
+        series->served_until_step = history->step + HISTORY_SERVED_STEPS;
+    }
+}
+
 static void on_upstream(struct upstream *upstream, void *context)
 {
     struct history *history = context;
@@ -125,17 +135,12 @@ static void on_upstream(struct upstream *upstream, void *context)
 
     if (series == NULL) {
         history_count_shared(history, &tally, &view);
-        tally_fini(&tally);
-        return;
-    }
-    replica_views_arrange(&series->replicas);
-    if (view.tripped_scopes == 0) {
-        series->served_until_step = 0;
-    } else if (tally.served_beside_breaker > 0) {
-        series->served_until_step = history->step + HISTORY_SERVED_STEPS;
-    }
-    if (busy) {
-        history_count(history, series, &tally);
+    } else {
+        replica_views_arrange(&series->replicas);
+        note_served(history, series, &tally);
+        if (busy) {
+            history_count(history, series, &tally);
+        }
     }
     tally_fini(&tally);
 }

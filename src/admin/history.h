@@ -33,6 +33,5 @@ struct history {
 void history_init(struct history *history, struct registry *registry, int64_t now_us);
 void history_fini(struct history *history);
 
-/* Brings every series up to date, and judges it. Returns the time by which it must be called again.
- */
+/* Brings every series up to date, and judges it. Returns when the next call is due. */
 int64_t history_collect(struct history *history, int64_t now_us);

@@ -1,5 +1,4 @@
-/* All that the admin listener knows of one upstream: a copy of its state, its counts, its health.
- */
+/* What the admin listener knows of one upstream: a copy of its state, its counts and health. */
 #pragma once
 
 #include "admin/recent.h"

@@ -13,14 +13,14 @@
 #define CERTIFICATE_NAME "ca.pem"
 #define KEY_NAME "ca-key.pem"
 
-struct output {
+struct pem_file {
     const char *name;
     mode_t mode;
     bool (*write)(const struct authority *authority, FILE *out);
 };
 
-static const struct output certificate = {CERTIFICATE_NAME, 0644, authority_write_certificate};
-static const struct output key = {KEY_NAME, 0600, authority_write_key};
+static const struct pem_file certificate = {CERTIFICATE_NAME, 0644, authority_write_certificate};
+static const struct pem_file key = {KEY_NAME, 0600, authority_write_key};
 
 static bool read_limits(struct host_rules *limits, char **hosts, struct error *error)
 {
@@ -42,14 +42,14 @@ static bool read_limits(struct host_rules *limits, char **hosts, struct error *e
 }
 
 /* Returns 0 or an errno, and leaves no half-written file. */
-static int write_file(int directory, const struct output *output, const struct authority *authority)
+static int write_file(int directory, const struct pem_file *file, const struct authority *authority)
 {
-    int fd = openat(directory, output->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, output->mode);
+    int fd = openat(directory, file->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, file->mode);
     if (fd < 0) {
         return errno;
     }
     FILE *out = fdopen(fd, "w");
-    bool written = out && output->write(authority, out) && fflush(out) == 0 && fsync(fd) == 0;
+    bool written = out && file->write(authority, out) && fflush(out) == 0 && fsync(fd) == 0;
     int code = written ? 0 : errno;
     if (out) {
         fclose(out);
@@ -57,7 +57,7 @@ static int write_file(int directory, const struct output *output, const struct a
         close(fd);
     }
     if (!written) {
-        unlinkat(directory, output->name, 0);
+        unlinkat(directory, file->name, 0);
     }
     return code;
 }
@@ -83,10 +83,14 @@ static bool write_files(const char *path, const struct authority *authority, str
     if (directory < 0) {
         return error_set(error, "%s: %s", path, strerror(errno));
     }
-    const struct output *last = &certificate;
+    const struct pem_file *last = &certificate;
     int code = write_file(directory, last, authority);
-    if (code == 0 && (code = write_file(directory, last = &key, authority)) != 0) {
-        unlinkat(directory, certificate.name, 0);
+    if (code == 0) {
+        last = &key;
+        code = write_file(directory, last, authority);
+        if (code != 0) {
+            unlinkat(directory, certificate.name, 0);
+        }
     }
     close(directory);
     return code == 0 ||
@@ -108,7 +112,7 @@ static int make(const char *path, struct host_rules *limits, char **hosts, struc
 
 int command_ca(int argc, char **argv)
 {
-    if (argc < 1 || argv[0][0] == '-') {
+    if (argv[0][0] == '-') {
         fputs("retryd: ca needs a directory: retryd ca DIR [HOST...]\n", stderr);
         return EXIT_USAGE;
     }

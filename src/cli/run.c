@@ -12,7 +12,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-struct control {
+struct service {
     struct task task;
     struct doorbell idle;
     struct event signals;
@@ -24,13 +24,13 @@ struct control {
     bool stopped;
 };
 
-static bool reload(struct control *control, struct error *error)
+static bool reload(struct service *service, struct error *error)
 {
-    if (control->draining) {
+    if (service->draining) {
         return error_set(error, "the daemon is stopping");
     }
     systemd_notify("RELOADING=1");
-    bool reloaded = daemon_reload(&control->daemon, error);
+    bool reloaded = daemon_reload(&service->daemon, error);
     if (reloaded) {
         metric_add(METRIC_RELOADS, 1);
         log_write(LEVEL_INFO, "reloaded", NULL, 0);
@@ -44,57 +44,57 @@ static bool reload(struct control *control, struct error *error)
 }
 
 /* A SIGHUP that carries a number comes from `retryd reload`, which waits for the result. */
-static void take_sighup(struct control *control, const struct signalfd_siginfo *signal)
+static void take_sighup(struct service *service, const struct signalfd_siginfo *signal)
 {
     struct error error;
     int reply_fd = signal->ssi_code == SI_QUEUE ? reload_reply_open(signal->ssi_int) : -1;
-    reload_reply_send(reply_fd, reload(control, &error) ? NULL : error.text);
+    reload_reply_send(reply_fd, reload(service, &error) ? NULL : error.text);
 }
 
-static void drain(struct control *control)
+static void drain(struct service *service)
 {
-    int64_t timeout_us = control->daemon.snapshot->config->process.drain_timeout_us;
+    int64_t timeout_us = service->daemon.snapshot->config->process.drain_timeout_us;
     systemd_notify("STOPPING=1");
-    control->draining = true;
-    control->stop_at_us = loop_now_us() + timeout_us;
-    daemon_drain(&control->daemon);
+    service->draining = true;
+    service->stop_at_us = loop_now_us() + timeout_us;
+    daemon_drain(&service->daemon);
     LOG(LEVEL_INFO, "draining", LOG_NUMBER("connections", metric_get(METRIC_CLIENT_CONNECTIONS)));
 }
 
-static void take_signals(struct control *control)
+static void take_signals(struct service *service)
 {
     struct signalfd_siginfo signal;
-    while (read(control->signal_fd, &signal, sizeof signal) == sizeof signal) {
+    while (read(service->signal_fd, &signal, sizeof signal) == sizeof signal) {
         if (signal.ssi_signo == SIGHUP) {
-            take_sighup(control, &signal);
-        } else if (!control->draining) {
-            drain(control);
+            take_sighup(service, &signal);
+        } else if (!service->draining) {
+            drain(service);
         } else if (signal.ssi_signo == SIGINT) {
             /* Someone at a terminal does not want to wait. Supervisors may repeat a SIGTERM. */
-            control->stop_at_us = 0;
+            service->stop_at_us = 0;
         }
     }
 }
 
 /* A stuck worker holds this up, which is what the watchdog is there to see. */
-static void feed_watchdog(struct control *control)
+static void feed_watchdog(struct service *service)
 {
-    if (loop_now_us() >= control->watchdog_at_us) {
-        daemon_ping(&control->daemon);
+    if (loop_now_us() >= service->watchdog_at_us) {
+        daemon_ping(&service->daemon);
         systemd_notify("WATCHDOG=1");
-        control->watchdog_at_us = loop_now_us() + systemd_watchdog_period_us();
+        service->watchdog_at_us = loop_now_us() + systemd_watchdog_period_us();
     }
-    task_wake_at(&control->task, control->watchdog_at_us);
+    task_wake_at(&service->task, service->watchdog_at_us);
 }
 
 static void run(struct task *task)
 {
-    struct control *control = CONTAINER_OF(task, struct control, task);
-    take_signals(control);
-    feed_watchdog(control);
-    if (control->draining) {
-        control->stopped = daemon_is_idle(&control->daemon) || loop_now_us() >= control->stop_at_us;
-        task_wake_at(task, control->stop_at_us);
+    struct service *service = CONTAINER_OF(task, struct service, task);
+    take_signals(service);
+    feed_watchdog(service);
+    if (service->draining) {
+        service->stopped = daemon_is_idle(&service->daemon) || loop_now_us() >= service->stop_at_us;
+        task_wake_at(task, service->stop_at_us);
     }
 }
 
@@ -119,18 +119,18 @@ static int open_signals(void)
     return signalfd(-1, &handled, SFD_NONBLOCK | SFD_CLOEXEC);
 }
 
-static void serve_until_stopped(struct control *control)
+static void serve_until_stopped(struct service *service)
 {
     struct upkeep upkeep;
-    upkeep_start(&upkeep, &control->daemon);
+    upkeep_start(&upkeep, &service->daemon);
     systemd_notify("READY=1");
-    control->watchdog_at_us = loop_now_us() + systemd_watchdog_period_us();
-    task_wake(&control->task);
-    while (!control->stopped) {
+    service->watchdog_at_us = loop_now_us() + systemd_watchdog_period_us();
+    task_wake(&service->task);
+    while (!service->stopped) {
         loop_turn();
     }
     upkeep_stop(&upkeep);
-    if (!daemon_is_idle(&control->daemon)) {
+    if (!daemon_is_idle(&service->daemon)) {
         LOG(LEVEL_WARN, "drain cut short",
             LOG_NUMBER("connections", metric_get(METRIC_CLIENT_CONNECTIONS)));
     }
@@ -138,23 +138,23 @@ static void serve_until_stopped(struct control *control)
 
 static int run_daemon(const struct config_source *source, int signal_fd, struct error *error)
 {
-    struct control control = {.signal_fd = signal_fd};
-    task_init(&control.task, run);
-    doorbell_init(&control.idle, &control.task);
-    event_assign(&control.signals, loop_base(), signal_fd, EV_READ | EV_PERSIST, on_signal,
-                 &control.task);
-    if (event_add(&control.signals, NULL) != 0) {
+    struct service service = {.signal_fd = signal_fd};
+    task_init(&service.task, run);
+    doorbell_init(&service.idle, &service.task);
+    event_assign(&service.signals, loop_base(), signal_fd, EV_READ | EV_PERSIST, on_signal,
+                 &service.task);
+    if (event_add(&service.signals, NULL) != 0) {
         error_set(error, "cannot watch for signals: %s", strerror(errno));
         return EXIT_RUNTIME;
     }
-    int status = daemon_start(&control.daemon, source, &control.idle, error);
+    int status = daemon_start(&service.daemon, source, &service.idle, error);
     if (status == EXIT_OK) {
-        serve_until_stopped(&control);
+        serve_until_stopped(&service);
     }
-    daemon_fini(&control.daemon);
-    event_del(&control.signals);
-    doorbell_fini(&control.idle);
-    task_fini(&control.task);
+    daemon_fini(&service.daemon);
+    event_del(&service.signals);
+    doorbell_fini(&service.idle);
+    task_fini(&service.task);
     return status;
 }
 

@@ -77,9 +77,7 @@ static bool switch_admin(struct daemon *daemon, const struct config *config, str
     if (port && !admin) {
         return false;
     }
-    if (daemon->admin) {
-        admin_free(daemon->admin);
-    }
+    admin_free(daemon->admin);
     daemon->admin = admin;
     daemon->admin_port = port;
     return true;
@@ -347,9 +345,7 @@ void daemon_fini(struct daemon *daemon)
     storage_close(&daemon->storage);
     exporter_stop();
     fleet_stop(daemon->fleet);
-    if (daemon->admin) {
-        admin_free(daemon->admin);
-    }
+    admin_free(daemon->admin);
     ports_fini(&daemon->ports);
     snapshot_release(daemon->snapshot);
     config_free(daemon->first);

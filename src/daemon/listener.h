@@ -12,8 +12,8 @@ struct listener {
     const struct port *port; /* NULL once it is draining */
     bool accepting;
     struct acceptor acceptor;
-    struct h1_server server;
-    struct h2_server http2; /* takes connections over from `server` */
+    struct h1_server http1;
+    struct h2_server http2; /* takes connections over from `http1` */
     struct intake intake;
 };
 

@@ -10,8 +10,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-/* Each {name} stands for that field of the event. The first sentence whose fields are all there
- * wins. */
+/* A {name} is that field of the event. The first sentence whose fields are all there wins. */
 static const struct sentence {
     const char *event;
     const char *text;

@@ -7,7 +7,7 @@ enum greeting {
     GREETING_UNCLEAR,   /* too short to tell, or empty */
     GREETING_TLS_BEGUN, /* the start of a ClientHello */
     GREETING_TLS,       /* a ClientHello that leaves HTTP possible */
-    GREETING_HTTP,      /* an HTTP/1 request for a path */
+    GREETING_HTTP,      /* an HTTP/1 request for a path, or the HTTP/2 preface */
     GREETING_OTHER,
 };
 

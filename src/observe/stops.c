@@ -38,8 +38,7 @@ static size_t find_lightest(time_t now)
     return lightest;
 }
 
-/* Returns a copy of the entry, and sets `index` to the slot that it frees on moving to the front.
- */
+/* Returns a copy of the entry. `index` gets the slot that it frees on moving to the front. */
 static struct stop_entry find_or_add(const char *upstream, enum stop stop, time_t now,
                                      size_t *index)
 {
