@@ -5,6 +5,7 @@
 #include "daemon/listener.h"
 #include "io/thread.h"
 #include "proxy/exchange.h"
+#include "proxy/gathering.h"
 #include "proxy/opening.h"
 
 #include <semaphore.h>
@@ -175,6 +176,7 @@ static void serve(struct thread *thread)
         loop_turn();
     }
     exchange_cancel_all(&worker->proxy);
+    gathering_cancel_all(&worker->proxy);
     opening_cancel_all(&worker->proxy);
     proxy_fini(&worker->proxy);
     LIST_EACH (node, &worker->listeners) {
