@@ -1,6 +1,7 @@
 /* Every metric, with its type and help, in the Prometheus text format. */
 #include "admin/exposition.h"
 
+#include "observe/metrics.h"
 #include "policy/classify.h"
 
 #include <stdio.h>

@@ -4,6 +4,7 @@
 #include "admin/json.h"
 #include "base/units.h"
 #include "observe/events.h"
+#include "observe/metrics.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "observe/metrics.h"
+#include "observe/tally.h"
 
 enum {
     STEP_SECONDS = 5,

@@ -5,6 +5,7 @@
 #include "admin/json.h"
 #include "admin/overview.h"
 #include "observe/events.h"
+#include "observe/metrics.h"
 
 #include <unistd.h>
 

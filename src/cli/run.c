@@ -6,6 +6,7 @@
 #include "daemon/systemd.h"
 #include "observe/events.h"
 #include "observe/log.h"
+#include "observe/metrics.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,7 +1,7 @@
 /* What the counts learn from a call, while it waits and when it ends. The upstream is locked. */
 #pragma once
 
-#include "observe/metrics.h"
+#include "observe/tally.h"
 #include "policy/retry.h"
 
 /* A call's place in its upstream's list of those that wait for an answer. All zeros is none. */

@@ -1,8 +1,8 @@
 /* Tallies, gauges and the list of latest stops. */
 #include "../suite.h"
 #include "observe/events.h"
-#include "observe/metrics.h"
 #include "observe/stops.h"
+#include "observe/tally.h"
 
 #include <stdio.h>
 
