@@ -13,7 +13,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-struct service {
+struct process {
     struct task task;
     struct doorbell idle;
     struct event signals;
@@ -25,13 +25,13 @@ struct service {
     bool stopped;
 };
 
-static bool reload(struct service *service, struct error *error)
+static bool reload(struct process *process, struct error *error)
 {
-    if (service->draining) {
+    if (process->draining) {
         return error_set(error, "the daemon is stopping");
     }
     systemd_notify("RELOADING=1");
-    bool reloaded = daemon_reload(&service->daemon, error);
+    bool reloaded = daemon_reload(&process->daemon, error);
     if (reloaded) {
         metric_add(METRIC_RELOADS, 1);
         log_write(LEVEL_INFO, "reloaded", NULL, 0);
@@ -45,57 +45,57 @@ static bool reload(struct service *service, struct error *error)
 }
 
 /* A SIGHUP that carries a number comes from `retryd reload`, which waits for the result. */
-static void take_sighup(struct service *service, const struct signalfd_siginfo *signal)
+static void take_sighup(struct process *process, const struct signalfd_siginfo *signal)
 {
     struct error error;
     int reply_fd = signal->ssi_code == SI_QUEUE ? reload_reply_open(signal->ssi_int) : -1;
-    reload_reply_send(reply_fd, reload(service, &error) ? NULL : error.text);
+    reload_reply_send(reply_fd, reload(process, &error) ? NULL : error.text);
 }
 
-static void drain(struct service *service)
+static void drain(struct process *process)
 {
-    int64_t timeout_us = service->daemon.snapshot->config->process.drain_timeout_us;
+    int64_t timeout_us = process->daemon.snapshot->config->process.drain_timeout_us;
     systemd_notify("STOPPING=1");
-    service->draining = true;
-    service->stop_at_us = loop_now_us() + timeout_us;
-    daemon_drain(&service->daemon);
+    process->draining = true;
+    process->stop_at_us = loop_now_us() + timeout_us;
+    daemon_drain(&process->daemon);
     LOG(LEVEL_INFO, "draining", LOG_NUMBER("connections", metric_get(METRIC_CLIENT_CONNECTIONS)));
 }
 
-static void take_signals(struct service *service)
+static void take_signals(struct process *process)
 {
     struct signalfd_siginfo signal;
-    while (read(service->signal_fd, &signal, sizeof signal) == sizeof signal) {
+    while (read(process->signal_fd, &signal, sizeof signal) == sizeof signal) {
         if (signal.ssi_signo == SIGHUP) {
-            take_sighup(service, &signal);
-        } else if (!service->draining) {
-            drain(service);
+            take_sighup(process, &signal);
+        } else if (!process->draining) {
+            drain(process);
         } else if (signal.ssi_signo == SIGINT) {
             /* Someone at a terminal does not want to wait. Supervisors may repeat a SIGTERM. */
-            service->stop_at_us = 0;
+            process->stop_at_us = 0;
         }
     }
 }
 
 /* A stuck worker holds this up, which is what the watchdog is there to see. */
-static void feed_watchdog(struct service *service)
+static void feed_watchdog(struct process *process)
 {
-    if (loop_now_us() >= service->watchdog_at_us) {
-        daemon_ping(&service->daemon);
+    if (loop_now_us() >= process->watchdog_at_us) {
+        daemon_ping(&process->daemon);
         systemd_notify("WATCHDOG=1");
-        service->watchdog_at_us = loop_now_us() + systemd_watchdog_period_us();
+        process->watchdog_at_us = loop_now_us() + systemd_watchdog_period_us();
     }
-    task_wake_at(&service->task, service->watchdog_at_us);
+    task_wake_at(&process->task, process->watchdog_at_us);
 }
 
 static void run(struct task *task)
 {
-    struct service *service = CONTAINER_OF(task, struct service, task);
-    take_signals(service);
-    feed_watchdog(service);
-    if (service->draining) {
-        service->stopped = daemon_is_idle(&service->daemon) || loop_now_us() >= service->stop_at_us;
-        task_wake_at(task, service->stop_at_us);
+    struct process *process = CONTAINER_OF(task, struct process, task);
+    take_signals(process);
+    feed_watchdog(process);
+    if (process->draining) {
+        process->stopped = daemon_is_idle(&process->daemon) || loop_now_us() >= process->stop_at_us;
+        task_wake_at(task, process->stop_at_us);
     }
 }
 
@@ -120,18 +120,18 @@ static int open_signals(void)
     return signalfd(-1, &handled, SFD_NONBLOCK | SFD_CLOEXEC);
 }
 
-static void serve_until_stopped(struct service *service)
+static void serve_until_stopped(struct process *process)
 {
     struct upkeep upkeep;
-    upkeep_start(&upkeep, &service->daemon);
+    upkeep_start(&upkeep, &process->daemon);
     systemd_notify("READY=1");
-    service->watchdog_at_us = loop_now_us() + systemd_watchdog_period_us();
-    task_wake(&service->task);
-    while (!service->stopped) {
+    process->watchdog_at_us = loop_now_us() + systemd_watchdog_period_us();
+    task_wake(&process->task);
+    while (!process->stopped) {
         loop_turn();
     }
     upkeep_stop(&upkeep);
-    if (!daemon_is_idle(&service->daemon)) {
+    if (!daemon_is_idle(&process->daemon)) {
         LOG(LEVEL_WARN, "drain cut short",
             LOG_NUMBER("connections", metric_get(METRIC_CLIENT_CONNECTIONS)));
     }
@@ -139,23 +139,23 @@ static void serve_until_stopped(struct service *service)
 
 static int run_daemon(const struct config_source *source, int signal_fd, struct error *error)
 {
-    struct service service = {.signal_fd = signal_fd};
-    task_init(&service.task, run);
-    doorbell_init(&service.idle, &service.task);
-    event_assign(&service.signals, loop_base(), signal_fd, EV_READ | EV_PERSIST, on_signal,
-                 &service.task);
-    if (event_add(&service.signals, NULL) != 0) {
+    struct process process = {.signal_fd = signal_fd};
+    task_init(&process.task, run);
+    doorbell_init(&process.idle, &process.task);
+    event_assign(&process.signals, loop_base(), signal_fd, EV_READ | EV_PERSIST, on_signal,
+                 &process.task);
+    if (event_add(&process.signals, NULL) != 0) {
         error_set(error, "cannot watch for signals: %s", strerror(errno));
         return EXIT_RUNTIME;
     }
-    int status = daemon_start(&service.daemon, source, &service.idle, error);
+    int status = daemon_start(&process.daemon, source, &process.idle, error);
     if (status == EXIT_OK) {
-        serve_until_stopped(&service);
+        serve_until_stopped(&process);
     }
-    daemon_fini(&service.daemon);
-    event_del(&service.signals);
-    doorbell_fini(&service.idle);
-    task_fini(&service.task);
+    daemon_fini(&process.daemon);
+    event_del(&process.signals);
+    doorbell_fini(&process.idle);
+    task_fini(&process.task);
     return status;
 }
 
