@@ -40,7 +40,7 @@ void request_log(const struct request *request, enum log_level level, const char
         needs_path = needs_path && strcmp(fields[i].name, "path") != 0;
     }
     if (needs_path) {
-        all[count++] = LOG_STR("path", request_bare_path(request));
+        all[count++] = LOG_STR("path", request_path_without_query(request));
     }
     all[count++] = LOG_STR("id", hex_id_format(request->id, id));
     if (find_trace(request, &parent)) {

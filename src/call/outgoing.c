@@ -40,17 +40,13 @@ static struct str origin_for_parent(const struct endpoint *endpoint)
 static void set_target(struct outgoing *head, const struct request *request,
                        const struct endpoint *endpoint)
 {
-    struct str path = request->path;
     head->target[0] = endpoint->forwarded ? origin_for_parent(endpoint) : STR("");
-    /* RFC 9112, section 3.2.4: an OPTIONS with no path asks about the server itself. */
-    if (str_equal(path, STR("*")) || (path.len == 0 && str_equal(head->method, STR("OPTIONS")))) {
+    if (request_is_for_server(request)) {
         head->target[1] = endpoint->forwarded ? STR("") : STR("*");
-        return;
+    } else {
+        head->target[1] = request_prefix(request, endpoint);
+        head->target[2] = request->path;
     }
-    bool prefixed = request->prefixed && endpoint->prefix.len > 0;
-    head->target[1] = prefixed ? endpoint->prefix : (struct str){"/", 0};
-    head->target[1].len += !str_starts_with(path, STR("/")) && !(prefixed && request->bare);
-    head->target[2] = path;
 }
 
 /* The parent's own answer to a TRACE would show the client the login. */

@@ -47,10 +47,27 @@ struct request {
     uint8_t url; /* with `pinned`, the one that it names */
 };
 
-/* Its path with no query, which may hold credentials. */
-static inline struct str request_bare_path(const struct request *request)
+/* A query may hold credentials. */
+static inline struct str request_path_without_query(const struct request *request)
 {
     struct str target = request->path.len > 0 ? request->path : STR("");
     struct str path = str_cut(&target, '?');
     return str_cut(&path, '#');
+}
+
+/* Whether it names no resource: a CONNECT, or an OPTIONS with no path (RFC 9112, section 3.2). */
+static inline bool request_is_for_server(const struct request *request)
+{
+    return request->connect || str_equal(request->path, STR("*")) ||
+           (request->path.len == 0 && str_equal(request->head->method, STR("OPTIONS")));
+}
+
+/* What goes before its path at that url: the url's own path, and a slash where one is missing. */
+static inline struct str request_prefix(const struct request *request,
+                                        const struct endpoint *endpoint)
+{
+    bool prefixed = request->prefixed && endpoint->prefix.len > 0;
+    struct str prefix = prefixed ? endpoint->prefix : (struct str){"/", 0};
+    prefix.len += !str_starts_with(request->path, STR("/")) && !(prefixed && request->bare);
+    return prefix;
 }

@@ -26,7 +26,7 @@ static struct str tracestate_of(const struct head *head, const struct traceparen
 struct timeline *timeline_new(const struct request *request, struct traceparent parent)
 {
     struct str method = at_most(request->head->method);
-    struct str path = at_most(request_bare_path(request));
+    struct str path = at_most(request_path_without_query(request));
     struct str tracestate = tracestate_of(request->head, &parent);
     size_t size = sizeof(struct timeline) + method.len + path.len + tracestate.len;
     struct timeline *timeline = malloc(size);
@@ -84,8 +84,9 @@ static void omit_last_ended(struct timeline *timeline)
 struct timeline_attempt *timeline_add(struct timeline *timeline, const struct request *request,
                                       const char *upstream, const struct endpoint *endpoint)
 {
-    struct str path = timeline->shows_path ? at_most(request_bare_path(request)) : STR("");
-    struct str prefix = timeline->shows_path && request->prefixed ? endpoint->prefix : STR("");
+    bool has_path = timeline->shows_path && !request_is_for_server(request);
+    struct str path = has_path ? at_most(request_path_without_query(request)) : STR("");
+    struct str prefix = has_path ? request_prefix(request, endpoint) : STR("");
     size_t size = sizeof(struct timeline_attempt) + strlen(upstream) + 1 + endpoint->name.len +
                   prefix.len + path.len;
     struct timeline_attempt *attempt = malloc(size);

@@ -138,11 +138,8 @@ static void place_url(struct submission *submission, const struct request *reque
                       const struct endpoint *endpoint)
 {
     char origin[ORIGIN_TEXT_SIZE];
-    bool prefixed = request->prefixed && endpoint->prefix.len > 0;
-    bool slash = !str_starts_with(request->path, STR("/")) && !(prefixed && request->bare);
     submission->origin = place(submission, endpoint_spell_origin(endpoint->origin, origin));
-    place(submission, prefixed ? endpoint->prefix : STR(""));
-    place(submission, slash ? STR("/") : STR(""));
+    place(submission, request_prefix(request, endpoint));
     submission->path = place(submission, request->path);
     const char *start = submission->origin.ptr;
     submission->url =

@@ -92,7 +92,7 @@ static void log_access(const struct request *request, const struct request_endin
     struct log_field fields[MAX_REQUEST_LOG_FIELDS] = {
         LOG_TEXT("upstream", ending->upstream),
         LOG_STR("method", request->head->method),
-        LOG_STR("path", request_bare_path(request)),
+        LOG_STR("path", request_path_without_query(request)),
         LOG_NUMBER("status", ending->status),
         LOG_TEXT("outcome", request_outcome_name(ending->outcome)),
         LOG_NUMBER("attempts", attempts),
@@ -180,7 +180,7 @@ void record_refused(const struct request *request, const struct problem *problem
                 LOG_NUMBER("status", problem->status), LOG_TEXT("cause", problem->cause));
     if (request->head && log_has_access()) {
         LOG_REQUEST(&traced, LEVEL_INFO, "access", LOG_STR("method", request->head->method),
-                    LOG_STR("path", request_bare_path(request)),
+                    LOG_STR("path", request_path_without_query(request)),
                     LOG_NUMBER("status", problem->status),
                     LOG_TEXT("outcome", request_outcome_name(ending.outcome)));
     }

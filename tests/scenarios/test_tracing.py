@@ -7,7 +7,7 @@ import grpc
 import pytest
 from faults.allocations import FailingAllocator, armed_at_exit
 from harness import BUSY, OK, Gate, Retryd, Upstream, close, reply, request, reserve_port, reset
-from harness import run, scope, stall, then, wait_until
+from harness import connect, run, scope, stall, then, wait_until
 from harness.collector import CLIENT, CONSUMER, EXPORTED, SERVER, Collector, spans_in
 from harness.command import complete, output, under_exec
 from harness.h2_grpc import GrpcUpstream, channel_to
@@ -143,6 +143,18 @@ def test_spans_have_a_path_only_under_access_and_never_a_query(access):
     assert attempt["url.full"] == (f"{upstream.url}/v1{path}" if access else upstream.url)
     body = proxy.collector.requests[0].body
     assert b"SECRET" not in body and (b"private" in body) == access
+
+
+@pytest.mark.parametrize("method", ["CONNECT", "OPTIONS"])
+def test_an_attempt_that_is_for_the_server_itself_has_no_path_in_its_url(method):
+    upstream = Upstream(OK)
+    proxy = Traced(f"{upstream.url}/v1", log={"access": True})
+    if method == "CONNECT":
+        response = connect(proxy.forward_port).fetch(method, upstream.authority)
+    else:
+        response = proxy.fetch(method, "*")
+    _, attempt = proxy.collector.wait_for_spans(2)
+    assert (response.status, attempt["url.full"]) == (200, upstream.url)
 
 
 def test_a_clients_error_is_none_of_the_servers_and_a_made_up_method_names_no_span():
