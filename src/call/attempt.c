@@ -252,7 +252,7 @@ static void on_interim(struct attempt *attempt, const struct head *response)
 {
     const struct request *request = attempt->call->request;
     bool was_expecting = request->upload->expecting;
-    if (request->hooks->on_interim) {
+    if (request->hooks) {
         request->hooks->on_interim(request, response);
     }
     if (was_expecting && !request->upload->expecting) {

@@ -102,7 +102,7 @@ enum stream_status outgoing_write(struct stream *stream, const struct request *r
     char traceparent[TRACEPARENT_SIZE];
     struct edits edits;
     edits_init(&edits, FIELD_BIT(FIELD_RETRYD_RETRY) | FIELD_BIT(FIELD_RETRYD_TIMEOUT_MS));
-    if (request->hooks->on_head) {
+    if (request->hooks) {
         request->hooks->on_head(request, &edits);
     }
     if (number > 0) {

@@ -2,23 +2,13 @@
 #pragma once
 
 #include "body/upload.h"
+#include "call/context.h"
 #include "call/edits.h"
-#include "fleet/fleet.h"
-#include "upstream/pool.h"
-
-/* What all the calls of one worker share. */
-struct call_context {
-    struct fleet *fleet; /* NULL without one */
-    struct resolver *resolver;
-    struct pool pool;
-    struct pipe_pool pipes;
-    struct process_settings process; /* a copy, which a reload overwrites */
-};
 
 struct request;
 struct timeline;
 
-/* For a driver that has something to add. Either may be NULL. */
+/* For a driver that has something to add. */
 struct request_hooks {
     /* Before each attempt. */
     void (*on_head)(const struct request *request, struct edits *edits);
@@ -29,8 +19,8 @@ struct request_hooks {
 /* The driver fills it in, and keeps it and all that it points to for as long as the call. */
 struct request {
     struct call_context *context;
-    struct task *task; /* is woken whenever the call may have progress to make */
-    const struct request_hooks *hooks;
+    struct task *task;                 /* is woken whenever the call may have progress to make */
+    const struct request_hooks *hooks; /* may be NULL */
     const struct head *head;
     struct upload *upload;     /* a later call can send the same body again */
     struct str path;           /* query included */

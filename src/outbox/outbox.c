@@ -161,7 +161,6 @@ static void release_snapshot(const struct outbox *outbox, void *snapshot)
 
 static void take_config(struct outbox *outbox)
 {
-    struct error error;
     pthread_mutex_lock(&outbox->lock);
     void *snapshot = outbox->next_snapshot;
     const struct config *config = outbox->next_config;
@@ -175,9 +174,7 @@ static void take_config(struct outbox *outbox)
     outbox->round.review_from = 1;
     outbox->next_round_us = 0;
     outbox->calls.process = config->process;
-    if (!resolver_configure(outbox->calls.resolver, &config->dns_servers, &error)) {
-        LOG(LEVEL_ERROR, "name servers unchanged", LOG_TEXT("cause", error.text));
-    }
+    call_context_set_name_servers(&outbox->calls, &config->dns_servers);
 }
 
 /* Marks the tries that the next round is to record. False when there is none. */
@@ -276,25 +273,20 @@ static void schedule(struct task *task)
 static bool prepare(struct thread *thread, struct error *error)
 {
     struct outbox *outbox = CONTAINER_OF(thread, struct outbox, thread);
-    struct call_context *calls = &outbox->calls;
     /* On Linux this moves only the calling thread, which the workers then go before. */
     setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + NICENESS);
-    calls->resolver = resolver_new(&outbox->next_config->dns_servers, error);
-    if (!calls->resolver) {
+    if (!call_context_init(&outbox->calls, &outbox->next_config->dns_servers, error)) {
         return false;
     }
     task_init(&outbox->scheduler, schedule);
     doorbell_init(&outbox->doorbell, &outbox->scheduler);
     outbox->round.rng.state = rng_next(loop_rng());
-    pool_init(&calls->pool, calls->resolver);
-    pipe_pool_init(&calls->pipes);
     return true;
 }
 
 static void serve(struct thread *thread)
 {
     struct outbox *outbox = CONTAINER_OF(thread, struct outbox, thread);
-    struct call_context *calls = &outbox->calls;
     outbox->running = true;
     while (outbox->running) {
         loop_turn();
@@ -303,9 +295,7 @@ static void serve(struct thread *thread)
         try_cancel(try_at(node));
         try_free(try_at(node));
     }
-    pool_fini(&calls->pool);
-    pipe_pool_fini(&calls->pipes);
-    resolver_free(calls->resolver);
+    call_context_fini(&outbox->calls);
 }
 
 struct outbox *outbox_start(struct store *store, const struct config *config,

@@ -151,7 +151,6 @@ static void start_upload(struct delivery_try *try, struct call_context *context,
 void try_start(struct delivery_try *try, struct call_context *context, struct store *store,
                struct task *scheduler)
 {
-    static const struct request_hooks no_hooks;
     struct request *request = &try->stored.request;
     try->scheduler = scheduler;
     try->started_us = loop_now_us();
@@ -161,7 +160,6 @@ void try_start(struct delivery_try *try, struct call_context *context, struct st
     start_upload(try, context, store);
     request->context = context;
     request->task = &try->task;
-    request->hooks = &no_hooks;
     request->upload = &try->upload;
     trace_begin(request, request_id_new());
     call_init(&try->call, request, try->stored.destination);

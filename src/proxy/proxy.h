@@ -18,7 +18,7 @@ struct proxy {
     struct outbox *outbox;
 };
 
-/* On the worker's own thread, like all that follows. After a failure it still needs proxy_fini. */
+/* On the worker's own thread, like all that follows. */
 bool proxy_init(struct proxy *proxy, const struct config *config, struct fleet *fleet,
                 struct error *error);
 

@@ -183,7 +183,6 @@ static struct head *make_head(struct post *post)
 struct post *post_start(const struct collector *collector, struct call_context *context,
                         struct task *owner, struct buffer *body)
 {
-    static const struct request_hooks no_hooks;
     static const struct stream_ops source_ops = {
         .peek = source_peek, .consume = source_consume, .can_splice_in = source_can_splice};
     struct post *post = calloc(1, sizeof *post);
@@ -201,7 +200,6 @@ struct post *post_start(const struct collector *collector, struct call_context *
     post->request = (struct request){
         .context = context,
         .task = owner,
-        .hooks = &no_hooks,
         .head = post->head,
         .upload = &post->upload,
         .path = post->head->target,

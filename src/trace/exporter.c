@@ -39,7 +39,7 @@ static struct thread thread;
 struct exporter {
     struct task task;
     struct doorbell doorbell;
-    struct call_context calls;
+    struct call_context calls; /* set up by the first post, and by the next should that fail */
     struct collector *collector;
     struct post *post;
     int64_t post_spans;
@@ -152,12 +152,10 @@ static void report_drops(struct exporter *exporter)
 
 static void switch_collector(struct exporter *exporter, struct collector *collector)
 {
-    struct error error;
     collector_free(exporter->collector);
     exporter->collector = collector;
-    if (exporter->calls.resolver &&
-        !resolver_configure(exporter->calls.resolver, &collector->name_servers, &error)) {
-        LOG(LEVEL_ERROR, "name servers unchanged", LOG_TEXT("cause", error.text));
+    if (exporter->calls.resolver) {
+        call_context_set_name_servers(&exporter->calls, &collector->name_servers);
     }
 }
 
@@ -189,12 +187,9 @@ static void start_post(struct exporter *exporter, const struct list *batch, int6
 {
     struct call_context *calls = &exporter->calls;
     struct error error = {"out of memory"};
-    if (!calls->resolver) {
-        calls->pool.resolver = calls->resolver =
-            resolver_new(&exporter->collector->name_servers, &error);
-    }
-    struct buffer *body =
-        calls->resolver ? otlp_encode(batch, exporter->collector->service_name) : NULL;
+    bool ready =
+        calls->resolver || call_context_init(calls, &exporter->collector->name_servers, &error);
+    struct buffer *body = ready ? otlp_encode(batch, exporter->collector->service_name) : NULL;
     exporter->post = body ? post_start(exporter->collector, calls, &exporter->task, body) : NULL;
     exporter->post_spans = spans;
     if (!exporter->post) {
@@ -278,8 +273,6 @@ static void serve(struct thread *self)
         .calls.process = {.max_head = 64L * 1024, .replay_memory = INT64_MAX / 2},
         .stop_by_us = NEVER_US,
     };
-    pool_init(&exporter.calls.pool, NULL);
-    pipe_pool_init(&exporter.calls.pipes);
     task_init(&exporter.task, run);
     doorbell_init(&exporter.doorbell, &exporter.task);
     listen_with(&exporter.doorbell);
@@ -290,9 +283,7 @@ static void serve(struct thread *self)
     listen_with(NULL);
     doorbell_fini(&exporter.doorbell);
     task_fini(&exporter.task);
-    pool_fini(&exporter.calls.pool);
-    pipe_pool_fini(&exporter.calls.pipes);
-    resolver_free(exporter.calls.resolver);
+    call_context_fini(&exporter.calls);
     collector_free(exporter.collector);
 }
 

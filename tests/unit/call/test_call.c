@@ -90,14 +90,12 @@ static void run(struct task *task)
 
 static void start(struct job *job, const char *text)
 {
-    static const struct request_hooks no_hooks;
     static const struct stream_ops source_ops = {.peek = peek_source, .consume = consume_source};
     uint32_t scanned = 0;
     const struct head *head = h1_parse_request(str_from(text), 1024, &scanned).head;
     *job = (struct job){.source.ops = &source_ops, .unsent = STR(WRITE)};
     job->request = (struct request){.context = &context,
                                     .task = &job->task,
-                                    .hooks = &no_hooks,
                                     .head = head,
                                     .upload = &job->upload,
                                     .path = head->target};
@@ -148,8 +146,7 @@ static void configure(const char *settings)
     ck_assert_ptr_nonnull(snapshot);
     snapshot_activate(snapshot);
     context.process = snapshot->config->process;
-    context.resolver = resolver_new(&snapshot->config->dns_servers, &error);
-    pool_init(&context.pool, context.resolver);
+    ck_assert(call_context_init(&context, &snapshot->config->dns_servers, &error));
 }
 
 static void serve(const char *settings)
@@ -170,15 +167,12 @@ static void set_up(void)
     registry = registry_new();
     script = (struct script){0};
     context = (struct call_context){0};
-    pipe_pool_init(&context.pipes);
 }
 
 static void tear_down(void)
 {
     ck_assert(view().active == 0 && view().waiting == 0);
-    pool_fini(&context.pool);
-    pipe_pool_fini(&context.pipes);
-    resolver_free(context.resolver);
+    call_context_fini(&context);
     snapshot_release(snapshot);
     registry_free(registry);
     loop_free(loop);
