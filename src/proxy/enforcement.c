@@ -121,12 +121,7 @@ static enum stage refuse_for_good(struct enforcement *enforcement, enum key_stat
     struct gathering *gathering = &enforcement->gathering;
     struct reply reply;
     gathering_begin_reply(gathering, &reply);
-    if (head_is_grpc(gathering->request.head)) {
-        edits_append(&reply.edits, FIELD_GRPC_RETRY_PUSHBACK_MS, STR("-1"));
-    } else {
-        edits_append(&reply.edits, FIELD_X_SHOULD_RETRY, STR("false"));
-        edits_append(&reply.edits, FIELD_STRIPE_SHOULD_RETRY, STR("false"));
-    }
+    heads_forbid_retry(&reply.edits, head_is_grpc(gathering->request.head));
     if (state == KEY_IN_DOUBT) {
         edits_append(&reply.edits, FIELD_RETRYD_IN_DOUBT, STR("true"));
     }

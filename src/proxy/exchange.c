@@ -5,13 +5,9 @@
 #include "call/fallback.h"
 #include "io/deadline.h"
 #include "proxy/gathering.h"
-#include "proxy/interception.h"
 #include "proxy/outcome.h"
 #include "proxy/record.h"
-#include "proxy/reply.h"
 #include "proxy/tunnel.h"
-
-#include <stdlib.h>
 
 #define QUIET_AFTER_FIN_US (3 * SECOND_US)
 
@@ -31,9 +27,9 @@ struct exchange {
     struct relay download;
     struct relay *tunnel; /* its way up, which the call owns */
     int64_t answered_us;
-    int64_t fin_us; /* when the client's FIN came; 0 until then */
-    int watched_retries;
-    uint16_t status; /* 0 until the client has one */
+    int64_t fin_us;      /* when the client's FIN came; 0 until then */
+    int watched_retries; /* how many there had been when the kernel was last asked of the client */
+    uint16_t status;     /* 0 until the client has one */
     enum stage stage : 4;
     enum request_outcome outcome : 4;
     bool claimed : 1;   /* its client goes back to whoever opened the tunnel */
@@ -114,45 +110,10 @@ static void end(struct exchange *exchange, enum request_outcome outcome)
     exchange->stage = STAGE_DONE;
 }
 
-static void cut(struct exchange *exchange, const char *cause, enum request_outcome outcome)
-{
-    record_cut(&exchange->call, cause);
-    end(exchange, outcome);
-}
-
-/* Whether the client should come back on a new connection, which may then be a plain tunnel. */
-static bool spoils_interception(const struct exchange *exchange)
-{
-    const struct interception *interception = exchange->downstream.client->interception;
-    return interception && exchange->request.pinned &&
-           interception_note_failure(interception, retry_of(exchange)->last.failure,
-                                     call_cause(&exchange->call));
-}
-
-/* Many tools take any response for success. A gRPC status is how its client fails when alone. */
-static bool fails_as_if_alone(const struct exchange *exchange, const struct problem *problem)
-{
-    return interception_is_transparent() && problem->status >= 500 &&
-           !retry_of(exchange)->facts.grpc;
-}
-
-/* In a tunnel that is open already, only a reset can tell of a failure. */
 static void end_with_reply(struct exchange *exchange, const struct problem *problem,
                            enum request_outcome outcome)
 {
-    struct reply reply;
-    reply_init(&reply, exchange->downstream.stream, exchange->request.head);
-    reply.id = exchange->request.id;
-    reply.form = exchange->call.errors;
-    bool spoiled = spoils_interception(exchange);
-    reply.last = spoiled || !exchange->upload.ended;
-    reply.retry_after_us = exchange->call.retry_after_ms * MILLISECOND_US;
-    heads_add_report(&reply.edits, &exchange->call, problem->stop);
-    if (!exchange->downstream.opened && !fails_as_if_alone(exchange, problem)) {
-        reply_problem(&reply, problem);
-    } else if (!exchange->downstream.opened) {
-        interception_break_silence(reply.stream, exchange->request.head, spoiled);
-    }
+    outcome_send_problem(&exchange->downstream, &exchange->call, problem);
     exchange->status = (uint16_t)problem->status;
     exchange->answered_us = loop_now_us();
     end(exchange, outcome);
@@ -260,7 +221,8 @@ static void begin_relaying(struct exchange *exchange)
      */
     bool last = !exchange->upload.ended && !wants_whole_upload(exchange) && exchange->status != 417;
     if (heads_write_response(&exchange->downstream, call, last) != STREAM_OK) {
-        cut(exchange, client->cause, REQUEST_FAILURE);
+        record_cut(call, client->cause);
+        end(exchange, REQUEST_FAILURE);
         return;
     }
     relay_init(&exchange->download, &call->body, client, &exchange->request.context->pipes);
@@ -325,30 +287,6 @@ static void run_awaiting(struct exchange *exchange)
 
 /* ---- Relaying it ---- */
 
-/* Any other answer to a gRPC call would look whole if trailers ended it. */
-static bool ends_in_a_status(const struct head *response)
-{
-    return response->status == 200 && head_is_grpc(response) &&
-           response->body_length == BODY_UNKNOWN;
-}
-
-static void on_response_cut(struct exchange *exchange)
-{
-    const struct call *call = &exchange->call;
-    const struct retry *retry = retry_of(exchange);
-    struct problem problem = outcome_problem(call);
-    if (retry->resumed && retry->stop != STOP_NONE) {
-        record_stop(call, call->serving ? retry->last.status : problem.status, call_cause(call));
-    }
-    bool left = retry->last.moot || (retry->resumed && retry->stop == STOP_CLIENT_LEFT);
-    const char *cause = call->body.cause ? call->body.cause : problem.cause;
-    if (retry->facts.grpc && ends_in_a_status(call->response)) {
-        reply_grpc_trailers(exchange->downstream.stream,
-                            retry->last.moot ? GRPC_DEADLINE_EXCEEDED : GRPC_UNAVAILABLE, cause);
-    }
-    cut(exchange, cause, left ? REQUEST_CANCELLED : REQUEST_FAILURE);
-}
-
 /*
  * Only a write can tell a half-close from a client that has gone, which answers it with a reset.
  * When a quiet stream offers nothing to write, a FIN in the middle of it is taken for the latter.
@@ -387,7 +325,7 @@ static void run_relaying(struct exchange *exchange)
     if (download == FLOW_ENDED && !uploading) {
         end(exchange, outcome_of_answer(retry_of(exchange)));
     } else if (download == FLOW_SOURCE_FAILED) {
-        on_response_cut(exchange);
+        end(exchange, outcome_report_cut(&exchange->downstream, &exchange->call));
     } else if (download == FLOW_SINK_FAILED || broke_off || client_is_gone(exchange) ||
                (download == FLOW_STARVED && is_deserted(exchange))) {
         end(exchange, REQUEST_CANCELLED);
@@ -401,7 +339,7 @@ static void run_relaying(struct exchange *exchange)
 static void offer_claim(struct exchange *exchange)
 {
     struct downstream *downstream = &exchange->downstream;
-    bool server_spoke = exchange->download.moved > 0 || exchange->download.flow != FLOW_STARVED;
+    bool server_spoke = exchange->download.moved || exchange->download.flow != FLOW_STARVED;
     enum claim claim = downstream->claim->on_turn(downstream, server_spoke);
     if (claim == CLAIM_MADE) {
         exchange->claimed = true;

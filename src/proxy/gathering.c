@@ -64,8 +64,7 @@ void gathering_cancel_all(struct proxy *proxy)
 
 void gathering_begin_reply(struct gathering *gathering, struct reply *reply)
 {
-    reply_init(reply, gathering->downstream.stream, gathering->request.head);
-    reply->id = gathering->request.id;
+    reply_init(reply, gathering->downstream.stream, &gathering->request);
     reply->form = gathering_policy(gathering)->errors;
     reply->last = !gathering->upload.ended;
     edits_replace_count(&reply->edits, FIELD_RETRYD_ATTEMPTS, 0);
@@ -74,9 +73,7 @@ void gathering_begin_reply(struct gathering *gathering, struct reply *reply)
 void gathering_send_problem(struct gathering *gathering, struct reply *reply,
                             const struct problem *problem)
 {
-    if (problem->stop != STOP_NONE) {
-        edits_replace(&reply->edits, FIELD_RETRYD_STOP, str_from(stop_name(problem->stop)));
-    }
+    heads_add_stop(&reply->edits, problem->stop);
     reply_problem(reply, problem);
     LOG_REQUEST(&gathering->request, problem->status >= 500 ? LEVEL_WARN : LEVEL_INFO, "refused",
                 LOG_TEXT("upstream", gathering->ending.upstream),

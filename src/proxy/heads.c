@@ -69,12 +69,30 @@ void heads_edit_request(const struct downstream *downstream, const struct head *
     }
 }
 
+void heads_add_stop(struct edits *edits, enum stop stop)
+{
+    if (stop != STOP_NONE) {
+        edits_replace(edits, FIELD_RETRYD_STOP, str_from(stop_name(stop)));
+    }
+}
+
+void heads_forbid_retry(struct edits *edits, bool grpc)
+{
+    if (grpc) {
+        edits_replace(edits, FIELD_GRPC_RETRY_PUSHBACK_MS, STR("-1"));
+    } else {
+        edits_replace(edits, FIELD_X_SHOULD_RETRY, STR("false"));
+        edits_replace(edits, FIELD_STRIPE_SHOULD_RETRY, STR("false"));
+    }
+}
+
 /* An SDK's own retry would multiply the load, be of no use, or run a write for a second time. */
 static bool forbids_client_retry(const struct retry *retry, enum stop stop)
 {
     return stop == STOP_BUDGET || (stop == STOP_MAX_RETRIES && retry->retries > 0) ||
            (stop == STOP_TOLD_NOT_TO && retry->last.ruled) ||
-           (stop != STOP_NONE && retry->in_doubt && !request_is_repeatable(&retry->facts));
+           (stop != STOP_NONE && retry->in_doubt && !request_is_repeatable(&retry->facts)) ||
+           (retry->facts.grpc && retry->in_doubt && !retry->succeeded);
 }
 
 void heads_add_report(struct edits *edits, const struct call *call, enum stop stop)
@@ -87,16 +105,9 @@ void heads_add_report(struct edits *edits, const struct call *call, enum stop st
         edits_replace(edits, FIELD_RETRYD_UPSTREAM,
                       str_from(call->state.destination.upstream->name));
     }
-    if (stop != STOP_NONE) {
-        edits_replace(edits, FIELD_RETRYD_STOP, str_from(stop_name(stop)));
-    }
-    if (retry->facts.grpc) {
-        if (forbids_client_retry(retry, stop) || (retry->in_doubt && !retry->succeeded)) {
-            edits_replace(edits, FIELD_GRPC_RETRY_PUSHBACK_MS, STR("-1"));
-        }
-    } else if (forbids_client_retry(retry, stop)) {
-        edits_replace(edits, FIELD_X_SHOULD_RETRY, STR("false"));
-        edits_replace(edits, FIELD_STRIPE_SHOULD_RETRY, STR("false"));
+    heads_add_stop(edits, stop);
+    if (forbids_client_retry(retry, stop)) {
+        heads_forbid_retry(edits, retry->facts.grpc);
     }
     if (retry->in_doubt) {
         edits_replace(edits, FIELD_RETRYD_IN_DOUBT, STR("true"));

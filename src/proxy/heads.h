@@ -63,3 +63,7 @@ enum stream_status heads_write_response(const struct downstream *downstream,
 
 /* The fields that tell the client what the call went through. */
 void heads_add_report(struct edits *edits, const struct call *call, enum stop stop);
+
+/* Two of those, for an answer that had no call. The second tells an SDK to make no retry itself. */
+void heads_add_stop(struct edits *edits, enum stop stop);
+void heads_forbid_retry(struct edits *edits, bool grpc);

@@ -26,16 +26,13 @@ static void answer(struct stream *stream, const struct request *request,
                    const struct problem *problem)
 {
     struct reply reply;
-    reply_init(&reply, stream, request->head);
-    reply.id = request->id;
+    reply_init(&reply, stream, request);
     edits_replace_count(&reply.edits, FIELD_RETRYD_ATTEMPTS, 0);
-    if (problem && problem->stop != STOP_NONE) {
-        edits_replace(&reply.edits, FIELD_RETRYD_STOP, str_from(stop_name(problem->stop)));
-    }
     if (problem) {
+        heads_add_stop(&reply.edits, problem->stop);
         reply_problem(&reply, problem);
     } else {
-        reply_as_final_recipient(&reply, request->head);
+        reply_as_final_recipient(&reply);
     }
     stream->ops->close(stream);
 }

@@ -12,27 +12,28 @@ enum {
     MESSAGE_SIZE = 512
 };
 
+/* The reason phrase of each status that retryd gives. */
 static const char *reason_for(int status)
 {
     static const struct {
         int status;
         const char *reason;
     } reasons[] = {
+        {202, "Accepted"},
         {400, "Bad Request"},
         {403, "Forbidden"},
         {408, "Request Timeout"},
+        {409, "Conflict"},
+        {413, "Content Too Large"},
+        {421, "Misdirected Request"},
+        {422, "Unprocessable Content"},
+        {429, "Too Many Requests"},
         {431, "Request Header Fields Too Large"},
         {502, "Bad Gateway"},
         {503, "Service Unavailable"},
         {504, "Gateway Timeout"},
         {505, "HTTP Version Not Supported"},
         {508, "Loop Detected"},
-        {429, "Too Many Requests"},
-        {421, "Misdirected Request"},
-        {202, "Accepted"},
-        {409, "Conflict"},
-        {413, "Content Too Large"},
-        {422, "Unprocessable Content"},
     };
     for (size_t i = 0; i < COUNT_OF(reasons); i++) {
         if (reasons[i].status == status) {
@@ -55,14 +56,14 @@ struct str reply_date(void)
     return (struct str){text, sizeof text - 1};
 }
 
-void reply_init(struct reply *reply, struct stream *stream, const struct head *request)
+void reply_init(struct reply *reply, struct stream *stream, const struct request *request)
 {
+    const struct head *head = request->head;
     reply->stream = stream;
-    reply->request = request;
-    reply->id = 0;
+    reply->request = head;
+    reply->id = request->id;
     reply->form = ERRORS_PROBLEM;
-    reply->head_only = request && str_equal(request->method, STR("HEAD"));
-    reply->last = !request || (request->body_length != BODY_NONE && request->body_length != 0);
+    reply->last = !head || (head->body_length != BODY_NONE && head->body_length != 0);
     reply->retry_after_us = 0;
     edits_init(&reply->edits, 0);
 }
@@ -77,13 +78,13 @@ static void send_reply(struct reply *reply, int status, struct str body)
         .body_length = (int64_t)body.len,
         .last = reply->last,
     };
-    request_id_add(&reply->edits, reply->id != 0 ? reply->id : request_id_new());
+    request_id_add(&reply->edits, reply->id);
     edits_append(&reply->edits, FIELD_DATE, reply_date());
     edits_apply(&reply->edits, &head);
+    bool head_only = reply->request && str_equal(reply->request->method, STR("HEAD"));
     size_t taken = 0;
     if (stream->ops->write_head(stream, &head) == STREAM_OK &&
-        (reply->head_only || body.len == 0 ||
-         stream->ops->write(stream, body, &taken) == STREAM_OK)) {
+        (head_only || body.len == 0 || stream->ops->write(stream, body, &taken) == STREAM_OK)) {
         stream->ops->write_end(stream, NULL);
     }
 }
@@ -187,12 +188,12 @@ static bool echo(struct buffer **text, const struct head *request)
     return whole && put_line(text, STR(""), STR(""), STR(""));
 }
 
-void reply_as_final_recipient(struct reply *reply, const struct head *request)
+void reply_as_final_recipient(struct reply *reply)
 {
     struct buffer *text = NULL;
-    if (!str_equal(request->method, STR("TRACE"))) {
+    if (!str_equal(reply->request->method, STR("TRACE"))) {
         send_reply(reply, 200, STR(""));
-    } else if (echo(&text, request)) {
+    } else if (echo(&text, reply->request)) {
         edits_append(&reply->edits, FIELD_CONTENT_TYPE, STR("message/http"));
         send_reply(reply, 200, buffer_bytes(text));
     }

@@ -1,7 +1,7 @@
 /* Responses that retryd writes itself. Each is only buffered: closing the stream sends it. */
 #pragma once
 
-#include "call/edits.h"
+#include "call/request.h"
 #include "http/grpc.h"
 #include "proxy/error_body.h"
 
@@ -9,16 +9,15 @@
 struct reply {
     struct stream *stream;
     const struct head *request; /* NULL when none could be read */
-    uint64_t id;                /* the request's; left at 0, the reply gets a new one */
+    uint64_t id;                /* the request's */
     enum error_form form;
-    bool head_only;
     bool last;              /* the connection closes after it */
     int64_t retry_after_us; /* for a 429 or a 503; at least a second is sent */
     struct edits edits;
 };
 
-/* `request` is NULL when none could be read. */
-void reply_init(struct reply *reply, struct stream *stream, const struct head *request);
+/* `request` has an id, but no head if none could be read. */
+void reply_init(struct reply *reply, struct stream *stream, const struct request *request);
 
 void reply_problem(struct reply *reply, const struct problem *problem);
 
@@ -31,7 +30,7 @@ enum grpc_code reply_grpc_code(int status, enum stop stop);
 void reply_grpc_trailers(struct stream *stream, enum grpc_code code, const char *cause);
 
 /* For an OPTIONS or a TRACE that goes no further. */
-void reply_as_final_recipient(struct reply *reply, const struct head *request);
+void reply_as_final_recipient(struct reply *reply);
 
 /* The present time as a Date field's value, valid until this thread's next call. */
 struct str reply_date(void);
