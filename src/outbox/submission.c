@@ -5,10 +5,9 @@
 #include "outbox/endpoint.h"
 #include "outbox/queue.h"
 #include "outbox/stored.h"
+#include "store/digest.h"
 #include "store/room.h"
 
-#include <openssl/evp.h>
-#include <openssl/sha.h>
 #include <stdlib.h>
 
 struct submission {
@@ -148,15 +147,14 @@ static void place_url(struct submission *submission, const struct request *reque
 
 static bool place_lane(struct submission *submission, struct str order)
 {
-    struct str endpoint = endpoint_of_url(submission->url);
-    unsigned char digest[SHA256_DIGEST_LENGTH];
-    EVP_MD_CTX *hash = EVP_MD_CTX_new();
-    bool done = hash && EVP_DigestInit_ex(hash, EVP_sha256(), NULL) &&
-                EVP_DigestUpdate(hash, endpoint.ptr, endpoint.len) &&
-                EVP_DigestUpdate(hash, "\n", 1) && EVP_DigestUpdate(hash, order.ptr, order.len) &&
-                EVP_DigestFinal_ex(hash, digest, NULL);
-    EVP_MD_CTX_free(hash);
-    submission->lane = place(submission, (struct str){(char *)digest, done ? LANE_SIZE : 0});
+    unsigned char sum[DIGEST_SIZE];
+    struct digest digest;
+    digest_begin(&digest);
+    digest_add(&digest, endpoint_of_url(submission->url));
+    digest_add(&digest, STR("\n"));
+    digest_add(&digest, order);
+    bool done = digest_end(&digest, sum);
+    submission->lane = place(submission, (struct str){(char *)sum, done ? LANE_SIZE : 0});
     return done;
 }
 

@@ -5,6 +5,7 @@
 #include "io/deadline.h"
 #include "outbox/submission.h"
 #include "proxy/gathering.h"
+#include "proxy/idempotency.h"
 #include "proxy/lock.h"
 
 #include <stdlib.h>
@@ -72,7 +73,7 @@ static void add_field(struct head *head, struct field field)
 static struct head *head_to_store(const struct gathering *gathering, struct edits *edits)
 {
     const struct head *own = gathering->request.head;
-    bool keyed = digest_key_of(own).len > 0;
+    bool keyed = idempotency_key_of(own).len > 0;
     edits_init(edits, FIELDS_SPENT | (keyed ? 0 : FIELD_BIT(FIELD_IDEMPOTENCY_KEY)));
     heads_edit_request(&gathering->downstream, own, edits);
     size_t size = sizeof *own + (own->field_count + edits->count + 1) * sizeof *own->fields;
@@ -103,9 +104,9 @@ static bool digest_key(const struct gathering *gathering, unsigned char sum[DIGE
     struct digest digest;
     digest_begin(&digest);
     digest_add_part(&digest, str_from(gathering->destination.upstream->name));
-    gathering_add_target(gathering, &digest);
-    digest_add_caller(&digest, gathering->request.head);
-    digest_add_part(&digest, digest_key_of(gathering->request.head));
+    idempotency_add_target(&digest, &gathering->request, gathering->destination.route);
+    idempotency_add_caller(&digest, gathering->request.head);
+    digest_add_part(&digest, idempotency_key_of(gathering->request.head));
     return digest_end(&digest, sum);
 }
 
@@ -267,7 +268,7 @@ static struct problem vet(const struct head *request, const struct destination *
     if (request->codings.len > 0) {
         return problem_bad_request("the outbox takes no transfer coding but chunked");
     }
-    return digest_keys_differ(request) ? problem_two_keys() : (struct problem){0};
+    return idempotency_keys_differ(request) ? problem_two_keys() : (struct problem){0};
 }
 
 struct problem deferral_start(struct proxy *proxy, const struct downstream *downstream,
@@ -281,6 +282,6 @@ struct problem deferral_start(struct proxy *proxy, const struct downstream *down
     }
     gathering_init(&deferral->gathering, proxy, downstream, request, destination, run);
     deferral->gathering.free = deferral_free;
-    deferral->keyed = digest_key_of(request->head).len > 0;
+    deferral->keyed = idempotency_key_of(request->head).len > 0;
     return problem;
 }

@@ -12,6 +12,7 @@
 #include "io/deadline.h"
 #include "proxy/exchange.h"
 #include "proxy/gathering.h"
+#include "proxy/idempotency.h"
 #include "proxy/lock.h"
 #include "proxy/recording.h"
 #include "store/keys.h"
@@ -51,7 +52,7 @@ bool enforcement_applies(const struct policy *policy, const struct request *requ
 {
     return policy->retry.idempotency_key == KEY_ENFORCE && !request->connect &&
            !request->head->upgrade &&
-           (digest_key_of(request->head).len > 0 || digest_keys_differ(request->head));
+           (idempotency_key_of(request->head).len > 0 || idempotency_keys_differ(request->head));
 }
 
 static struct task *task_of(struct enforcement *enforcement)
@@ -399,11 +400,11 @@ static bool begin_hashing(struct enforcement *enforcement)
     struct digest id, *fingerprint = &enforcement->fingerprint;
     digest_begin(&id);
     digest_add_part(&id, str_from(gathering->destination.upstream->name));
-    bool known = digest_add_caller(&id, head);
-    digest_add_part(&id, digest_key_of(head));
+    bool known = idempotency_add_caller(&id, head);
+    digest_add_part(&id, idempotency_key_of(head));
     digest_begin(fingerprint);
     digest_add_part(fingerprint, head->method);
-    gathering_add_target(gathering, fingerprint);
+    idempotency_add_target(fingerprint, &gathering->request, gathering->destination.route);
     for (size_t i = 0; !known && i < head->field_count; i++) {
         if (head->fields[i].id == FIELD_COOKIE && head->fields[i].value.len > 0) {
             digest_add_part(fingerprint, head->fields[i].value);
@@ -462,7 +463,7 @@ static void run(struct task *task)
 struct problem enforcement_start(struct proxy *proxy, const struct downstream *downstream,
                                  const struct request *request, struct destination destination)
 {
-    bool ambiguous = digest_keys_differ(request->head);
+    bool ambiguous = idempotency_keys_differ(request->head);
     struct enforcement *enforcement = ambiguous ? NULL : calloc(1, sizeof *enforcement);
     if (!enforcement) {
         destination_fini(&destination);

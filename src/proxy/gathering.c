@@ -166,15 +166,3 @@ enum gathered gathering_scan(struct gathering *gathering, struct digest *digest,
     }
     return GATHERED_ALL;
 }
-
-void gathering_add_target(const struct gathering *gathering, struct digest *digest)
-{
-    const struct request *request = &gathering->request;
-    const struct route *route = gathering->destination.route;
-    struct str path = request->path;
-    bool within_url = request->prefixed || route_strip_url(route, &path);
-    digest_add_part(digest, within_url ? STR("url") : STR(""));
-    digest_add_part(digest, path);
-    /* The name of an unlisted host's upstream says all that its Host could. */
-    digest_add_part(digest, route->upstream && route->preserve_host ? request->authority : STR(""));
-}

@@ -5,10 +5,10 @@
 #pragma once
 
 #include "call/timeline.h"
-#include "proxy/digest.h"
 #include "proxy/heads.h"
 #include "proxy/proxy.h"
 #include "proxy/reply.h"
+#include "store/digest.h"
 
 struct gathering {
     struct task task;
@@ -51,9 +51,6 @@ enum gathered gathering_receive(struct gathering *gathering);
 
 /* Then reads it once, over as many turns as that takes. Either of the two may be NULL. */
 enum gathered gathering_scan(struct gathering *gathering, struct digest *digest, char *copy);
-
-/* Adds the request's path as its upstream sees it, whichever kind of listener it came by. */
-void gathering_add_target(const struct gathering *gathering, struct digest *digest);
 
 /* Readies an answer of retryd's own, to which the owner may add fields. */
 void gathering_begin_reply(struct gathering *gathering, struct reply *reply);

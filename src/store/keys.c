@@ -14,9 +14,9 @@ static struct key_job *key_job_of(struct store_job *job)
     return CONTAINER_OF(job, struct key_job, job);
 }
 
-static struct str digest_bytes(const unsigned char digest[KEY_DIGEST_SIZE])
+static struct str digest_bytes(const unsigned char digest[DIGEST_SIZE])
 {
-    return (struct str){(const char *)digest, KEY_DIGEST_SIZE};
+    return (struct str){(const char *)digest, DIGEST_SIZE};
 }
 
 static void copy_response(struct key_job *job, struct db *db, struct str response)

@@ -4,11 +4,8 @@
  */
 #pragma once
 
+#include "store/digest.h"
 #include "store/store.h"
-
-enum {
-    KEY_DIGEST_SIZE = 32
-};
 
 /* The numbers are in the file. */
 enum key_state {
@@ -19,8 +16,8 @@ enum key_state {
 };
 
 struct key {
-    unsigned char id[KEY_DIGEST_SIZE];          /* of its upstream, its caller and its text */
-    unsigned char fingerprint[KEY_DIGEST_SIZE]; /* of what a repeat must have the same */
+    unsigned char id[DIGEST_SIZE];          /* of its upstream, its caller and its text */
+    unsigned char fingerprint[DIGEST_SIZE]; /* of what a repeat must have the same */
     int64_t keep_us;
 };
 

@@ -1,7 +1,7 @@
 /* SHA-256, by which the store knows a key, a caller or a request without holding its text. */
 #pragma once
 
-#include "http/head.h"
+#include "base/str.h"
 
 enum {
     DIGEST_SIZE = 32
@@ -19,15 +19,6 @@ void digest_add(struct digest *digest, struct str bytes);
 /* Adds a text behind its length, so that no two lists of parts look alike. */
 void digest_add_part(struct digest *digest, struct str part);
 
-/* Adds who is asking, as the glossary defines a caller. False when there is no credential. */
-bool digest_add_caller(struct digest *digest, const struct head *request);
-
 /* Also does digest_fini. False when memory was short. */
 bool digest_end(struct digest *digest, unsigned char sum[DIGEST_SIZE]);
 void digest_fini(struct digest *digest);
-
-/* The request's Idempotency-Key, less any quotes around it. Empty when it has none. */
-struct str digest_key_of(const struct head *request);
-
-/* Whether it has several, and they are not all the same. */
-bool digest_keys_differ(const struct head *request);
