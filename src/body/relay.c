@@ -17,7 +17,7 @@ void relay_init(struct relay *relay, struct stream *source, struct stream *sink,
         .sink = sink,
         .pipes = pipes,
         .moved_us = loop_now_us(),
-        .flow = FLOW_STARVED,
+        .status = RELAY_STARVED,
     };
 }
 
@@ -29,15 +29,15 @@ void relay_fini(struct relay *relay)
     }
 }
 
-static enum flow flow_after_sink(enum stream_status status, enum flow when_done)
+static enum relay_status status_after_sink(enum stream_status status, enum relay_status when_done)
 {
     if (status == STREAM_OK) {
         return when_done;
     }
-    return status == STREAM_AGAIN ? FLOW_BLOCKED : FLOW_SINK_FAILED;
+    return status == STREAM_AGAIN ? RELAY_BLOCKED : RELAY_SINK_FAILED;
 }
 
-/* Each step returns true when it moved bytes, and otherwise sets `flow`. */
+/* Each step returns true when it moved bytes, and otherwise sets the relay's status. */
 
 static inline bool stop_at_source(struct relay *relay, enum stream_status status)
 {
@@ -45,18 +45,18 @@ static inline bool stop_at_source(struct relay *relay, enum stream_status status
     relay_fini(relay);
     if (status == STREAM_END) {
         status = sink->ops->write_end(sink, relay->source->trailers);
-        relay->flow = flow_after_sink(status, FLOW_ENDED);
+        relay->status = status_after_sink(status, RELAY_ENDED);
     } else if (status == STREAM_AGAIN) {
-        relay->flow = flow_after_sink(sink->ops->flush(sink), FLOW_STARVED);
+        relay->status = status_after_sink(sink->ops->flush(sink), RELAY_STARVED);
     } else {
-        relay->flow = FLOW_SOURCE_FAILED;
+        relay->status = RELAY_SOURCE_FAILED;
     }
     return false;
 }
 
 static bool stop_at_sink(struct relay *relay, enum stream_status status)
 {
-    relay->flow = flow_after_sink(status, FLOW_BLOCKED);
+    relay->status = status_after_sink(status, RELAY_BLOCKED);
     return false;
 }
 
@@ -108,33 +108,33 @@ static bool step(struct relay *relay, size_t *taken)
     return ready_to_splice(relay) ? fill_pipe(relay, taken) : copy(relay, taken);
 }
 
-enum flow relay_pump(struct relay *relay, struct task *owner)
+enum relay_status relay_pump(struct relay *relay, struct task *owner)
 {
-    if (relay->flow != FLOW_STARVED && relay->flow != FLOW_BLOCKED) {
-        return relay->flow;
+    if (!relay_is_open(relay->status)) {
+        return relay->status;
     }
     for (size_t spent = 0; spent < TURN_BYTES;) {
         size_t taken = 0; /* from the source */
         if (!step(relay, &taken)) {
-            return relay->flow;
+            return relay->status;
         }
         relay->moved = true;
         relay->moved_us = loop_now_us();
         spent += MAX(taken, MIN_PIECE_BYTES);
     }
     task_yield(owner);
-    relay->flow = FLOW_BLOCKED;
-    return relay->flow;
+    relay->status = RELAY_BLOCKED;
+    return relay->status;
 }
 
-enum flow relay_drain(struct relay *relay, struct task *owner)
+enum relay_status relay_drain(struct relay *relay, struct task *owner)
 {
-    if (relay_pump(relay, owner) != FLOW_ENDED) {
-        return relay->flow;
+    if (relay_pump(relay, owner) != RELAY_ENDED) {
+        return relay->status;
     }
-    enum flow flow = flow_after_sink(relay->sink->ops->flush(relay->sink), FLOW_ENDED);
-    if (flow == FLOW_SINK_FAILED) {
-        relay->flow = flow;
+    enum relay_status status = status_after_sink(relay->sink->ops->flush(relay->sink), RELAY_ENDED);
+    if (status == RELAY_SINK_FAILED) {
+        relay->status = status;
     }
-    return flow;
+    return status;
 }

@@ -15,14 +15,14 @@ void upload_init(struct upload *upload, struct stream *client, const struct head
                  int64_t max_body, const struct process_settings *limits, struct task *owner)
 {
     bool ended = request->body_length == BODY_NONE || request->body_length == 0;
-    int64_t most = request->body_length > max_body ? 0 : max_body;
+    int64_t max_replay = request->body_length > max_body ? 0 : max_body;
     *upload = (struct upload){
         .client = client,
         .limits = limits,
         .kept.owner = owner,
         .declared = request->body_length,
-        .most = most,
-        .room = most,
+        .max_replay = max_replay,
+        .room = max_replay,
         .expecting = !ended && request->version > 10 &&
                      head_lists(request, FIELD_EXPECT, STR("100-continue")),
         .ended = ended,
@@ -156,7 +156,7 @@ static void cursor_consume(struct stream *stream, size_t count)
         upload->client->ops->consume(upload->client, count);
     }
     cursor->offset += (int64_t)count;
-    if (cursor->offset > upload->most) {
+    if (cursor->offset > upload->max_replay) {
         upload->lost = true;
         upload_stop_keeping(upload);
     }

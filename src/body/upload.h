@@ -8,10 +8,10 @@ struct upload {
     struct stream *client;
     const struct process_settings *limits;
     struct replay kept;
-    int64_t declared; /* the head's body_length */
-    int64_t most;     /* what an attempt can send and still leave the body fit for another */
-    int64_t room;     /* how much more may be kept */
-    bool expecting;   /* the client waits for a 100, and has sent none of the body */
+    int64_t declared;   /* the head's body_length */
+    int64_t max_replay; /* what an attempt can send and still leave the body fit for another */
+    int64_t room;       /* how much more may be kept */
+    bool expecting;     /* the client waits for a 100, and has sent none of the body */
     bool read_ahead;
     bool ended;
     bool failed;      /* the client's stream says why */

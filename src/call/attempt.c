@@ -212,18 +212,18 @@ static void run_connecting(struct attempt *attempt)
 
 /* ---- Sending the request ---- */
 
-enum flow attempt_send(struct attempt *attempt)
+enum relay_status attempt_send(struct attempt *attempt)
 {
-    if (attempt->flow != FLOW_ENDED) {
-        attempt->flow = relay_drain(&attempt->sending, attempt->call->request->task);
+    if (attempt->send_status != RELAY_ENDED) {
+        attempt->send_status = relay_drain(&attempt->sending, attempt->call->request->task);
     }
-    return attempt->flow;
+    return attempt->send_status;
 }
 
 bool attempt_is_starved(const struct attempt *attempt)
 {
     const struct upload *upload = attempt->call->request->upload;
-    return attempt->state == ATTEMPT_ASKING && attempt->flow == FLOW_STARVED &&
+    return attempt->state == ATTEMPT_ASKING && attempt->send_status == RELAY_STARVED &&
            !upload->expecting && !upload->awaits_disk;
 }
 
@@ -232,16 +232,17 @@ static void send_request(struct attempt *attempt)
 {
     const struct request *request = attempt->call->request;
     const struct stream *stream = attempt->lease.stream;
-    enum flow flow = attempt_send(attempt);
+    enum relay_status status = attempt_send(attempt);
     int64_t idle_at_us = attempt->sending.moved_us + call_idle_us(attempt->call);
-    if (flow == FLOW_SOURCE_FAILED && !request->upload->failed) {
+    if (status == RELAY_SOURCE_FAILED && !request->upload->failed) {
         fail(attempt, FAILURE_SHORTAGE, "the kept body could not be read");
-    } else if (flow == FLOW_SINK_FAILED && stream->failure == FAILURE_SHORTAGE) {
+    } else if (status == RELAY_SINK_FAILED && stream->failure == FAILURE_SHORTAGE) {
         fail_as_stream(attempt);
-    } else if (flow == FLOW_BLOCKED && task_is_due(request->task, idle_at_us)) {
+    } else if (status == RELAY_BLOCKED && task_is_due(request->task, idle_at_us)) {
         fail(attempt, FAILURE_TIMEOUT, "the upstream read nothing for timeouts.idle");
     } else if (stream->sent) {
-        bool more = flow == FLOW_BLOCKED || (flow == FLOW_STARVED && !request->upload->expecting);
+        bool more =
+            status == RELAY_BLOCKED || (status == RELAY_STARVED && !request->upload->expecting);
         report_phase(attempt, more ? PHASE_SENDING : PHASE_AWAITING);
     }
 }
@@ -293,7 +294,7 @@ static void on_response(struct attempt *attempt, struct head *response)
 {
     const struct head *request = attempt->call->request->head;
     attempt->screening.response = response;
-    if (response->status == 101 && (!request->upgrade || attempt->flow != FLOW_ENDED)) {
+    if (response->status == 101 && (!request->upgrade || attempt->send_status != RELAY_ENDED)) {
         fail(attempt, FAILURE_MALFORMED, "the upstream switched protocols unasked");
         return;
     }

@@ -22,9 +22,9 @@ struct attempt {
     struct lease lease;
     struct cursor cursor;
     struct relay sending;
-    enum flow flow;             /* of the request */
-    struct screening screening; /* has no response for a CONNECT */
-    int64_t pool_idle_us;       /* how long its connection may be kept */
+    enum relay_status send_status; /* the latest from draining `sending` */
+    struct screening screening;    /* has no response for a CONNECT */
+    int64_t pool_idle_us;          /* how long its connection may be kept */
 };
 
 /*
@@ -41,7 +41,7 @@ void attempt_free(struct attempt *attempt);
 void attempt_advance(struct attempt *attempt);
 
 /* Sends more of the request, as advancing does; for an upload that outlasts the response's head. */
-enum flow attempt_send(struct attempt *attempt);
+enum relay_status attempt_send(struct attempt *attempt);
 
 /* Whether it is sending the body, and has sent all that the client has. */
 bool attempt_is_starved(const struct attempt *attempt);

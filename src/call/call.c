@@ -79,9 +79,9 @@ bool call_is_waiting(const struct call *call)
     return find_uploader(call) == NULL;
 }
 
-enum flow call_upload_flow(const struct call *call)
+enum relay_status call_upload_status(const struct call *call)
 {
-    return call->serving ? call->serving->flow : FLOW_ENDED;
+    return call->serving ? call->serving->send_status : RELAY_ENDED;
 }
 
 int64_t call_upload_moved_us(const struct call *call)

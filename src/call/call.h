@@ -45,8 +45,8 @@ void call_init(struct call *call, const struct request *request, struct destinat
 /* Does what can be done now. The driver calls it each time its task runs, also after an answer. */
 enum call_status call_poll(struct call *call);
 
-/* The flow of the request's body, which can outlast the response's head. */
-enum flow call_upload_flow(const struct call *call);
+/* How the sending of the request's body stands. It can outlast the response's head. */
+enum relay_status call_upload_status(const struct call *call);
 int64_t call_upload_moved_us(const struct call *call);
 
 /* Whether no attempt is reading the request's body, so that nothing would notice its end. */

@@ -13,7 +13,7 @@ bool fallback_applies(const struct call *call)
            (destination->route->fallback_credentials || !credentials_in_query(request->path));
 }
 
-bool fallback_aim(struct request *request, const struct route *route)
+bool fallback_rebase(struct request *request, const struct route *route)
 {
     if (!request->prefixed && route_strip_url(route, &request->path)) {
         request->prefixed = true;
@@ -31,7 +31,7 @@ void fallback_start(struct call *call, struct request *request, struct head *hea
     enum error_form errors = call->errors;
     int earlier_attempts = call->earlier_attempts + before.attempts;
     record_fallback(&call->state, next.upstream);
-    fallback_aim(request, old->route);
+    fallback_rebase(request, old->route);
     if (!old->route->fallback_credentials) {
         credentials_remove(head);
     }

@@ -9,7 +9,7 @@ bool fallback_applies(const struct call *call);
  * Makes the request's path relative to the route's url, as a fallback needs it, which has a path of
  * its own. False for a forward request that names something outside the url.
  */
-bool fallback_aim(struct request *request, const struct route *route);
+bool fallback_rebase(struct request *request, const struct route *route);
 
 /*
  * Finishes the call, and starts one to the fallback in its place, under the same deadline. It edits

@@ -32,7 +32,7 @@ void request_log(const struct request *request, enum log_level level, const char
     char id[HEX_ID_SIZE];
     char trace[TRACE_ID_SIZE];
     bool needs_path = request->head && log_has_access();
-    if (request->own) {
+    if (request->internal) {
         return;
     }
     for (size_t i = 0; i < count; i++) {

@@ -1,4 +1,4 @@
-/* The head that an attempt sends: the request's, aimed at one url, with retryd's own fields. */
+/* The head that an attempt sends: the request's, addressed to one url, with retryd's own fields. */
 #pragma once
 
 #include "call/request.h"

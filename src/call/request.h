@@ -31,7 +31,7 @@ struct request {
     bool prefixed;             /* the url's path goes before `path` */
     bool bare;                 /* and no slash follows it, for the client named the url itself */
     bool connect;              /* asks for a tunnel, so nothing is sent */
-    bool own;                  /* it is retryd's own business, and no log line tells of it */
+    bool internal;             /* it is retryd's own business, and no log line tells of it */
     bool enforced;             /* retryd enforces its key, so once sent it is never sent again */
     bool pinned; /* it is a CONNECT or came inside one, and keeps that target and its Host */
     uint8_t url; /* with `pinned`, the one that it names */

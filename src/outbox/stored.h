@@ -27,7 +27,7 @@ struct routes {
 /* All zeros is an empty one. */
 struct stored {
     struct delivery_id id;
-    struct request request; /* its head, path and aim */
+    struct request request; /* its head, path, authority and flags */
     struct destination destination;
     struct head *head;
     char id_text[DELIVERY_ID_SIZE];

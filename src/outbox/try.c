@@ -109,10 +109,9 @@ static bool read_response(struct delivery_try *try)
 /* A server may say 2xx first and read afterwards, and must then still get all of the body. */
 static bool is_still_sending(struct delivery_try *try)
 {
-    enum flow flow = call_upload_flow(&try->call);
     int64_t idle_at_us = call_upload_moved_us(&try->call) + call_idle_us(&try->call.state);
-    return try->outcome.verdict == TRY_DELIVERED &&
-           (flow == FLOW_STARVED || flow == FLOW_BLOCKED) && !task_is_due(&try->task, idle_at_us);
+    return try->outcome.verdict == TRY_DELIVERED && relay_is_open(call_upload_status(&try->call)) &&
+           !task_is_due(&try->task, idle_at_us);
 }
 
 static void run(struct task *task)

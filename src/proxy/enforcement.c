@@ -154,9 +154,9 @@ static bool begin_playing(struct enforcement *enforcement, const struct edits *e
 static bool play(struct enforcement *enforcement)
 {
     struct relay *playing = &enforcement->playing;
-    enum flow flow = relay_pump(playing, task_of(enforcement));
-    return flow == FLOW_STARVED ||
-           (flow == FLOW_BLOCKED &&
+    enum relay_status status = relay_pump(playing, task_of(enforcement));
+    return status == RELAY_STARVED ||
+           (status == RELAY_BLOCKED &&
             !task_is_due(task_of(enforcement), playing->moved_us + enforcement->timeouts.idle_us));
 }
 
@@ -279,7 +279,7 @@ static bool serve_client(struct enforcement *enforcement)
     struct recording *recording = &enforcement->recording;
     enum stream_status client = watch_client(enforcement);
     if (client != STREAM_AGAIN) {
-        recording_disown(recording);
+        recording_on_client_left(recording);
     }
     if (client == STREAM_FAILED) {
         return false;

@@ -32,10 +32,10 @@ struct exchange {
     uint16_t status;     /* 0 until the client has one */
     enum stage stage : 4;
     enum request_outcome outcome : 4;
-    bool claimed : 1;   /* its client goes back to whoever opened the tunnel */
-    bool continued : 1; /* the client has had its 100 */
-    bool parked : 1;    /* in the budget of descriptors */
-    struct call call;   /* last, since call_init clears it */
+    bool taken_over : 1; /* its client goes back to interception */
+    bool continued : 1;  /* the client has had its 100 */
+    bool parked : 1;     /* in the budget of descriptors */
+    struct call call;    /* last, since call_init clears it */
 };
 
 static struct proxy *proxy_of(const struct exchange *exchange)
@@ -79,8 +79,7 @@ static void release_client(struct exchange *exchange)
 {
     const struct downstream *downstream = &exchange->downstream;
     struct head *request = (struct head *)exchange->request.head;
-    const struct tunnel_claim *claim = exchange->claimed ? downstream->claim : NULL;
-    if (!claim || !claim->on_claimed(downstream, request)) {
+    if (!exchange->taken_over || !downstream->takeover->take_over(downstream, request)) {
         downstream->stream->ops->close(downstream->stream);
         recycle_free(request);
     }
@@ -229,7 +228,7 @@ static void begin_relaying(struct exchange *exchange)
     if (!call->state.additions.resumable) {
         upload_stop_keeping(&exchange->upload);
     }
-    if (!call->state.additions.resumable && call_upload_flow(call) == FLOW_ENDED) {
+    if (!call->state.additions.resumable && call_upload_status(call) == RELAY_ENDED) {
         upload_fini(&exchange->upload);
     }
     exchange->stage = STAGE_RELAYING;
@@ -298,13 +297,13 @@ static bool is_deserted(struct exchange *exchange)
 }
 
 /* The call times the upstream's silence. What is left is a client that stops reading or sending. */
-static void time_client(struct exchange *exchange, enum flow download)
+static void time_client(struct exchange *exchange, enum relay_status download)
 {
     int64_t moved_us = time_max(exchange->download.moved_us, call_upload_moved_us(&exchange->call));
-    if (download == FLOW_STARVED || !task_is_due(&exchange->task, moved_us + idle_us(exchange))) {
+    if (download == RELAY_STARVED || !task_is_due(&exchange->task, moved_us + idle_us(exchange))) {
         return;
     }
-    if (download == FLOW_BLOCKED) {
+    if (download == RELAY_BLOCKED) {
         record_cut(&exchange->call, "the client read nothing for timeouts.idle");
     }
     end(exchange, REQUEST_CANCELLED);
@@ -313,21 +312,21 @@ static void time_client(struct exchange *exchange, enum flow download)
 static void run_relaying(struct exchange *exchange)
 {
     call_poll(&exchange->call);
-    enum flow upload = call_upload_flow(&exchange->call);
+    enum relay_status upload = call_upload_status(&exchange->call);
     /* A gRPC server's status ends the call, whatever its client has yet to say. */
-    bool uploading = (upload == FLOW_STARVED || upload == FLOW_BLOCKED) &&
-                     wants_whole_upload(exchange) && !retry_of(exchange)->facts.grpc;
+    bool uploading =
+        relay_is_open(upload) && wants_whole_upload(exchange) && !retry_of(exchange)->facts.grpc;
     /* Otherwise closing the stream sends the tail, after the request has been counted. */
-    enum flow download = uploading ? relay_drain(&exchange->download, &exchange->task)
-                                   : relay_pump(&exchange->download, &exchange->task);
+    enum relay_status download = uploading ? relay_drain(&exchange->download, &exchange->task)
+                                           : relay_pump(&exchange->download, &exchange->task);
     /* A client may well break off an upload that has been turned down, and still read why. */
-    bool broke_off = upload == FLOW_SOURCE_FAILED && wants_whole_upload(exchange);
-    if (download == FLOW_ENDED && !uploading) {
+    bool broke_off = upload == RELAY_SOURCE_FAILED && wants_whole_upload(exchange);
+    if (download == RELAY_ENDED && !uploading) {
         end(exchange, outcome_of_answer(retry_of(exchange)));
-    } else if (download == FLOW_SOURCE_FAILED) {
+    } else if (download == RELAY_SOURCE_FAILED) {
         end(exchange, outcome_report_cut(&exchange->downstream, &exchange->call));
-    } else if (download == FLOW_SINK_FAILED || broke_off || client_is_gone(exchange) ||
-               (download == FLOW_STARVED && is_deserted(exchange))) {
+    } else if (download == RELAY_SINK_FAILED || broke_off || client_is_gone(exchange) ||
+               (download == RELAY_STARVED && is_deserted(exchange))) {
         end(exchange, REQUEST_CANCELLED);
     } else {
         time_client(exchange, download);
@@ -336,16 +335,16 @@ static void run_relaying(struct exchange *exchange)
 
 /* ---- Its life ---- */
 
-static void offer_claim(struct exchange *exchange)
+static void offer_takeover(struct exchange *exchange)
 {
     struct downstream *downstream = &exchange->downstream;
-    bool server_spoke = exchange->download.moved || exchange->download.flow != FLOW_STARVED;
-    enum claim claim = downstream->claim->on_turn(downstream, server_spoke);
-    if (claim == CLAIM_MADE) {
-        exchange->claimed = true;
+    bool server_spoke = exchange->download.moved || exchange->download.status != RELAY_STARVED;
+    enum takeover takeover = downstream->takeover->poll(downstream, server_spoke);
+    if (takeover == TAKEOVER_DUE) {
+        exchange->taken_over = true;
         end(exchange, REQUEST_CANCELLED);
-    } else if (claim == CLAIM_DROPPED) {
-        downstream->claim = NULL;
+    } else if (takeover == TAKEOVER_DECLINED) {
+        downstream->takeover = NULL;
     }
 }
 
@@ -355,8 +354,8 @@ static void run(struct task *task)
     if (exchange->stage == STAGE_AWAITING) {
         run_awaiting(exchange);
     }
-    if (exchange->downstream.claim && exchange->stage != STAGE_DONE) {
-        offer_claim(exchange);
+    if (exchange->downstream.takeover && exchange->stage != STAGE_DONE) {
+        offer_takeover(exchange);
     }
     if (exchange->stage == STAGE_RELAYING) {
         run_relaying(exchange);

@@ -15,18 +15,18 @@ struct via {
 
 struct downstream;
 
-enum claim {
-    CLAIM_PENDING,
-    CLAIM_DROPPED,
-    CLAIM_MADE,
+enum takeover {
+    TAKEOVER_PENDING,
+    TAKEOVER_DECLINED,
+    TAKEOVER_DUE,
 };
 
-/* Lets whoever opened a tunnel take its client back before any bytes have passed. */
-struct tunnel_claim {
+/* Lets interception take a tunnel's client back, should it speak before the server does. */
+struct takeover_hooks {
     /* Asked before each move, for as long as it is pending. It consumes nothing. */
-    enum claim (*on_turn)(const struct downstream *downstream, bool server_spoke);
-    /* After CLAIM_MADE. On success it takes over the stream and the CONNECT. */
-    bool (*on_claimed)(const struct downstream *downstream, struct head *request);
+    enum takeover (*poll)(const struct downstream *downstream, bool server_spoke);
+    /* After TAKEOVER_DUE. On success it takes over the stream and the CONNECT. */
+    bool (*take_over)(const struct downstream *downstream, struct head *request);
 };
 
 /* A client's side of one request. */
@@ -34,10 +34,10 @@ struct downstream {
     struct stream *stream;
     struct client *client;
     const struct via *via;
-    uint64_t id;                      /* the request's */
-    bool mapped;                      /* its listener serves one upstream */
-    bool opened;                      /* it is a CONNECT that has had its 200 */
-    const struct tunnel_claim *claim; /* may be NULL */
+    uint64_t id;                           /* the request's */
+    bool mapped;                           /* its listener serves one upstream */
+    bool opened;                           /* it is a CONNECT that has had its 200 */
+    const struct takeover_hooks *takeover; /* may be NULL */
 };
 
 /* `mark` is the listener's in all workers, and no other's: seen in Via, it shows a loop. */

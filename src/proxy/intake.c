@@ -48,8 +48,8 @@ static bool authenticates_connection(const struct head *request)
     return str_equal_nocase(scheme, STR("NTLM")) || str_equal_nocase(scheme, STR("Negotiate"));
 }
 
-static struct problem aim(const struct intake *intake, const struct client *client,
-                          struct request *request, struct destination *destination)
+static struct problem find_target(const struct intake *intake, const struct client *client,
+                                  struct request *request, struct destination *destination)
 {
     struct interception *interception = client->interception;
     if (!interception) {
@@ -106,7 +106,7 @@ static struct problem start(struct intake *intake, struct stream *stream, struct
                                 "See the upstream's url."};
     }
     struct destination destination;
-    struct problem problem = aim(intake, client, request, &destination);
+    struct problem problem = find_target(intake, client, request, &destination);
     if (problem.status != 0) {
         return problem;
     }
@@ -122,22 +122,22 @@ static struct problem start(struct intake *intake, struct stream *stream, struct
 }
 
 static void on_request(struct service *service, struct stream *stream, struct client *client,
-                       struct head *request)
+                       struct head *head)
 {
     struct intake *intake = CONTAINER_OF(service, struct intake, service);
-    struct request aimed = {.head = request, .id = request_id_new()};
-    if (is_for_the_proxy(intake, client, request)) {
-        answer(stream, &aimed, NULL);
-        free(request);
+    struct request request = {.head = head, .id = request_id_new()};
+    if (is_for_the_proxy(intake, client, head)) {
+        answer(stream, &request, NULL);
+        free(head);
         return;
     }
     /* Java's client offers it by default, and taken up it would make the connection a tunnel. */
-    request->upgrade = request->upgrade && !head_lists(request, FIELD_UPGRADE, STR("h2c"));
-    struct problem problem = start(intake, stream, client, &aimed);
+    head->upgrade = head->upgrade && !head_lists(head, FIELD_UPGRADE, STR("h2c"));
+    struct problem problem = start(intake, stream, client, &request);
     if (problem.status != 0) {
-        record_refused(&aimed, &problem);
-        answer(stream, &aimed, &problem);
-        free(request);
+        record_refused(&request, &problem);
+        answer(stream, &request, &problem);
+        free(head);
     }
 }
 

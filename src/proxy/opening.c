@@ -38,7 +38,7 @@ struct opening {
     char server_name[ORIGIN_HOST_SIZE];
 };
 
-static const struct tunnel_claim claim;
+static const struct takeover_hooks takeover_hooks;
 
 static struct interception *interception_of(const struct opening *opening)
 {
@@ -80,13 +80,13 @@ static enum stream_status look(struct stream *stream, struct str *bytes)
 
 /* ---- The three ways on ---- */
 
-static enum step hand_to_tunnel(struct opening *opening, const struct tunnel_claim *claimant)
+static enum step hand_to_tunnel(struct opening *opening, const struct takeover_hooks *hooks)
 {
     struct proxy *proxy = proxy_of(opening);
     struct request request = {.head = opening->request};
     struct destination destination;
-    opening->downstream.claim = claimant;
-    if (!claimant) {
+    opening->downstream.takeover = hooks;
+    if (!hooks) {
         interception_end(opening->downstream.client);
     }
     if (target_find_tunnel(opening->snapshot, &request, &destination).status == 0 &&
@@ -218,7 +218,7 @@ static enum step run_listening(struct opening *opening, struct str bytes)
                    : STEP_LISTENING;
     case GREETING_UNCLEAR:
         return has_waited(opening, SILENCE_US)
-                   ? hand_to_tunnel(opening, bytes.len == 0 ? &claim : NULL)
+                   ? hand_to_tunnel(opening, bytes.len == 0 ? &takeover_hooks : NULL)
                    : STEP_LISTENING;
     default:
         return hand_to_tunnel(opening, NULL);
@@ -283,27 +283,27 @@ static struct opening *opening_new(const struct downstream *downstream, struct h
 
 /* ---- Taking a tunnel back ---- */
 
-static enum claim on_tunnel_turn(const struct downstream *downstream, bool server_spoke)
+static enum takeover poll_takeover(const struct downstream *downstream, bool server_spoke)
 {
     char server_name[ORIGIN_HOST_SIZE];
     struct str bytes = STR("");
     if (!server_spoke && look(downstream->stream, &bytes) == STREAM_AGAIN && bytes.len == 0) {
-        return CLAIM_PENDING;
+        return TAKEOVER_PENDING;
     }
     if (bytes.len > 0 && greeting_read(bytes, server_name) != GREETING_OTHER &&
         (*downstream->client->interception->snapshot)->keys.issuer) {
-        return CLAIM_MADE;
+        return TAKEOVER_DUE;
     }
     interception_end(downstream->client);
-    return CLAIM_DROPPED;
+    return TAKEOVER_DECLINED;
 }
 
-static bool on_claimed(const struct downstream *downstream, struct head *request)
+static bool take_over(const struct downstream *downstream, struct head *request)
 {
     return opening_new(downstream, request) != NULL;
 }
 
-static const struct tunnel_claim claim = {on_tunnel_turn, on_claimed};
+static const struct takeover_hooks takeover_hooks = {poll_takeover, take_over};
 
 /* ---- The CONNECT itself ---- */
 

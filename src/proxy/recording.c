@@ -91,7 +91,7 @@ static void input_attach(struct stream *stream, struct task *writer)
 static enum stream_status input_watch(struct stream *stream, bool thorough)
 {
     (void)thorough;
-    return of_input(stream)->disowned ? STREAM_FAILED : STREAM_AGAIN;
+    return of_input(stream)->client_left ? STREAM_FAILED : STREAM_AGAIN;
 }
 
 /* Interim responses are hints, which are neither kept nor left to pile up. */
@@ -281,17 +281,17 @@ bool recording_load(struct recording *recording, struct str response)
     return append(&recording->body, response);
 }
 
-void recording_disown(struct recording *recording)
+void recording_on_client_left(struct recording *recording)
 {
-    if (!recording->disowned) {
-        recording->disowned = true;
+    if (!recording->client_left) {
+        recording->client_left = true;
         wake_writer(recording);
     }
 }
 
 void recording_desert(struct recording *recording)
 {
-    recording->deserted = recording->disowned = true;
+    recording->deserted = recording->client_left = true;
     drop_played(recording);
     wake_writer(recording);
 }

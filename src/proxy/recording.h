@@ -22,7 +22,7 @@ struct recording {
     bool last;      /* the client's connection is to close after it */
     bool ended;     /* all of it has come */
     bool oversized; /* it is too large to keep, so `body` has only what is yet to be played */
-    bool deserted;
+    bool deserted;  /* nothing more will be played */
 
     /* The owner sets these. */
     bool released; /* the end may be played */
@@ -31,7 +31,7 @@ struct recording {
 
     /* Its own. */
     bool head_only;
-    bool disowned;
+    bool client_left; /* or it may have: it has at least sent a FIN */
     bool writer_waits;
     struct task *owner, *writer;
     struct stream *client;
@@ -54,7 +54,7 @@ bool recording_load(struct recording *recording, struct str response);
 bool recording_may_begin(const struct recording *recording);
 
 /* The client may be gone, which the writer sees if it watches. */
-void recording_disown(struct recording *recording);
+void recording_on_client_left(struct recording *recording);
 
 /* The same, and nothing more will be played. */
 void recording_desert(struct recording *recording);

@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-struct aiming {
+struct search {
     struct snapshot *snapshot;
     struct request *request;
     struct destination *found;
@@ -15,7 +15,7 @@ struct aiming {
 
 static const struct problem no_problem;
 
-static struct problem use_listed(struct aiming *search, const struct upstream_config *config,
+static struct problem use_listed(struct search *search, const struct upstream_config *config,
                                  const struct route_config *matched)
 {
     struct route *route = snapshot_listed_route(search->snapshot, config, matched);
@@ -27,7 +27,7 @@ static struct problem use_listed(struct aiming *search, const struct upstream_co
 }
 
 /* The whole chain is found now, so that the request never needs the config again. */
-static struct problem route_listed(struct aiming *search, const struct upstream_config *config)
+static struct problem route_listed(struct search *search, const struct upstream_config *config)
 {
     const struct request *request = search->request;
     struct problem problem =
@@ -36,10 +36,10 @@ static struct problem route_listed(struct aiming *search, const struct upstream_
         return problem;
     }
     struct request onward = *request;
-    if (!fallback_aim(&onward, search->found->route)) {
+    if (!fallback_rebase(&onward, search->found->route)) {
         return problem;
     }
-    struct aiming next = {search->snapshot, &onward, calloc(1, sizeof *next.found)};
+    struct search next = {search->snapshot, &onward, calloc(1, sizeof *next.found)};
     problem = next.found ? route_listed(&next, config->fallback)
                          : problem_of_refusal(REFUSAL_SHORTAGE, NULL);
     if (problem.status == 0) {
@@ -51,7 +51,7 @@ static struct problem route_listed(struct aiming *search, const struct upstream_
     return problem;
 }
 
-static struct problem use_unlisted(struct aiming *search, const struct origin *origin,
+static struct problem use_unlisted(struct search *search, const struct origin *origin,
                                    const struct upstream_config *lender)
 {
     struct snapshot *snapshot = search->snapshot;
@@ -92,7 +92,7 @@ static bool is_misdirected(const struct request *request, const struct upstream_
  * For a CONNECT, which speaks for no scheme, and for the requests inside one. Only an upstream's
  * own url shares its state and its credentials; a match through `hosts` lends the policy.
  */
-static struct problem aim_pinned(struct aiming *search, const struct origin *origin)
+static struct problem route_pinned(struct search *search, const struct origin *origin)
 {
     struct request *request = search->request;
     const struct upstream_config *config = route_tunnel(search->snapshot->config, origin);
@@ -123,16 +123,16 @@ struct problem target_find_tunnel(struct snapshot *snapshot, struct request *req
     }
     request->connect = true;
     request->path = request->head->target;
-    return aim_pinned(&(struct aiming){snapshot, request, destination}, &origin);
+    return route_pinned(&(struct search){snapshot, request, destination}, &origin);
 }
 
 struct problem target_find_origin(struct snapshot *snapshot, const struct origin *origin,
                                   struct request *request, struct destination *destination)
 {
-    return aim_pinned(&(struct aiming){snapshot, request, destination}, origin);
+    return route_pinned(&(struct search){snapshot, request, destination}, origin);
 }
 
-static struct problem aim_forward(struct aiming *search, const struct origin *origin)
+static struct problem route_forward(struct search *search, const struct origin *origin)
 {
     struct host_match match = route_host(search->snapshot->config, origin);
     struct request *request = search->request;
@@ -157,7 +157,7 @@ static struct problem read_url(struct request *request, struct url *url)
     return no_problem;
 }
 
-static struct problem aim_by_url(struct aiming *search, const struct listener_config *listener)
+static struct problem route_by_url(struct search *search, const struct listener_config *listener)
 {
     struct url url;
     struct problem problem = read_url(search->request, &url);
@@ -165,7 +165,7 @@ static struct problem aim_by_url(struct aiming *search, const struct listener_co
         return problem;
     }
     return listener->upstream ? route_listed(search, listener->upstream)
-                              : aim_forward(search, &url.origin);
+                              : route_forward(search, &url.origin);
 }
 
 static bool is_path(const struct head *head)
@@ -177,7 +177,7 @@ static bool is_path(const struct head *head)
 struct problem target_find(struct snapshot *snapshot, const struct listener_config *listener,
                            struct request *request, struct destination *destination)
 {
-    struct aiming search = {snapshot, request, destination};
+    struct search search = {snapshot, request, destination};
     const struct head *head = request->head;
     request->connect = str_equal(head->method, STR("CONNECT"));
     request->prefixed = listener->upstream != NULL;
@@ -189,7 +189,7 @@ struct problem target_find(struct snapshot *snapshot, const struct listener_conf
         return target_find_tunnel(snapshot, request, destination);
     }
     if (!is_path(head)) {
-        return aim_by_url(&search, listener);
+        return route_by_url(&search, listener);
     }
     request->path = head->target;
     if (!listener->upstream) {
@@ -224,18 +224,18 @@ static enum routing find_stored(void *context, struct str upstream, const struct
                                 struct request *request, struct destination *destination)
 {
     struct snapshot *snapshot = context;
-    struct aiming search = {snapshot, request, destination};
+    struct search search = {snapshot, request, destination};
     const struct table_entry *named = table_find(&snapshot->config->names, upstream);
     if (upstream.len > 0 && !named) {
         return ROUTING_GONE;
     }
     struct problem problem;
     if (request->pinned) {
-        problem = aim_pinned(&search, origin);
+        problem = route_pinned(&search, origin);
     } else if (named) {
         problem = route_listed(&search, CONTAINER_OF(named, struct upstream_config, by_name));
     } else {
-        problem = aim_forward(&search, origin);
+        problem = route_forward(&search, origin);
     }
     if (problem.status == 0) {
         return ROUTING_FOUND;

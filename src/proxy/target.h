@@ -6,8 +6,8 @@
 #include "proxy/snapshot.h"
 
 /*
- * Finds the destination of `request->head`, and fills in the request's path and aim. After a
- * problem there is no destination to release.
+ * Finds the destination of `request->head`, and fills in the request's path, authority and flags.
+ * After a problem there is no destination to release.
  */
 struct problem target_find(struct snapshot *snapshot, const struct listener_config *listener,
                            struct request *request, struct destination *destination);

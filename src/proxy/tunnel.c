@@ -3,22 +3,17 @@
 
 #include "io/deadline.h"
 
-static bool is_open(enum flow flow)
-{
-    return flow == FLOW_STARVED || flow == FLOW_BLOCKED;
-}
-
 /* A reset is passed on, but only after the bytes that came before it. */
 static bool has_broken(const struct relay *relay)
 {
-    return relay->flow == FLOW_SOURCE_FAILED &&
+    return relay->status == RELAY_SOURCE_FAILED &&
            relay->sink->ops->flush(relay->sink) != STREAM_AGAIN;
 }
 
 /* Nothing is lost in a direction that has delivered all it got, so it ends without a reset. */
 static void end_quietly(const struct relay *relay)
 {
-    if (relay->flow == FLOW_STARVED) {
+    if (relay->status == RELAY_STARVED) {
         relay->sink->ops->write_end(relay->sink, NULL);
         relay->sink->ops->flush(relay->sink);
     }
@@ -26,10 +21,11 @@ static void end_quietly(const struct relay *relay)
 
 bool tunnel_run(struct relay *up, struct relay *down, struct task *owner, int64_t idle_us)
 {
-    enum flow upward = relay_drain(up, owner);
-    enum flow downward = relay_drain(down, owner);
-    bool failing = upward == FLOW_SOURCE_FAILED || downward == FLOW_SOURCE_FAILED;
-    if (failing ? has_broken(up) || has_broken(down) : !is_open(upward) && !is_open(downward)) {
+    enum relay_status upward = relay_drain(up, owner);
+    enum relay_status downward = relay_drain(down, owner);
+    bool failing = upward == RELAY_SOURCE_FAILED || downward == RELAY_SOURCE_FAILED;
+    if (failing ? has_broken(up) || has_broken(down)
+                : !relay_is_open(upward) && !relay_is_open(downward)) {
         return false;
     }
     if (!task_is_due(owner, time_max(up->moved_us, down->moved_us) + idle_us)) {

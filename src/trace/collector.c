@@ -204,7 +204,7 @@ struct post *post_start(const struct collector *collector, struct call_context *
         .upload = &post->upload,
         .path = post->head->target,
         .prefixed = true,
-        .own = true,
+        .internal = true,
     };
     upload_init(&post->upload, &post->source, post->head, post->head->body_length,
                 &context->process, owner);
