@@ -256,12 +256,12 @@ struct spill *spill_new(struct task *owner)
     return spill;
 }
 
-/* One that has no file yet is freed here, or they would pile up behind a disk that hangs. */
 void spill_set_owner(struct spill *spill, struct task *owner)
 {
     spill->owner = owner;
 }
 
+/* One that has no file yet is freed here, or they would pile up behind a disk that hangs. */
 void spill_free(struct spill *spill)
 {
     if (!spill) {
@@ -321,7 +321,7 @@ ssize_t spill_read(struct spill *spill, int64_t offset, const char **data)
 {
     const struct block *blocks[] = {&spill->loaded[0], &spill->loaded[1], &spill->writing,
                                     &spill->filling};
-    for (size_t i = 0; i < sizeof blocks / sizeof blocks[0]; i++) {
+    for (size_t i = 0; i < COUNT_OF(blocks); i++) {
         if (blocks[i]->start <= offset && offset < end_of(blocks[i])) {
             *data = blocks[i]->data + (offset - blocks[i]->start);
             return end_of(blocks[i]) - offset;

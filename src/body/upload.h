@@ -12,7 +12,7 @@ struct upload {
     int64_t max_replay; /* what an attempt can send and still leave the body fit for another */
     int64_t room;       /* how much more may be kept */
     bool expecting;     /* the client waits for a 100, and has sent none of the body */
-    bool read_ahead;
+    bool read_ahead;    /* upload_read_ahead has had its one turn */
     bool ended;
     bool failed;      /* the client's stream says why */
     bool lost;        /* a byte went out without being kept, so only that attempt can go on */

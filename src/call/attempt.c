@@ -188,6 +188,7 @@ static bool run_fault(struct attempt *attempt)
 static void run_connecting(struct attempt *attempt)
 {
     const struct lease *lease = &attempt->lease;
+    /* A lease has no owner until it has been asked of the pool, which a fault puts off. */
     if (attempt->fault && !lease->owner && !run_fault(attempt)) {
         return;
     }

@@ -255,7 +255,7 @@ static void expire(struct call *call)
 
 enum call_status call_poll(struct call *call)
 {
-    while (!call->serving && call->status < CALL_FAILED) {
+    while (!call->serving && (call->status == CALL_PENDING || call->status == CALL_ANSWERED)) {
         /* With no delay and a dial that fails at once, retries would never let the clock move. */
         if (call->moved_us == loop_now_us()) {
             task_yield(call->state.request->task);

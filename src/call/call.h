@@ -55,8 +55,7 @@ bool call_is_waiting(const struct call *call);
 /* Whether a wait has followed the last attempt. */
 bool call_has_waited(const struct call *call);
 
-/* What the last failure was, in a constant phrase; NULL when there is nothing to add to its name.
- */
+/* What the last failure was, in a constant phrase; NULL when its name says it all. */
 const char *call_cause(const struct call *call);
 
 /* Whoever wanted the answer may have gone: no retry follows, and an attempt gets a last second. */

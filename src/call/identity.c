@@ -1,5 +1,4 @@
-/* An id is 64 random bits in hex. A path can hold a secret, so only log.access lets it be logged.
- */
+/* An id is 64 random bits. A path can hold a secret, so only log.access lets it be logged. */
 #include "call/identity.h"
 
 #include "call/timeline.h"

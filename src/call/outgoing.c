@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <sys/random.h>
 
 /* The client's own were answered by the first response, and must not meet the range request. */
@@ -87,7 +88,7 @@ static void add_grpc_fields(struct edits *edits, const struct head *source,
     if (number > 0) {
         str_to_count(head_value(source, FIELD_GRPC_PREVIOUS_RPC_ATTEMPTS), &earlier);
         edits_replace_count(edits, FIELD_GRPC_PREVIOUS_RPC_ATTEMPTS,
-                            time_min(earlier, INT32_MAX) + number);
+                            MIN(earlier, INT32_MAX) + number);
     }
 }
 

@@ -4,10 +4,11 @@
 #include "observe/log.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 static struct str at_most(struct str text)
 {
-    return (struct str){text.ptr, text.len < TIMELINE_MAX_TEXT ? text.len : TIMELINE_MAX_TEXT};
+    return (struct str){text.ptr, MIN(text.len, TIMELINE_MAX_TEXT)};
 }
 
 static struct str keep(char **end, struct str text)

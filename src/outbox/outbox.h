@@ -14,8 +14,7 @@ struct outbox *outbox_start(struct store *store, const struct config *config,
                             const struct outbox_router *router, struct doorbell *idle,
                             struct error *error);
 
-/* At the start and after each reload. Takes over a hold on `snapshot`, which `config` is part of.
- */
+/* At the start and after each reload. Takes over a hold on `snapshot`, which has `config`. */
 void outbox_configure(struct outbox *outbox, void *snapshot, const struct config *config);
 
 /* Starts no more tries, and gives those under way a few seconds. Submissions are still stored. */

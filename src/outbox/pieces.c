@@ -4,6 +4,7 @@
 #include "outbox/stored.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 struct fetch {
     struct store_job job;
@@ -33,8 +34,7 @@ static void free_fetch(struct store_job *job)
 
 static size_t left_in_piece(const struct pieces *pieces)
 {
-    return (size_t)time_min(pieces->size - pieces->offset,
-                            PIECE_SIZE - pieces->offset % PIECE_SIZE);
+    return (size_t)MIN(pieces->size - pieces->offset, PIECE_SIZE - pieces->offset % PIECE_SIZE);
 }
 
 static enum stream_status start_fetch(struct pieces *pieces)

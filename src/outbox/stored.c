@@ -4,6 +4,7 @@
 #include "outbox/signature.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum {
     ADDED_FIELDS = 4 /* the key, and the three of a signature */
@@ -177,7 +178,7 @@ struct str stored_piece(struct db *db, struct delivery_id id, int64_t start)
 static struct str whole_piece(const struct stored *stored, struct db *db, int64_t start)
 {
     struct str piece = stored_piece(db, stored->id, start);
-    if ((int64_t)piece.len != time_min(stored->head->body_length - start, PIECE_SIZE)) {
+    if ((int64_t)piece.len != MIN(stored->head->body_length - start, PIECE_SIZE)) {
         db_fail(db, SQLITE_CORRUPT);
         return STR("");
     }

@@ -9,6 +9,7 @@
 #include "store/room.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 struct submission {
     struct store_job job;
@@ -62,9 +63,7 @@ static struct db_value blob_or_null(struct str bytes)
 static struct str piece_at(const struct submission *submission, size_t start)
 {
     size_t left = submission->body_size - start;
-    return left == 0
-               ? STR("")
-               : (struct str){submission->body + start, left < PIECE_SIZE ? left : PIECE_SIZE};
+    return left == 0 ? STR("") : (struct str){submission->body + start, MIN(left, PIECE_SIZE)};
 }
 
 static int64_t add_delivery(const struct submission *added, struct db *db)

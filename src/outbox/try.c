@@ -144,6 +144,7 @@ static void start_upload(struct delivery_try *try, struct call_context *context,
     stored->first_piece = NULL;
     upload_init(&try->upload, &try->body.stream, stored->head, PIECE_SIZE, &context->process,
                 &try->task);
+    /* There is no client whose leaving it could discover. */
     try->upload.read_ahead = true;
 }
 

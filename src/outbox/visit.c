@@ -182,7 +182,7 @@ static bool pick(struct visit *visit, int64_t seq)
     round->running++;
     /* Only a signature has the round read more than the first piece. */
     round->picked_bytes +=
-        time_min(try->stored.head->body_length, try->stored.signatures ? INT64_MAX : PIECE_SIZE);
+        MIN(try->stored.head->body_length, try->stored.signatures ? INT64_MAX : PIECE_SIZE);
     return true;
 }
 

@@ -222,6 +222,7 @@ static enum stage run_storing(struct deferral *deferral)
 static void deferral_free(struct gathering *gathering)
 {
     struct deferral *deferral = CONTAINER_OF(gathering, struct deferral, gathering);
+    /* A body that is malformed or stalls is no refusal of the outbox's. */
     if (gathering->ending.status >= 413) {
         metric_add(METRIC_OUTBOX_REFUSED, 1);
     }

@@ -195,6 +195,7 @@ static enum stage run_replaying(struct enforcement *enforcement)
 
 /* ---- The first request ---- */
 
+/* What the call has made of the key. A gateway's error leaves it open whether the work was done. */
 static enum key_state judge(const struct call *call, const struct recording *recording)
 {
     const struct retry *retry = &call->state.retry;
@@ -410,6 +411,7 @@ static bool begin_hashing(struct enforcement *enforcement)
             digest_add_part(fingerprint, head->fields[i].value);
         }
     }
+    /* An empty part ends the cookies, so that no body can pass for one. */
     digest_add_part(fingerprint, STR(""));
     return digest_end(&id, enforcement->key.id);
 }

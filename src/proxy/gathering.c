@@ -5,6 +5,7 @@
 #include "proxy/record.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum {
     SCAN_BYTES_A_TURN = 256 * 1024
@@ -154,7 +155,7 @@ enum gathered gathering_scan(struct gathering *gathering, struct digest *digest,
         if (count <= 0) {
             return count == IO_AGAIN ? GATHERED_SOME : refuse_for_room(gathering);
         }
-        piece.len = (size_t)(count < room ? count : room);
+        piece.len = (size_t)MIN(count, room);
         if (digest) {
             digest_add(digest, piece);
         }

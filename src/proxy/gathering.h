@@ -17,7 +17,7 @@ struct gathering {
     struct proxy *proxy;
     struct downstream downstream;
     struct request request;         /* its head is NULL once an exchange has taken it over */
-    struct destination destination; /* likewise its route */
+    struct destination destination; /* that exchange has then taken this over too */
     struct upload upload;
     struct request_ending ending; /* the owner adds to it, and gathering_fini records it */
     int64_t arrived_us, moved_us;

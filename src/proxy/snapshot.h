@@ -52,8 +52,7 @@ void snapshot_release(struct snapshot *snapshot);
 struct route *snapshot_listed_route(struct snapshot *snapshot, const struct upstream_config *config,
                                     const struct route_config *route);
 
-/* The route for unlisted hosts: under the defaults, or under the policy of `lender` or its `route`.
- */
+/* For an unlisted host: under the defaults, or under the policy of `lender` or its `route`. */
 struct route *snapshot_unlisted_route(struct snapshot *snapshot, const char *host,
                                       const struct upstream_config *lender,
                                       const struct route_config *route);

@@ -97,13 +97,13 @@ bool tail_is_open(void)
     return atomic_load_explicit(&tail_count, memory_order_relaxed) > 0;
 }
 
-/* An unlisted upstream's name is "scheme://host:port", whose host, with or without port, will do.
- */
+/* An unlisted upstream is "scheme://host:port", and its host, with or without port, will do. */
 static bool names(const char *wanted, const char *upstream)
 {
     const char *slashes = strstr(upstream, "://");
-    if (strcmp(wanted, upstream) == 0 || !slashes) {
-        return strcmp(wanted, upstream) == 0;
+    bool same = strcmp(wanted, upstream) == 0;
+    if (same || !slashes) {
+        return same;
     }
     const char *host = slashes + strlen("://");
     struct str bare = {host, (size_t)(strrchr(host, ':') - host)};
