@@ -45,7 +45,7 @@ struct document {
 bool document_load(struct document *document, const char *path, struct error *error);
 void document_fini(struct document *document);
 
-/* The second half of document_load, in compose.c. */
+/* The same for text that is in memory. `document` is all zeros but for its `path`. */
 bool document_parse(struct document *document, struct str bytes, struct error *error);
 
 /* Puts "FILE:LINE:COLUMN: " before the error's text. Always false. */

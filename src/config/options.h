@@ -22,7 +22,7 @@ extern const struct option_spec policy_options[];   /* struct policy */
 extern const struct option_spec rule_options[];     /* struct rule */
 extern const struct option_spec tls_options[];      /* struct tls_settings */
 
-extern const char *const preset_names[];
+extern const char *const profile_names[];     /* in the order of enum profile, and ended by NULL */
 extern const struct preset_key preset_keys[]; /* ended by a NULL section */
 
 const struct option_spec *option_find(const struct option_spec *options, const char *name);

@@ -4,9 +4,6 @@
 #include "config/profile_texts.h"
 #include "config/reader.h"
 
-const char *const profile_names[] = {"auto", "none",   "openai", "anthropic", "stripe",
-                                     "aws",  "github", "git",    NULL};
-
 /* The first that the host's name is, or ends with after a dot. */
 static const struct {
     struct str domain;

@@ -5,10 +5,8 @@
 #pragma once
 
 #include "base/error.h"
+#include "config/options.h"
 #include "policy/settings.h"
-
-/* In the order of enum profile, and ended by NULL. */
-extern const char *const profile_names[];
 
 /* The YAML of a profile from PROFILE_OPENAI on. */
 struct str profile_text(enum profile profile);

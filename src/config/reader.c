@@ -2,6 +2,7 @@
 #include "config/reader.h"
 
 #include "config/environment.h"
+#include "config/unknown.h"
 
 #include <stdarg.h>
 
@@ -208,6 +209,15 @@ static bool reject_section(const struct reader *reader, const struct place *plac
                        text ? "single value" : "list");
 }
 
+static bool reject_key(const struct reader *reader, const struct place *section,
+                       const struct option_spec *options, const struct node *key)
+{
+    struct place place = *section;
+    place.node = key;
+    unknown_key_explain(options, key->text, reader->error);
+    return reader_fail(reader, &place, "%s", reader->error->text);
+}
+
 bool reader_read(const struct reader *reader, const struct place *place,
                  const struct option_spec *options, void *target)
 {
@@ -227,7 +237,7 @@ bool reader_read(const struct reader *reader, const struct place *place,
         }
         /* As in Compose files, x- keys at the top are a home for anchors. */
         if (!option && (place->parent || !str_starts_with(str_from(key), STR("x-")))) {
-            return reader_reject_key(reader, place, options, member->key);
+            return reject_key(reader, place, options, member->key);
         }
     }
     return true;

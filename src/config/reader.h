@@ -65,7 +65,3 @@ bool reader_apply_preset(const struct reader *reader, const struct level *level,
 /* The level's rules go before those that it inherits. */
 bool reader_read_rules(const struct reader *reader, const struct place *level,
                        struct policy *policy);
-
-/* Fails with advice on what was meant by `key`, which is not among `options`. */
-bool reader_reject_key(const struct reader *reader, const struct place *section,
-                       const struct option_spec *options, const struct node *key);

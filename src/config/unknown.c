@@ -1,6 +1,8 @@
 /* Works out what an unknown key was meant to be: a slip of spelling, of case or of place. */
-#include "config/reader.h"
+#include "config/unknown.h"
 
+#include "config/document.h"
+#include "config/options.h"
 #include "config/suggest.h"
 
 enum {
@@ -75,20 +77,16 @@ static void advise(const struct option_spec *options, const char *key, struct er
     suggestion_append(&suggestion, advice);
 }
 
-bool reader_reject_key(const struct reader *reader, const struct place *section,
-                       const struct option_spec *options, const struct node *key)
+void unknown_key_explain(const struct option_spec *options, const char *key, struct error *cause)
 {
     /* In {password:hunter2}, the whole of it is the key. */
     char name[QUOTE_SIZE * 2];
     char quoted[QUOTE_SIZE];
-    snprintf(name, sizeof name, "%.*s", (int)strcspn(key->text, ":="), key->text);
-    struct place place = *section;
-    place.node = key;
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(key, ":="), key);
     if (option_find(options, name)) {
-        return reader_fail(reader, &place, "put a colon and a space after %s", name);
+        error_set(cause, "put a colon and a space after %s", name);
+        return;
     }
-    struct error advice;
-    advise(options, name, &advice);
-    return reader_fail(reader, &place, "unknown key %s; %s", document_quote(name, quoted),
-                       advice.text);
+    advise(options, name, cause);
+    error_set(cause, "unknown key %s; %s", document_quote(name, quoted), cause->text);
 }

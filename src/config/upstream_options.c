@@ -1,7 +1,6 @@
 /* The options of an upstream, a route and `defaults`. */
 #include "config/option_macros.h"
 #include "config/options.h"
-#include "config/profile.h"
 
 /* clang-format off */
 static const char *const key_modes[] = {"ignore", "honor", "generate", "enforce", NULL};
@@ -12,7 +11,9 @@ static const char *const protocols[] = {"auto", "http1", "http2", NULL};
 static const char *const strategies[] = {"fixed", "linear", "exponential", NULL};
 static const char *const jitters[] = {"none", "full", "equal", "decorrelated", NULL};
 
-const char *const preset_names[] = {"api", "database", "queue", "external", NULL};
+const char *const profile_names[] = {"auto", "none", "openai", "anthropic", "stripe", "aws", "github", "git", NULL};
+
+static const char *const preset_names[] = {"api", "database", "queue", "external", NULL};
 const struct preset_key preset_keys[] = {
     {"backoff", "base",        {"100ms", "50ms",  "200ms",        "1s"}},
     {"backoff", "multiplier",  {"2",     "1.5",   "2",            "2"}},

@@ -3,7 +3,6 @@
 
 #include "config/config.h"
 #include "config/host_rules.h"
-#include "config/options.h"
 #include "config/suggest.h"
 #include "policy/classify.h"
 
