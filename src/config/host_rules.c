@@ -5,13 +5,6 @@
 
 #define NO_PROXY_SEPARATORS ", \t"
 
-static struct str without_final_dot(const char *host)
-{
-    struct str name = str_from(host);
-    name.len -= name.len > 0 && name.ptr[name.len - 1] == '.';
-    return name;
-}
-
 const char *host_pattern_parse(struct host_pattern *pattern, struct str text)
 {
     /* A letter stands in for the star, so that the usual parser can check the rest. */
@@ -56,7 +49,7 @@ const char *host_rule_parse(struct host_rule *rule, const char *text)
         return problem;
     }
     const char *host = pattern.origin.host;
-    str_put(rule->name, without_final_dot(host + (host[0] == '.')));
+    str_put(rule->name, host_without_final_dot(host + (host[0] == '.')));
     rule->matches_name = !pattern.wildcard;
     rule->matches_below = pattern.wildcard;
     rule->port = pattern.origin.port;
@@ -90,15 +83,6 @@ bool host_rules_from_no_proxy(struct host_rules *rules, struct arena *arena, con
     return rules->items != NULL;
 }
 
-static bool is_below(struct str host, struct str domain)
-{
-    if (domain.len == 0) {
-        return true;
-    }
-    return host.len > domain.len && host.ptr[host.len - domain.len - 1] == '.' &&
-           str_equal(str_skip(host, host.len - domain.len), domain);
-}
-
 static bool is_in_range(const char *host, struct cidr range)
 {
     struct address address;
@@ -111,11 +95,11 @@ static bool matches(const struct host_rule *rule, const struct origin *origin)
     if (rule->matches_range) {
         return is_in_range(origin->host, rule->range);
     }
-    struct str host = without_final_dot(origin->host);
+    struct str host = host_without_final_dot(origin->host);
     struct str name = str_from(rule->name);
     return (rule->port == 0 || rule->port == origin->port) &&
            ((rule->matches_name && str_equal(host, name)) ||
-            (rule->matches_below && is_below(host, name)));
+            (rule->matches_below && (name.len == 0 || host_is_below(host, name))));
 }
 
 bool host_rules_match(const struct host_rules *rules, const struct origin *origin)

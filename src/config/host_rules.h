@@ -5,6 +5,20 @@
 #include "base/arena.h"
 #include "http/url.h"
 
+static inline struct str host_without_final_dot(const char *host)
+{
+    struct str name = str_from(host);
+    name.len -= str_ends_with(name, STR("."));
+    return name;
+}
+
+/* Whether `host` ends in a dot and `domain`. */
+static inline bool host_is_below(struct str host, struct str domain)
+{
+    return host.len > domain.len && host.ptr[host.len - domain.len - 1] == '.' &&
+           str_ends_with(host, domain);
+}
+
 /* An entry of `hosts`. */
 struct host_pattern {
     struct origin origin; /* port 0 for any; for a wildcard, the host is what follows the star */

@@ -1,6 +1,8 @@
 /* Completes the policy of `defaults`, an upstream or a route, where one key bears on another. */
 #include "config/load.h"
 
+#include "config/faults.h"
+
 /* A level that names a kind of fault replaces the kind that it inherits. */
 static bool settle_faults(const struct reader *reader, const struct place *level,
                           struct fault_settings *faults)
@@ -12,7 +14,7 @@ static bool settle_faults(const struct reader *reader, const struct place *level
         .delay_us = node_get(place.node, "delay") ? faults->delay_us : 0,
         .reset = node_get(place.node, "reset") && faults->reset,
     };
-    int kinds = (own.status != 0) + (own.delay_us > 0) + own.reset;
+    int kinds = faults_kind_count(&own);
     if (kinds == 1) {
         *faults = own;
     }

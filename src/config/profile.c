@@ -1,6 +1,7 @@
 /* Which host speaks which dialect, and how a profile is laid under what the user wrote. */
 #include "config/profile.h"
 
+#include "config/host_rules.h"
 #include "config/profile_texts.h"
 #include "config/reader.h"
 
@@ -72,12 +73,6 @@ bool profiles_load(struct error *error)
     return true;
 }
 
-static bool is_in_domain(struct str host, struct str domain)
-{
-    return str_ends_with(host, domain) &&
-           (host.len == domain.len || host.ptr[host.len - domain.len - 1] == '.');
-}
-
 static bool is_customers(const char *host)
 {
     for (size_t i = 0; i < COUNT_OF(customer_labels); i++) {
@@ -93,10 +88,9 @@ enum profile profile_for(const struct policy *policy, const char *host)
     if (policy->profile != PROFILE_AUTO) {
         return policy->profile;
     }
-    struct str name = str_from(host);
-    name.len -= str_ends_with(name, STR("."));
+    struct str name = host_without_final_dot(host);
     for (size_t i = 0; i < COUNT_OF(domains); i++) {
-        if (is_in_domain(name, domains[i].domain)) {
+        if (str_equal(name, domains[i].domain) || host_is_below(name, domains[i].domain)) {
             enum profile profile = domains[i].profile;
             return profile == PROFILE_AWS && is_customers(host) ? PROFILE_GIT : profile;
         }

@@ -25,13 +25,6 @@ struct prefix_entry {
     const struct prefix_entry *later;
 };
 
-static struct str host_of(const struct origin *origin)
-{
-    struct str host = str_from(origin->host);
-    host.len -= host.len > 0 && host.ptr[host.len - 1] == '.';
-    return host;
-}
-
 static struct str host_key(struct str host, uint16_t port, char space[HOST_KEY_SIZE])
 {
     memcpy(space, &port, sizeof port);
@@ -68,7 +61,7 @@ static struct host_match match_host(const struct config *config, const struct or
     if (config->upstream_count == 0) {
         return (struct host_match){0};
     }
-    struct str host = host_of(origin);
+    struct str host = host_without_final_dot(origin->host);
     const struct host_entry *exact = find_host(&config->hosts, host, origin->port);
     if (exact->by_hosts) {
         return (struct host_match){exact->by_hosts, true};
@@ -105,12 +98,7 @@ static struct prefix_entry *find_prefix(const struct upstream_config *upstream, 
 
 static bool takes_method(const struct route_config *route, struct str method)
 {
-    for (size_t i = 0; i < route->methods.count; i++) {
-        if (str_equal(route->methods.items[i], method)) {
-            return true;
-        }
-    }
-    return route->methods.count == 0;
+    return route->methods.count == 0 || name_list_has(&route->methods, method);
 }
 
 /* One lookup for each length that some prefix has, however many routes there are. */
@@ -148,7 +136,7 @@ static bool reaches(const struct origin *origin, const struct address *bound)
     if (origin->scheme == SCHEME_UNIX) {
         return address_from_path(&address, origin->host) && address_covers(bound, &address);
     }
-    bool local = str_equal(host_of(origin), STR("localhost"));
+    bool local = str_equal(host_without_final_dot(origin->host), STR("localhost"));
     if (!address_from_ip(&address, local ? "127.0.0.1" : origin->host, origin->port)) {
         return false;
     }
@@ -166,6 +154,21 @@ const struct listener_config *route_listener(const struct config *config,
         }
     }
     return NULL;
+}
+
+bool route_has_forward_listener(const struct config *config)
+{
+    for (size_t i = 0; i < config->listener_count; i++) {
+        if (!config->listeners[i].upstream) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool route_serves_unlisted(const struct config *config)
+{
+    return config->forward.allow_unlisted && route_has_forward_listener(config);
 }
 
 static struct host_entry *enter_host(struct arena *arena, struct table *table, struct str host,
@@ -199,7 +202,7 @@ route_claim_host(struct config *config, const struct upstream_config *upstream, 
     host_pattern_parse(&pattern, entry);
     struct host_entry *host =
         enter_host(&config->arena, pattern.wildcard ? &config->wildcards : &config->hosts,
-                   host_of(&pattern.origin), pattern.origin.port);
+                   host_without_final_dot(pattern.origin.host), pattern.origin.port);
     return host ? claim(&host->by_hosts, upstream) : NULL;
 }
 
@@ -209,8 +212,8 @@ static bool add_url(struct config *config, const struct upstream_config *upstrea
     if (origin->scheme == SCHEME_UNIX) {
         return true;
     }
-    struct host_entry *host =
-        enter_host(&config->arena, &config->hosts, host_of(origin), origin->port);
+    struct str name = host_without_final_dot(origin->host);
+    struct host_entry *host = enter_host(&config->arena, &config->hosts, name, origin->port);
     if (!host) {
         return false;
     }
@@ -218,7 +221,7 @@ static bool add_url(struct config *config, const struct upstream_config *upstrea
     if (origin->scheme != SCHEME_HTTPS || origin->port != HTTPS_PORT) {
         return true;
     }
-    host = enter_host(&config->arena, &config->hosts, host_of(origin), HTTP_PORT);
+    host = enter_host(&config->arena, &config->hosts, name, HTTP_PORT);
     return host && claim(&host->by_https_url, upstream);
 }
 

@@ -25,6 +25,11 @@ const struct upstream_config *route_name(const struct config *config, const char
 const struct listener_config *route_listener(const struct config *config,
                                              const struct origin *origin);
 
+bool route_has_forward_listener(const struct config *config);
+
+/* Whether a request can go to a host that belongs to no upstream. */
+bool route_serves_unlisted(const struct config *config);
+
 /* The rest serves the loader. */
 
 /* Returns the entry's owner, who may be an earlier claimant; NULL when memory is short. */

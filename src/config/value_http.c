@@ -121,15 +121,6 @@ static bool parse_method(const struct value_input *input, void *value)
     return true;
 }
 
-static void print_methods(const struct option_spec *option, const void *value, FILE *out)
-{
-    (void)option;
-    const struct name_list *methods = value;
-    for (size_t i = 0; i < methods->count; i++) {
-        fprintf(out, "%s%.*s", i > 0 ? ", " : "", STR_ARGS(methods->items[i]));
-    }
-}
-
 static bool check_path(const struct value_input *input, struct str path)
 {
     for (size_t i = 0; i < path.len; i++) {
@@ -198,10 +189,13 @@ static bool parse_text(const struct value_input *input, void *value)
 
 static void print_texts(const struct option_spec *option, const void *value, FILE *out)
 {
-    if (option->shape == SHAPE_LIST) {
-        print_methods(option, value, out);
-    } else {
+    if (option->shape != SHAPE_LIST) {
         fprintf(out, "%.*s", STR_ARGS(*(const struct str *)value));
+        return;
+    }
+    const struct name_list *list = value;
+    for (size_t i = 0; i < list->count; i++) {
+        fprintf(out, "%s%.*s", i > 0 ? ", " : "", STR_ARGS(list->items[i]));
     }
 }
 
@@ -283,7 +277,7 @@ const struct value_type type_status = {
     "statuses", parse_status, print_outcomes, .size = sizeof(struct outcome_set), .is_set = true,
     .json_type = "integer", .pattern = STATUS};
 const struct value_type type_method = {
-    "methods", parse_method, print_methods, .size = sizeof(struct str)};
+    "methods", parse_method, print_texts, .size = sizeof(struct str)};
 const struct value_type type_path_prefix = {
     "path", parse_path_prefix, .pattern = "/[^?# ]*"};
 const struct value_type type_url = {

@@ -2,6 +2,7 @@
 #include "config/config.h"
 
 #include "base/units.h"
+#include "config/faults.h"
 #include "config/profile.h"
 #include "config/route.h"
 #include "policy/backoff.h"
@@ -188,15 +189,9 @@ static bool check_waiting(const struct policy *policy, struct error *cause)
 
 static bool check_faults(const struct policy *policy, struct error *cause)
 {
-    const struct fault_settings *faults = &policy->faults;
-    struct error kind = {"a reset"};
-    if (faults->status != 0) {
-        error_set(&kind, "a %d", faults->status);
-    } else if (faults->delay_us > 0) {
-        error_set(&kind, "a delay of %s", DURATION(faults->delay_us));
-    }
-    return !faults_are_on(faults) || error_set(cause, "faults are on: %g%% of attempts get %s",
-                                               faults->share * 100, kind.text);
+    char text[FAULTS_TEXT_SIZE];
+    return !faults_are_on(&policy->faults) ||
+           error_set(cause, "faults are on: %s", faults_describe(&policy->faults, text));
 }
 
 static bool check_outbox(const struct policy *policy, struct error *cause)
@@ -315,16 +310,6 @@ static void review_urls(const struct review *review, const struct upstream_confi
     }
 }
 
-static bool has_forward_listener(const struct config *config)
-{
-    for (size_t i = 0; i < config->listener_count; i++) {
-        if (!config->listeners[i].upstream) {
-            return true;
-        }
-    }
-    return false;
-}
-
 /* A forward request finds its upstream by host and port, whatever its path. */
 static void review_shared_origin(const struct review *review,
                                  const struct upstream_config *upstream)
@@ -334,7 +319,7 @@ static void review_shared_origin(const struct review *review,
         const struct upstream_config *owner =
             origin->scheme == SCHEME_UNIX ? NULL : route_host(review->config, origin).upstream;
         if (owner && owner != upstream && owner->headers.count + upstream->headers.count > 0 &&
-            has_forward_listener(review->config)) {
+            route_has_forward_listener(review->config)) {
             char text[ORIGIN_TEXT_SIZE];
             origin_format(origin, text);
             warn(review,
@@ -449,7 +434,7 @@ void config_warn(const struct config *config, void (*report)(const char *line, v
     struct policy defaults = with_profile(&config->defaults, NULL);
     review_policy(&review, &defaults, NULL);
     if (defaults.outbox.mode != OUTBOX_OFF && defaults.outbox.secrets.count > 0 &&
-        config->forward.allow_unlisted && has_forward_listener(config)) {
+        route_serves_unlisted(config)) {
         warn(&review, "every unlisted host shares one outbox.secret, so each can forge a webhook "
                       "to the others");
     }

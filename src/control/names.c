@@ -15,16 +15,6 @@ struct host_search {
     char found[ORIGIN_TEXT_SIZE];
 };
 
-static bool serves_unlisted(const struct config *config)
-{
-    for (size_t i = 0; i < config->listener_count; i++) {
-        if (!config->listeners[i].upstream) {
-            return config->forward.allow_unlisted;
-        }
-    }
-    return false;
-}
-
 static void match_host(struct upstream *upstream, void *context)
 {
     struct host_search *search = context;
@@ -39,7 +29,7 @@ static void list_names(const struct config *config, struct error *error)
         error_set(error, "%s%s %s", error->text, i == 0 ? "; the config lists" : ",",
                   i < MAX_NAMES_SHOWN ? config->upstreams[i].name : "...");
     }
-    if (serves_unlisted(config)) {
+    if (route_serves_unlisted(config)) {
         error_set(error, "%s; name an unlisted host as scheme://host:port", error->text);
     }
 }
@@ -80,7 +70,7 @@ static struct upstream *pin_by_origin(struct registry *registry, const struct co
     if (listed) {
         return registry_pin_known(registry, listed->name);
     }
-    if (!serves_unlisted(config) || origin->scheme == SCHEME_UNIX) {
+    if (!route_serves_unlisted(config) || origin->scheme == SCHEME_UNIX) {
         error_set(error, "no request can go to %s", text);
         list_names(config, error);
         return NULL;

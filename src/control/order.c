@@ -3,8 +3,6 @@
 
 #include "base/units.h"
 
-#include <stdio.h>
-
 #define USUAL_SPAN_US (600 * SECOND_US)
 
 enum {
@@ -54,7 +52,7 @@ static bool read_faults(struct fault_settings *faults, const json_t *request, st
         !read_duration(request, "delay", &faults->delay_us, error)) {
         return false;
     }
-    int kinds = (faults->status != 0) + (faults->delay_us > 0) + faults->reset;
+    int kinds = faults_kind_count(faults);
     if (kinds == 0) {
         faults->status = USUAL_STATUS;
     }
@@ -109,20 +107,4 @@ bool order_parse(struct order *order, const json_t *request, struct error *error
     }
     return state ? read_ending(order, request, state, error)
                  : read_faults(&order->faults, request, error);
-}
-
-const char *faults_describe(const struct fault_settings *faults, char text[FAULTS_TEXT_SIZE])
-{
-    char delay[UNITS_TEXT_SIZE];
-    char *end =
-        text + snprintf(text, FAULTS_TEXT_SIZE, "%g%% of attempts get ", faults->share * 100);
-    size_t room = FAULTS_TEXT_SIZE - (size_t)(end - text);
-    if (faults->status != 0) {
-        snprintf(end, room, "a %d", faults->status);
-    } else if (faults->reset) {
-        snprintf(end, room, "a reset");
-    } else {
-        snprintf(end, room, "a delay of %s", units_format_duration(faults->delay_us, delay));
-    }
-    return text;
 }

@@ -1,8 +1,8 @@
-/* What `retryd breaker` and `retryd fault` ask for. The command line and the daemon both read it.
- */
+/* What `retryd breaker` and `retryd fault` ask for. Both ends of the socket read it. */
 #pragma once
 
 #include "base/error.h"
+#include "config/faults.h"
 #include "policy/breaker.h"
 
 #include <jansson.h>
@@ -25,10 +25,3 @@ struct order {
  * flag. All are texts, as they were typed.
  */
 bool order_parse(struct order *order, const json_t *request, struct error *error);
-
-enum {
-    FAULTS_TEXT_SIZE = 96
-};
-
-/* "20% of attempts get a 503". Returns `text`. */
-const char *faults_describe(const struct fault_settings *faults, char text[FAULTS_TEXT_SIZE]);
