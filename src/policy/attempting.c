@@ -22,8 +22,7 @@ static bool may_resend(const struct retry *retry, const struct result *result, i
     /* A try of the outbox is one attempt, and the next has its own backoff and signature. */
     bool is_spent_try = retry->facts.background && result->sent;
     return result->stale && !retry->resent && !retry->body_lost && welcome && !is_spent_try &&
-           now_us < time_min(retry_deadline_us(retry), retry->cutoff_us) &&
-           decision_is_safe(retry, result);
+           now_us < retry_expiry_us(retry) && decision_is_safe(retry, result);
 }
 
 static void send_again(struct slot *slot)
@@ -172,7 +171,7 @@ static void catch_up(struct retry *retry, struct slot *slot, int64_t now_us)
         admission_leave(retry);
     }
     if (slot->state == SLOT_LIVE && now_us >= slot->timeout_at_us &&
-        slot->timeout_at_us < time_min(retry_deadline_us(retry), retry->cutoff_us)) {
+        slot->timeout_at_us < retry_expiry_us(retry)) {
         slot->result.failure = FAILURE_TIMEOUT;
         slot->state = SLOT_ENDED;
     }

@@ -16,10 +16,7 @@ enum {
 
 int64_t breaker_first_pause_us(const struct breaker_settings *settings)
 {
-    if (settings->open_us != AUTO) {
-        return settings->open_us;
-    }
-    return FIRST_PAUSE_US;
+    return settings->open_us == AUTO ? FIRST_PAUSE_US : settings->open_us;
 }
 
 int64_t breaker_longest_pause_us(const struct breaker_settings *settings)

@@ -56,18 +56,20 @@ bool decision_is_safe(const struct retry *retry, const struct result *result)
     return retry->facts.listed_method && result->failure == FAILURE_NONE;
 }
 
+static bool is_turned_away(const struct retry *retry, const struct result *result)
+{
+    return result_is_rate_limit(result) || result->status == 503 || is_unprocessed(retry, result);
+}
+
 bool decision_may_have_run(const struct retry *retry, const struct result *result)
 {
-    bool turned_away = result_is_rate_limit(result) || result->status == 503 ||
-                       result->status == 529 || is_unprocessed(retry, result);
-    return result->sent && result->failure == FAILURE_NONE && !turned_away;
+    return result->sent && result->failure == FAILURE_NONE && result->status != 529 &&
+           !is_turned_away(retry, result);
 }
 
 bool retry_was_turned_away(const struct retry *retry)
 {
-    const struct result *last = &retry->last;
-    return last->failure == FAILURE_NONE &&
-           (result_is_rate_limit(last) || last->status == 503 || is_unprocessed(retry, last));
+    return retry->last.failure == FAILURE_NONE && is_turned_away(retry, &retry->last);
 }
 
 void decision_share_wait(struct retry *retry, struct slot *slot, int64_t now_us)

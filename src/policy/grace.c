@@ -5,8 +5,6 @@
 #define SLOWEST_PACE_US MILLISECOND_US
 /* A backlog that would take longer than this leaves at a faster pace. */
 #define LONGEST_RELEASE_US (2 * SECOND_US)
-/* Timers are coarser than the pace, so turns that were missed are made up, this far back. */
-#define CATCH_UP_US (20 * MILLISECOND_US)
 
 void grace_init(struct grace *grace)
 {
@@ -40,14 +38,9 @@ void grace_join(struct grace *grace, struct waiter *waiter, int64_t length_us)
     grace->pace_us = time_min(grace->pace_us, LONGEST_RELEASE_US / grace->count);
 }
 
-static bool is_first(const struct grace *grace, const struct waiter *waiter)
-{
-    return grace->queue.next == &waiter->link;
-}
-
 void grace_leave(struct grace *grace, struct waiter *waiter)
 {
-    bool was_first = is_first(grace, waiter);
+    bool was_first = waiter_is_first(&grace->queue, waiter);
     list_remove(&waiter->link);
     if (--grace->count == 0) {
         grace->longest_us = 0;
@@ -73,7 +66,8 @@ static enum grace_turn poll_probe(struct grace *grace, struct waiter *waiter, in
 static enum grace_turn poll_release(struct grace *grace, int64_t from_us, int64_t now_us,
                                     int64_t *until_us)
 {
-    int64_t turn_us = time_max(time_max(grace->release_at_us, from_us), now_us - CATCH_UP_US);
+    int64_t turn_us =
+        time_max(time_max(grace->release_at_us, from_us), now_us - WAITER_CATCH_UP_US);
     if (now_us < turn_us) {
         *until_us = turn_us;
         return GRACE_STAY;
@@ -96,7 +90,7 @@ enum grace_turn grace_poll(struct grace *grace, struct waiter *waiter, int64_t l
 {
     int64_t ends_us = grace->began_us + length_us;
     enum grace_turn turn;
-    if (!is_first(grace, waiter)) {
+    if (!waiter_is_first(&grace->queue, waiter)) {
         turn = poll_behind(grace, length_us, now_us, until_us);
     } else if (grace_holds(grace, length_us, now_us)) {
         turn = poll_probe(grace, waiter, ends_us, now_us, until_us);

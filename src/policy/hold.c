@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-/* Timers are coarser than the pace, so turns that were missed are made up, this far back. */
-#define CATCH_UP_US (20 * MILLISECOND_US)
 #define FIRST_RATE 20.0
 
 enum {
@@ -183,7 +181,8 @@ static bool take_turn(struct hold *hold, int64_t now_us)
     } else if (hold->count > 0) {
         speed_up(hold);
     }
-    hold->next_us = time_max(time_max(hold->next_us, now_us - CATCH_UP_US) + gap_us, earliest_us);
+    hold->next_us =
+        time_max(time_max(hold->next_us, now_us - WAITER_CATCH_UP_US) + gap_us, earliest_us);
     return true;
 }
 
@@ -281,7 +280,7 @@ void hold_join(struct hold_table *table, struct hold *hold, struct waiter *waite
 
 void hold_leave(struct hold_table *table, struct hold *hold, struct waiter *waiter)
 {
-    bool was_first = hold->queue.next == &waiter->link;
+    bool was_first = waiter_is_first(&hold->queue, waiter);
     list_remove(&waiter->link);
     count_out(table, hold);
     if (was_first) {
@@ -292,7 +291,7 @@ void hold_leave(struct hold_table *table, struct hold *hold, struct waiter *wait
 int64_t hold_poll(struct hold_table *table, struct hold *hold, struct waiter *waiter,
                   int64_t now_us)
 {
-    if (hold->queue.next != &waiter->link) {
+    if (!waiter_is_first(&hold->queue, waiter)) {
         return NEVER_US;
     }
     hold->busy_us = now_us;

@@ -32,6 +32,13 @@ static struct route_load *or_overall(struct limiter *limiter, struct route_load 
     return route != NULL ? route : &limiter->overall;
 }
 
+const struct baseline *limiter_baseline(const struct limiter *limiter,
+                                        const struct route_load *route)
+{
+    bool known = route != NULL && baseline_is_known(&route->baseline);
+    return known ? &route->baseline : &limiter->overall.baseline;
+}
+
 /* It moves with every answer, so the observer hears only when it has halved or doubled. */
 static void set_limit(struct limiter *limiter, double limit)
 {
@@ -285,7 +292,7 @@ void limiter_on_given_up(struct limiter *limiter, struct route_load *route,
     }
     route = or_overall(limiter, route);
     bool known = baseline_is_known(&route->baseline);
-    bool late = was_late(known ? &route->baseline : &limiter->overall.baseline, started_us, now_us);
+    bool late = was_late(limiter_baseline(limiter, route), started_us, now_us);
     bool waited = !baseline_is_prompt(&route->baseline, now_us - started_us);
     if (!known && waited && (!late || route->awaiting_count > 1)) {
         /* A route that has never answered is taken for a long poll, until it does. */

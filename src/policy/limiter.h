@@ -61,6 +61,10 @@ void limiter_init(struct limiter *limiter, const struct limit_settings *settings
 
 /* In all that follows, `route` is NULL for traffic that is not told apart. */
 
+/* The route's own or, until it has one, that of all routes. */
+const struct baseline *limiter_baseline(const struct limiter *limiter,
+                                        const struct route_load *route);
+
 /* Whether an attempt may start. One that may not counts as refused. */
 bool limiter_allows(struct limiter *limiter, struct route_load *route, int64_t now_us);
 

@@ -44,8 +44,7 @@ static enum step state_admission(struct retry *retry, struct turn *turn)
     if (ruling.answer == ANSWER_GRANTED) {
         return launch(retry, turn);
     }
-    return turn_wait(
-        turn, time_min(ruling.until_us, time_min(retry_deadline_us(retry), retry->cutoff_us)));
+    return turn_wait(turn, time_min(ruling.until_us, retry_expiry_us(retry)));
 }
 
 static enum step state_paying(struct retry *retry, struct turn *turn)

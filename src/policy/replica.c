@@ -32,6 +32,11 @@ static struct replica *replica_at(struct list *node)
     return CONTAINER_OF(node, struct replica, link);
 }
 
+static bool is_waiting(const struct replica *replica, int64_t now_us)
+{
+    return replica->health == REPLICA_ASKED_TO_WAIT && now_us < replica->ready_us;
+}
+
 static enum rank rank_of(const struct replica *replica, const struct replica_wish *wish,
                          int64_t now_us)
 {
@@ -39,7 +44,7 @@ static enum rank rank_of(const struct replica *replica, const struct replica_wis
     if (wish->excluded >> replica->url->index & 1) {
         return RANK_BARRED;
     }
-    if (resting && replica->health == REPLICA_ASKED_TO_WAIT) {
+    if (is_waiting(replica, now_us)) {
         return wish->moving_on ? RANK_BARRED : RANK_ASKED_TO_WAIT;
     }
     if (wish->tried & replica->bit) {
@@ -75,12 +80,12 @@ struct replica *replica_choose(struct replica_set *set, const struct replica_wis
 }
 
 static void set_health(struct replica_set *set, struct replica *replica, enum replica_health health,
-                       int64_t interval_us, int64_t now_us)
+                       int64_t interval_us, int64_t ready_us)
 {
     bool was_serving = replica_is_serving(replica);
     replica->health = health;
     replica->interval_us = interval_us;
-    replica->ready_us = now_us + interval_us;
+    replica->ready_us = ready_us;
     if (replica_is_serving(replica) != was_serving) {
         observer_tell(set->observer, (struct change){CHANGE_REPLICA, .replica = replica});
     }
@@ -96,13 +101,12 @@ void replica_on_success(struct replica_set *set, struct replica *replica, int64_
 {
     replica->broken_run = replica->failure_run;
     count(replica, false);
-    if (replica->health == REPLICA_HEALTHY ||
-        (replica->health == REPLICA_ASKED_TO_WAIT && now_us < replica->ready_us)) {
+    if (replica->health == REPLICA_HEALTHY || is_waiting(replica, now_us)) {
         return;
     }
     int64_t interval_us = time_min(replica->interval_us / 2, FIRST_INTERVAL_US);
     if (interval_us >= LAST_INTERVAL_US) {
-        set_health(set, replica, REPLICA_EASING, interval_us, now_us);
+        set_health(set, replica, REPLICA_EASING, interval_us, now_us + interval_us);
     } else {
         replica->pause_us = 0;
         set_health(set, replica, REPLICA_HEALTHY, 0, now_us);
@@ -113,7 +117,7 @@ static void set_aside(struct replica_set *set, struct replica *replica, int64_t 
 {
     replica->pause_us = time_min(time_max(2 * replica->pause_us, FIRST_PAUSE_US), LONGEST_PAUSE_US);
     replica->set_aside_us = now_us;
-    set_health(set, replica, REPLICA_SET_ASIDE, replica->pause_us, now_us);
+    set_health(set, replica, REPLICA_SET_ASIDE, replica->pause_us, now_us + replica->pause_us);
 }
 
 /* The other replica that fails least among those in the rotation. NULL when this is the last. */
@@ -133,9 +137,8 @@ static const struct replica *best_other(struct replica_set *set, const struct re
 /* Attempts that were under way together fail together, and must not lengthen one pause each. */
 static bool has_just_been_set_aside(const struct replica *replica, int64_t now_us)
 {
-    bool waits = replica->health == REPLICA_ASKED_TO_WAIT && now_us < replica->ready_us;
-    return waits || (replica->health == REPLICA_SET_ASIDE &&
-                     now_us < replica->set_aside_us + replica->pause_us);
+    return is_waiting(replica, now_us) || (replica->health == REPLICA_SET_ASIDE &&
+                                           now_us < replica->set_aside_us + replica->pause_us);
 }
 
 void replica_on_failure(struct replica_set *set, struct replica *replica, int64_t now_us)
@@ -183,8 +186,7 @@ static bool has_half_waiting(struct replica_set *set, const struct replica *repl
     int balance = 0;
     LIST_EACH (node, &set->replicas) {
         const struct replica *other = replica_at(node);
-        bool waits = other->health == REPLICA_ASKED_TO_WAIT && now_us < other->ready_us;
-        balance += waits && other != replica ? 1 : -1;
+        balance += is_waiting(other, now_us) && other != replica ? 1 : -1;
     }
     return balance >= 0;
 }

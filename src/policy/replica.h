@@ -35,9 +35,8 @@ struct replica {
 struct replica_url {
     char *name;
     unsigned index;
-    _Atomic int64_t
-        resolved_us;           /* when the addresses of its replicas arrived; any thread reads it */
-    struct reachability alone; /* for the requests that can go to no other url, if there are any */
+    _Atomic int64_t resolved_us; /* when its replicas' addresses came; any thread reads it */
+    struct reachability alone;   /* for requests that can go to no other url, if there are any */
 };
 
 /* It belongs to one list of urls, and lasts while a config or a request still has that list. */

@@ -143,10 +143,7 @@ void slot_note_silence(struct retry *retry, int64_t now_us)
         !retry->limiter_ticket.issued) {
         return;
     }
-    const struct route_load *route = route_of(retry);
-    const struct baseline *usual = route != NULL && baseline_is_known(&route->baseline)
-                                       ? &route->baseline
-                                       : &limiter_of(retry)->overall.baseline;
+    const struct baseline *usual = limiter_baseline(limiter_of(retry), route_of(retry));
     if (baseline_is_known(usual) && !baseline_is_prompt(usual, now_us - slot->started_us)) {
         replica_on_failure(retry->replicas, slot->replica, now_us);
     }

@@ -36,6 +36,12 @@ static inline int64_t retry_deadline_us(const struct retry *retry)
                     retry->call_ends_us);
 }
 
+/* When the call ends unanswered: at its deadline, or sooner if the client has left. */
+static inline int64_t retry_expiry_us(const struct retry *retry)
+{
+    return time_min(retry_deadline_us(retry), retry->cutoff_us);
+}
+
 static inline bool retry_client_left(const struct retry *retry)
 {
     return retry->cutoff_us != NEVER_US;

@@ -4,6 +4,9 @@
 #include "base/list.h"
 #include "base/time.h"
 
+/* Timers are coarser than a queue's pace, so turns that were missed are made up, this far back. */
+#define WAITER_CATCH_UP_US (20 * MILLISECOND_US)
+
 enum answer {
     ANSWER_PENDING,
     ANSWER_GRANTED,
@@ -22,6 +25,11 @@ struct waiter {
 static inline struct waiter *waiter_first(const struct list *queue)
 {
     return list_is_empty(queue) ? NULL : CONTAINER_OF(queue->next, struct waiter, link);
+}
+
+static inline bool waiter_is_first(const struct list *queue, const struct waiter *waiter)
+{
+    return queue->next == &waiter->link;
 }
 
 static inline void waiter_enqueue(struct list *queue, struct waiter *waiter)
