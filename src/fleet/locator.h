@@ -18,8 +18,7 @@ struct locator {
 bool locator_init(struct locator *locator, const struct fleet_settings *settings);
 void locator_fini(struct locator *locator);
 
-/* For the task in `setup`, each time that it runs. False while first answers are worth waiting for.
- */
+/* For each run of the task in `setup`. False while first answers are worth waiting for. */
 bool locator_poll(struct locator *locator, const struct link_setup *setup);
 
 /* For each dial. While no sentinel is usable it is the last one chosen, or else NULL. */

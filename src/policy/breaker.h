@@ -65,12 +65,15 @@ struct breaker {
     int64_t forgiven_at_us; /* until then, a breaker that opens again keeps `open_us` */
     struct window window;
 
-    /* It counts first attempts and pauses. The rest are of attempts since all was last well. */
-    uint32_t serial;
+    uint32_t serial; /* rises with each first attempt and each failed probe, to date tickets */
+
+    /* First attempts since it last had no failure on record. */
     uint32_t begun, unanswered;
-    uint32_t cut_serial; /* `serial` at the first of the cuts before `cuts_until_us` */
+    uint32_t younger; /* those that began after the youngest that has failed */
+
+    /* Until `cuts_until_us`, the cuts of attempts up to this serial are one event. */
+    uint32_t cut_serial;
     int64_t cuts_until_us;
-    uint32_t younger; /* than the youngest that has failed */
 };
 
 /* What `open` and `max_open` come to. */

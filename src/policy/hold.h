@@ -22,10 +22,11 @@ enum {
     HOLDS_PER_PROCESS = 65536,
 };
 
+/* Whether the 429s come from a rate limit. */
 enum hold_limit {
     HOLD_LIMIT_ASSUMED,
-    HOLD_LIMIT_DOUBTED,
-    HOLD_LIMIT_PROVEN,
+    HOLD_LIMIT_DOUBTED, /* they have been sparse, and pause nothing */
+    HOLD_LIMIT_PROVEN,  /* they came thick while in doubt */
 };
 
 struct hold {
@@ -46,11 +47,11 @@ struct hold {
     int64_t resumed_us, paused_us;
     int64_t accepted_us; /* the end of the last round in which the upstream took anything */
 
-    int burst;
+    int burst;      /* the requests that leave quickly after a wait */
     int bursts;     /* to send, one for each wait, before asking for more */
     double rate;    /* requests a second */
     double ceiling; /* the rate at the last 429 outside a burst */
-    bool evenly;
+    bool evenly;    /* the limit wants even spacing, and no bursts */
 
     enum hold_limit limit;
     double density; /* while in doubt: the 429s among about the last ten requests */

@@ -52,7 +52,7 @@ struct limiter {
     int64_t late_us, longest_wait_us;
     int64_t weighed_us;       /* when it was last asked whether the run calls for a limit */
     double usual_concurrency; /* of the routes that have been late in it */
-    bool hurried;             /* the limit has been on its way back to that */
+    bool hurried;             /* the limit has been rising fast, back toward that */
 };
 
 void route_load_init(struct route_load *route);

@@ -129,8 +129,8 @@ struct retry {
     bool held : 1;      /* STOP_THROTTLED came from the hold */
 
     /* The machine's own. */
-    bool throttle_counted : 1;
-    bool breaker_counted : 1; /* a failure, which a later success takes back */
+    bool throttle_counted : 1; /* as a request, which only its first result is */
+    bool breaker_counted : 1;  /* a failure, which a later success takes back */
     bool hedged : 1;
     bool resent : 1;         /* after a stale connection */
     bool sent_elsewhere : 1; /* after one replica asked for a wait */
@@ -156,7 +156,7 @@ struct retry {
         int64_t paused_left_us; /* takes its place while the upload is starved */
     };
     int64_t call_ends_us;   /* a deadline that nothing pauses, and that covers the response too */
-    int64_t cutoff_us;      /* NEVER_US until the client's FIN */
+    int64_t cutoff_us;      /* a moment after the client's FIN; NEVER_US without one */
     int64_t hedge_after_us; /* NEVER_US when no hedge is to come */
     int64_t token_by_us;    /* the end of the wait for the fleet's token; 0 when not waiting */
     int64_t conflict_until_us;

@@ -6,8 +6,7 @@
 
 struct client {
     int64_t patience_us;
-    int route,
-        caller; /* numbered from 0; a bystander has one of the two beyond the world's count */
+    int route, caller; /* from 0; a bystander has one of the two beyond the world's count */
     enum audience audience;
 };
 

@@ -32,8 +32,7 @@ struct tally {
     int64_t trouble_requests, trouble_attempts;
     struct outcomes outcomes[AUDIENCE_BYSTANDER + 1];
     int64_t settled_successes; /* in the trouble's second half, bystanders aside */
-    int64_t
-        last_bad_start_us; /* of a patient client's request that failed or was slow; -1 for none */
+    int64_t last_bad_start_us; /* of a patient client's failed or slow request; -1 for none */
     int64_t last_success_us;
     int current;
     int period_count; /* periods[period_count] takes what happens after the last request began */

@@ -216,8 +216,7 @@ static void on_due(struct run *run, struct request *request)
     drive(run, request);
 }
 
-/* A large fleet does not fit the CPU's caches. Its histograms, which only hedging reads, stay out.
- */
+/* A large fleet does not fit the CPU's caches. Only hedging reads the histogram, which is last. */
 static void prefetch_sidecar(const struct sidecar *sidecar)
 {
     prefetch(sidecar, offsetof(struct sidecar, protection.latency));
