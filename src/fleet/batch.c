@@ -82,9 +82,9 @@ static void apply_reply(const struct batch *batch, const redisReply *reply)
     struct upstream *upstream = batch->upstream;
     double tokens = (double)reply->element[REPLY_MILLITOKENS]->integer / 1000;
     upstream_lock(upstream);
-    protection_note_fleet_tokens(&upstream->protection, tokens, loop_now_us());
-    protection_fill_order(&upstream->protection, batch->wanted,
-                          (int)reply->element[REPLY_GRANTED]->integer, loop_now_us());
+    budget_note_fleet_tokens(&upstream->protection.budget, tokens, loop_now_us());
+    budget_fill_order(&upstream->protection.budget, batch->wanted,
+                      (int)reply->element[REPLY_GRANTED]->integer, loop_now_us());
     bool automatic = upstream->protection.settings.budget.ratio == AUTO;
     upstream_unlock(upstream);
     long long difference = reply->element[REPLY_DIFFERENCE]->integer;
@@ -151,14 +151,14 @@ static struct batch *batch_new(struct batch_sender *sender, const char *upstream
 static void refuse(struct upstream *upstream, int wanted)
 {
     upstream_lock(upstream);
-    protection_fill_order(&upstream->protection, wanted, 0, loop_now_us());
+    budget_fill_order(&upstream->protection.budget, wanted, 0, loop_now_us());
     upstream_unlock(upstream);
 }
 
 void batch_send(struct batch_sender *sender, struct upstream *upstream)
 {
     upstream_lock(upstream);
-    struct fleet_order order = protection_take_order(&upstream->protection);
+    struct fleet_order order = budget_take_order(&upstream->protection.budget);
     struct budget_settings settings = upstream->protection.settings.budget;
     upstream_unlock(upstream);
     if (order.wanted == 0 && order.earned == 0) {

@@ -2,6 +2,7 @@
 #include "policy/budget.h"
 
 #include <math.h>
+#include <sys/param.h>
 
 /* Ten times 0.1 falls short of 1 in floating point. */
 #define WHOLE_TOKEN (1 - 1e-9)
@@ -13,7 +14,7 @@
 #define LONGEST_LEAN_US (160 * SECOND_US)
 
 enum {
-    MOST_HELD = 2,
+    MOST_SURPLUS = 2,
     /* A lean period leaves the bucket empty, so the first refusals after it prove nothing. */
     REFUSALS_AFTER_LEAN = 20,
 };
@@ -143,8 +144,8 @@ enum answer budget_ask(struct budget *budget, struct waiter *waiter, int64_t now
     if (!budget->settings->enabled) {
         return ANSWER_GRANTED;
     }
-    if (budget->held > 0) {
-        budget->held--;
+    if (budget->surplus > 0) {
+        budget->surplus--;
         return ANSWER_GRANTED;
     }
     if (!budget->shared) {
@@ -158,9 +159,9 @@ enum answer budget_ask(struct budget *budget, struct waiter *waiter, int64_t now
     return ANSWER_PENDING;
 }
 
-static void hold(struct budget *budget, int tokens)
+static void keep_surplus(struct budget *budget, int tokens)
 {
-    budget->held = budget->held + tokens < MOST_HELD ? budget->held + tokens : MOST_HELD;
+    budget->surplus = MIN(budget->surplus + tokens, MOST_SURPLUS);
 }
 
 void budget_withdraw(struct budget *budget, struct waiter *waiter)
@@ -169,7 +170,7 @@ void budget_withdraw(struct budget *budget, struct waiter *waiter)
         list_remove(&waiter->link);
         budget->queued--;
     } else if (waiter->answer == ANSWER_GRANTED) {
-        hold(budget, 1);
+        keep_surplus(budget, 1);
     }
 }
 
@@ -192,10 +193,10 @@ static bool borrow(struct budget *budget, int64_t now_us)
 /* Tokens that came late pay for what was borrowed before any is kept. */
 static void take_late_tokens(struct budget *budget, int tokens)
 {
-    int repaid = tokens < budget->borrowed ? tokens : budget->borrowed;
+    int repaid = MIN(tokens, budget->borrowed);
     budget->borrowed -= repaid;
     add_tokens(budget, repaid);
-    hold(budget, tokens - repaid);
+    keep_surplus(budget, tokens - repaid);
 }
 
 bool budget_collect(struct budget *budget, struct waiter *waiter, int64_t now_us)
@@ -214,7 +215,7 @@ double budget_tokens(struct budget *budget, int64_t now_us)
                     budget->settings->burst);
     }
     budget_refill(budget, now_us);
-    return budget->tokens + budget->held;
+    return budget->tokens + budget->surplus;
 }
 
 static void answer_oldest(struct budget *budget, bool granted)
@@ -243,7 +244,7 @@ void budget_lend(struct budget *budget, int64_t now_us)
 
 void budget_set_fleet(struct budget *budget, bool shared, int fleet_size, int64_t now_us)
 {
-    int size = fleet_size > 1 ? fleet_size : 1;
+    int size = MAX(fleet_size, 1);
     budget_refill(budget, now_us);
     /* The reserve stays as full, or as empty, as it was. */
     budget->tokens = budget->tokens * budget->fleet_size / size;
@@ -277,7 +278,7 @@ struct fleet_order budget_take_order(struct budget *budget)
 
 void budget_fill_order(struct budget *budget, int wanted, int granted, int64_t now_us)
 {
-    budget->ordered = budget->ordered > wanted ? budget->ordered - wanted : 0;
+    budget->ordered = MAX(budget->ordered - wanted, 0);
     int answered = 0;
     for (; answered < wanted && budget->queued > 0; answered++) {
         answer_oldest(budget, answered < granted);
@@ -288,4 +289,10 @@ void budget_fill_order(struct budget *budget, int wanted, int granted, int64_t n
     if (granted < wanted) {
         budget->ask_again_us = now_us + REFUSAL_MEMORY_US;
     }
+}
+
+void budget_note_fleet_tokens(struct budget *budget, double tokens, int64_t now_us)
+{
+    budget->fleet_tokens = tokens;
+    budget->fleet_tokens_us = now_us;
 }

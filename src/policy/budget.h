@@ -37,11 +37,11 @@ struct budget {
     int64_t lean_us, lean_until_us;
 
     bool shared;
-    int fleet_size; /* 1 without a fleet */
-    int held;       /* tokens that came for requests that had stopped waiting */
-    int borrowed;   /* from the reserve, by requests whose answer is late */
-    int lent, owed; /* after budget_lend: what the reserve held, and how much of it has gone */
-    int queued, ordered;
+    int fleet_size;      /* 1 without a fleet */
+    int surplus;         /* tokens that came for requests that had stopped waiting */
+    int borrowed;        /* from the reserve, by requests whose answer is late */
+    int lent, owed;      /* after budget_lend: what the reserve held, and how much of it has gone */
+    int queued, ordered; /* the waiters, and the tokens that have been asked for them */
     struct list queue;
     double earned;
     int64_t first_earned_us, last_earned_us;
@@ -90,7 +90,17 @@ double budget_tokens(struct budget *budget, int64_t now_us);
  */
 void budget_lend(struct budget *budget, int64_t now_us);
 
-/* protection.h describes these. */
+/*
+ * Starts or goes on sharing among `fleet_size` sidecars. Unless `shared`, it falls back to the
+ * reserve, which answers every waiter, and forgets the orders under way. A size of 0 is no fleet.
+ */
 void budget_set_fleet(struct budget *budget, bool shared, int fleet_size, int64_t now_us);
+
+/* What there is to ask of the fleet and to pay into its bucket. Each is given out only once. */
 struct fleet_order budget_take_order(struct budget *budget);
+
+/* Gives `granted` tokens to the oldest waiters, and refuses the rest of that order's `wanted`. */
 void budget_fill_order(struct budget *budget, int wanted, int granted, int64_t now_us);
+
+/* What the fleet's bucket held at its last answer. */
+void budget_note_fleet_tokens(struct budget *budget, double tokens, int64_t now_us);

@@ -116,19 +116,3 @@ void protection_leave_fleet(struct protection *protection, int fleet_size, int64
 {
     budget_set_fleet(&protection->budget, false, fleet_size, now_us);
 }
-
-struct fleet_order protection_take_order(struct protection *protection)
-{
-    return budget_take_order(&protection->budget);
-}
-
-void protection_fill_order(struct protection *protection, int wanted, int granted, int64_t now_us)
-{
-    budget_fill_order(&protection->budget, wanted, granted, now_us);
-}
-
-void protection_note_fleet_tokens(struct protection *protection, double tokens, int64_t now_us)
-{
-    protection->budget.fleet_tokens = tokens;
-    protection->budget.fleet_tokens_us = now_us;
-}

@@ -77,11 +77,3 @@ void protection_join_fleet(struct protection *protection, int fleet_size, int64_
  * Orders under way are forgotten. A `fleet_size` of 0 means that there is no fleet.
  */
 void protection_leave_fleet(struct protection *protection, int fleet_size, int64_t now_us);
-
-struct fleet_order protection_take_order(struct protection *protection);
-
-/* Gives `granted` tokens to the oldest waiters, and refuses the rest of that order's `wanted`. */
-void protection_fill_order(struct protection *protection, int wanted, int granted, int64_t now_us);
-
-/* What the fleet's bucket held at its last answer. Only protection_view uses it. */
-void protection_note_fleet_tokens(struct protection *protection, double tokens, int64_t now_us);

@@ -41,7 +41,7 @@ enum retry_verb {
     RETRY_SEND,    /* start an attempt in `slot`, to that slot's replica */
     RETRY_DROP,    /* cancel or discard the attempt in `slot` */
     RETRY_BACKOFF, /* for the record: a retry was granted, and starts in `delay_us` */
-    RETRY_ASK,     /* tell the fleet that protection_take_order has something for it */
+    RETRY_ASK,     /* tell the fleet that budget_take_order has something for it */
     RETRY_COMMIT,  /* relay the response in `slot`; the other slot is empty */
     RETRY_FAIL,    /* there is no response to relay; both slots are empty */
 };

@@ -47,7 +47,7 @@ void sidecars_fini(struct sidecars *sidecars)
 
 void sidecars_trade(struct sidecars *sidecars, struct sidecar *sidecar, int64_t now_us)
 {
-    struct fleet_order order = protection_take_order(&sidecar->protection);
+    struct fleet_order order = budget_take_order(&sidecar->protection.budget);
     /* To the bucket, a batch is one success that is worth all of its earnings. */
     sidecars->bucket_settings.ratio = order.earned;
     budget_on_success(&sidecars->bucket, false);
@@ -56,7 +56,7 @@ void sidecars_trade(struct sidecars *sidecars, struct sidecar *sidecar, int64_t 
            budget_ask(&sidecars->bucket, NULL, now_us) == ANSWER_GRANTED) {
         granted++;
     }
-    protection_fill_order(&sidecar->protection, order.wanted, granted, now_us);
+    budget_fill_order(&sidecar->protection.budget, order.wanted, granted, now_us);
 }
 
 void sidecars_report_if_due(struct sidecars *sidecars, struct sidecar *sidecar, int64_t now_us)

@@ -166,10 +166,10 @@ static void disturb_protection(void)
         world.policy.protection.breaker.probes = 1 + roll(2);
         protection_configure(&world.protection, &world.policy.protection, world.now_us);
     } else {
-        int wanted = protection_take_order(&world.protection).wanted;
+        int wanted = budget_take_order(&world.protection.budget).wanted;
         int granted = roll(wanted + 1);
         books.income += granted;
-        protection_fill_order(&world.protection, wanted, granted, world.now_us);
+        budget_fill_order(&world.protection.budget, wanted, granted, world.now_us);
     }
 }
 

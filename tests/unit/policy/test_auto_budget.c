@@ -134,16 +134,16 @@ START_TEST(in_a_fleet_the_shared_buckets_refusal_makes_it_lean)
 {
     protection_join_fleet(&world.protection, 3, world.now_us);
     succeed(10);
-    ck_assert_double_eq_tol(protection_take_order(&world.protection).earned, 5, 1e-6);
+    ck_assert_double_eq_tol(budget_take_order(&world.protection.budget).earned, 5, 1e-6);
 
     struct call *call = call_with(GET, status(503));
-    int wanted = protection_take_order(&world.protection).wanted;
-    protection_note_fleet_tokens(&world.protection, 0, world.now_us);
-    protection_fill_order(&world.protection, wanted, 0, world.now_us);
+    int wanted = budget_take_order(&world.protection.budget).wanted;
+    budget_note_fleet_tokens(&world.protection.budget, 0, world.now_us);
+    budget_fill_order(&world.protection.budget, wanted, 0, world.now_us);
     settle();
     ASSERT_END(call, RETRY_COMMIT, 1, STOP_BUDGET);
     succeed(10);
-    ck_assert_double_eq_tol(protection_take_order(&world.protection).earned, 1, 1e-6);
+    ck_assert_double_eq_tol(budget_take_order(&world.protection.budget).earned, 1, 1e-6);
     ck_assert_int_eq(seconds_until_generous(), 10);
 }
 END_TEST

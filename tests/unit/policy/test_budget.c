@@ -119,14 +119,14 @@ START_TEST(the_fleet_serves_the_oldest_and_its_refusal_is_remembered)
     struct call *older = call_with(GET, status(503));
     struct call *younger = call_with(GET, status(503));
     ck_assert(older->asks == 1 && older->busy[0]);
-    struct fleet_order order = protection_take_order(&world.protection);
+    struct fleet_order order = budget_take_order(&world.protection.budget);
     ck_assert_int_eq(order.wanted, 2);
     ck_assert_double_eq_tol(order.earned, 0.5, 1e-9);
     ck_assert_int_eq(order.first_earned_us, world.now_us - 300 * MS);
     ck_assert_int_eq(order.last_earned_us, world.now_us);
-    ck_assert_int_eq(protection_take_order(&world.protection).wanted, 0);
-    protection_fill_order(&world.protection, 2, 1, world.now_us);
-    protection_note_fleet_tokens(&world.protection, 0.5, world.now_us);
+    ck_assert_int_eq(budget_take_order(&world.protection.budget).wanted, 0);
+    budget_fill_order(&world.protection.budget, 2, 1, world.now_us);
+    budget_note_fleet_tokens(&world.protection.budget, 0.5, world.now_us);
     settle();
     ck_assert(older->retry.retries == 1 && view().tokens == 0.5);
     ASSERT_END(younger, RETRY_COMMIT, 1, STOP_BUDGET);
@@ -152,7 +152,7 @@ static int outwait_fleet(int count)
 START_TEST(a_slow_fleet_leaves_a_share_of_what_it_last_held)
 {
     join(12, 4);
-    protection_note_fleet_tokens(&world.protection, 4 * _i, world.now_us);
+    budget_note_fleet_tokens(&world.protection.budget, 4 * _i, world.now_us);
     ck_assert_int_eq(outwait_fleet(5), _i);
     protection_leave_fleet(&world.protection, 4, world.now_us);
     ck_assert_int_eq(drain(), 3 - _i);
@@ -163,7 +163,7 @@ START_TEST(late_tokens_repay_the_reserve_and_two_more_are_kept)
 {
     join(12, 4);
     ck_assert_int_eq(outwait_fleet(3), 3);
-    protection_fill_order(&world.protection, 3 + _i, 3 + _i, world.now_us);
+    budget_fill_order(&world.protection.budget, 3 + _i, 3 + _i, world.now_us);
     ck_assert_int_eq(drain(), _i < 2 ? _i : 2);
     ck_assert_int_eq(outwait_fleet(5), 3);
 }

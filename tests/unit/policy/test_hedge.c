@@ -137,8 +137,8 @@ START_TEST(a_hedge_can_be_paid_by_the_fleet)
     protection_join_fleet(&world.protection, 2, world.now_us);
     struct call *call = hedged(GET);
     ck_assert(call->asks == 1 && call->sends == 1);
-    protection_fill_order(&world.protection, protection_take_order(&world.protection).wanted, 1,
-                          world.now_us);
+    budget_fill_order(&world.protection.budget, budget_take_order(&world.protection.budget).wanted,
+                      1, world.now_us);
     settle();
     ck_assert_int_eq(call->sends, 2);
 }
