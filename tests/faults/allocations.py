@@ -1,17 +1,14 @@
 """Builds and steers fail_allocation.c."""
 
+import contextlib
 import itertools
-import mmap
 import os
-import struct
-import subprocess
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
 
 import pytest
-from harness import BUILD, temporary_directory
+from harness import BUILD, OK, Retryd, Upstream, scope, wait_until
 
-_COUNTDOWN = struct.Struct("l")
+from .preload import Preloaded
 
 # For a test in which an allocation can still fail when the program exits.
 armed_at_exit = pytest.mark.skipif(
@@ -26,31 +23,18 @@ class FailingAllocator:
     """
 
     def __init__(self, spared: str | None = None) -> None:
-        directory = temporary_directory()
-        library, countdown = directory / "fail_allocation.so", directory / "countdown"
-        source = Path(__file__).with_name("fail_allocation.c")
-        # With -O2 the wrappers are tail calls, so a sanitizer sees who really allocated.
-        flags = ["-O2", "-shared", "-fPIC", "-D_GNU_SOURCE"]
-        subprocess.run(["cc", *flags, "-o", str(library), str(source)], check=True)
-        countdown.write_bytes(_COUNTDOWN.pack(-1))
-        with countdown.open("r+b") as file:
-            self._countdown = mmap.mmap(file.fileno(), 0)
-        self.variables = {
-            "LD_PRELOAD": str(library),
-            "FAIL_ALLOCATION": str(countdown),
-            "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
-            **({"SPARED_LIBRARY": spared} if spared else {}),
-        }
+        self._library = Preloaded("fail_allocation", -1)
+        self.variables = self._library.variables | ({"SPARED_LIBRARY": spared} if spared else {})
         self.env = {**os.environ, **self.variables}
         self._fired = False
 
     def arm(self, turn: int) -> None:
         """Lets that many allocations succeed, and fails the next."""
-        self._countdown[:] = _COUNTDOWN.pack(turn)
+        self._library.write(turn)
 
     def disarm(self) -> bool:
         """Returns whether an allocation failed."""
-        self._fired = _COUNTDOWN.unpack(self._countdown)[0] < 0
+        self._fired = self._library.read() < 0
         self.arm(-1)
         return self._fired
 
@@ -62,3 +46,20 @@ class FailingAllocator:
             if not self._fired:
                 assert turn > 0, "no allocation was made to fail"
                 return
+
+
+def assert_carries_on(
+    start: Callable[[Upstream, FailingAllocator], Retryd], work: Callable[[Retryd, Upstream], None]
+) -> None:
+    """Fails each allocation of `work` in turn, in a fresh daemon, which must then serve again."""
+    allocator = FailingAllocator()
+    for turn in allocator.turns():
+        with scope():
+            upstream = Upstream(OK)
+            proxy = start(upstream, allocator)
+            allocator.arm(turn)
+            with contextlib.suppress(ConnectionError):
+                work(proxy, upstream)
+            allocator.disarm()
+            upstream.play(OK)
+            wait_until(lambda: proxy.fetch().status == 200, "service to resume")

@@ -1,9 +1,7 @@
 """Each allocation fails in turn, in a fresh process. Leaks show in a build with ASan."""
 
-import contextlib
-
 import pytest
-from faults.allocations import FailingAllocator
+from faults.allocations import FailingAllocator, assert_carries_on
 from harness import BUSY, OK, Retryd, Upstream, chunk, close, connect, head, reply, request
 from harness import reserve_port, scope, stall, then, wait_until
 
@@ -77,7 +75,7 @@ def reload(proxy, upstream):
     proxy.reload(listeners=listeners, upstreams={"added": {"url": upstream.url}})
 
 
-def start_proxy(upstream, allocator, **config):
+def start_proxy(upstream, allocator):
     routes = [
         {"path_prefix": "/hedged", "hedge": {"after": "1ms"}, "timeouts": {"total": "500ms"}},
         {"path_prefix": "/once", "retry": {"max_retries": 0}},
@@ -88,8 +86,8 @@ def start_proxy(upstream, allocator, **config):
         retry={"idempotency_key": "generate"},
         process={"replay_memory": "64KiB"},
         log={"access": True},
+        admin=None,
         env=allocator.env,
-        **config,
     )
 
 
@@ -107,17 +105,7 @@ def start_proxy(upstream, allocator, **config):
     ],
 )
 def test_the_daemon_carries_on(work):
-    allocator = FailingAllocator()
-    for turn in allocator.turns():
-        with scope():
-            upstream = Upstream(OK)
-            proxy = start_proxy(upstream, allocator, admin=None)
-            allocator.arm(turn)
-            with contextlib.suppress(ConnectionError):
-                work(proxy, upstream)
-            allocator.disarm()
-            upstream.play(OK)
-            wait_until(lambda: proxy.fetch().status == 200, "service to resume")
+    assert_carries_on(start_proxy, work)
 
 
 def test_a_start_succeeds_or_says_why_not():

@@ -1,11 +1,10 @@
 """Each allocation of a rule, a fallback, a hold and the like fails in turn. ASan shows any leak."""
 
-import contextlib
 import gzip
 
 import pytest
-from faults.allocations import FailingAllocator
-from harness import BUSY, OK, Retryd, Upstream, chunk, head, reply, scope, wait_until
+from faults.allocations import assert_carries_on
+from harness import BUSY, OK, Retryd, chunk, head, reply
 from harness.name_server import NameServer
 
 RULES = [
@@ -92,14 +91,4 @@ def start_proxy(upstream, allocator):
     ],
 )
 def test_the_daemon_carries_on(work):
-    allocator = FailingAllocator()
-    for turn in allocator.turns():
-        with scope():
-            upstream = Upstream(OK)
-            proxy = start_proxy(upstream, allocator)
-            allocator.arm(turn)
-            with contextlib.suppress(ConnectionError):
-                work(proxy, upstream)
-            allocator.disarm()
-            upstream.play(OK)
-            wait_until(lambda: proxy.fetch().status == 200, "service to resume")
+    assert_carries_on(start_proxy, work)
