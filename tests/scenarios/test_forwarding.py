@@ -1,7 +1,12 @@
 """What a request and its response look like on the other side of the proxy."""
 
+import os
+import subprocess
+
 import pytest
-from harness import OK, Retryd, Upstream, chunk, close, connect, head, reply, request, then
+from harness import OK, PATIENCE, Retryd, Upstream, chunk, close, connect, head, reply, request
+from harness import temporary_directory, then
+from harness.namespace import in_namespace
 
 CHUNKED = {"Transfer-Encoding": "chunked"}
 
@@ -99,6 +104,28 @@ def test_a_loopback_client_is_not_named_in_x_forwarded_for():
     client.fetch()
     client.fetch(headers={"X-Forwarded-For": "192.0.2.1"})
     assert [sent["X-Forwarded-For"] for sent in upstream.requests] == [None, "192.0.2.1"]
+
+
+def test_a_client_that_is_not_on_loopback_is_named_in_x_forwarded_for():
+    """The address exists only in retryd's own network namespace, and is only ever a source."""
+    source = "192.0.2.7"
+    launcher = in_namespace("--net", f"ip link set lo up && ip address add {source} dev lo")
+    upstream = Upstream(OK, host=temporary_directory() / "app.sock")
+    proxy = Retryd(upstream, app={"hosts": ["app.test"]}, launcher=launcher, running=False)
+    listeners = [{**each, "allow_clients": [f"{source}/32"]} for each in proxy.config["listeners"]]
+    proxy.configure(listeners=listeners)
+    proxy.start()
+
+    def curl(*arguments):
+        enter = ["nsenter", f"--target={proxy.process.pid}", "-U", "-n", "--preserve-credentials"]
+        argv = [*enter, "curl", "-qsSf", "--interface", source, *arguments]
+        subprocess.run(argv, check=True, timeout=PATIENCE, env={"PATH": os.defpath})
+        return upstream.requests[-1]["X-Forwarded-For"]
+
+    mapped = f"http://127.0.0.1:{proxy.port}/"
+    assert curl(mapped) == source
+    assert curl(mapped, "-H", "X-Forwarded-For: first") == f"first, {source}"
+    assert curl("--proxy", f"127.0.0.1:{proxy.forward_port}", "http://app.test/") is None
 
 
 def test_any_method_and_options_star_pass():
