@@ -4,7 +4,6 @@
 #include "base/recycle.h"
 #include "call/fallback.h"
 #include "io/deadline.h"
-#include "proxy/gathering.h"
 #include "proxy/outcome.h"
 #include "proxy/record.h"
 #include "proxy/tunnel.h"
@@ -425,5 +424,4 @@ void exchange_cancel_all(struct proxy *proxy)
         exchange->outcome = REQUEST_CANCELLED;
         exchange_free(exchange);
     }
-    gathering_cancel_all(proxy);
 }

@@ -19,5 +19,5 @@ const struct call *exchange_start_gathered(struct proxy *proxy, const struct dow
                                            const struct request *request,
                                            struct destination destination, struct upload *upload);
 
-/* Cuts every request that is still under way. */
+/* Cuts every one that is still under way. */
 void exchange_cancel_all(struct proxy *proxy);
