@@ -21,12 +21,6 @@ static int64_t rejoin(struct db *db, int64_t seq)
     return endpoint;
 }
 
-static void look_now(struct db *db, int64_t endpoint)
-{
-    db_run(db, "UPDATE endpoints SET due_us = min(due_us, ?) WHERE id = ?",
-           DB_VALUES(DB_INT(db_now_us(db)), DB_INT(endpoint)));
-}
-
 bool manage_retry(struct outbox *outbox, struct db *db, struct delivery_id id)
 {
     struct queue_delivery delivery;
@@ -50,7 +44,7 @@ bool manage_retry(struct outbox *outbox, struct db *db, struct delivery_id id)
            DB_VALUES(DB_INT(delivery.endpoint), DB_INT(id.seq)));
     db_run(db, "UPDATE endpoints SET not_before_us = 0, probes = 0 WHERE id = ?",
            &DB_INT(delivery.endpoint));
-    look_now(db, delivery.endpoint);
+    queue_visit_by(db, delivery.endpoint, db_now_us(db));
     outbox_wake(outbox);
     return true;
 }
@@ -63,7 +57,7 @@ bool manage_drop(struct outbox *outbox, struct db *db, struct delivery_id id)
     }
     if (delivery.state == DELIVERY_PENDING) {
         queue_finish(db, &delivery, DELIVERY_FAILED, 0);
-        look_now(db, delivery.endpoint);
+        queue_visit_by(db, delivery.endpoint, db_now_us(db));
     }
     room_delete_delivery(db, id.seq);
     outbox_on_drop(outbox);
@@ -75,12 +69,10 @@ static bool enable_rows(struct db *db, struct str url)
 {
     struct queue_endpoint endpoint = {0};
     for (;;) {
-        sqlite3_stmt *row = db_row(db,
-                                   "SELECT id FROM endpoints WHERE url = ? AND id > ? "
-                                   "ORDER BY id LIMIT 1",
-                                   DB_VALUES(DB_TEXT(url), DB_INT(endpoint.id)));
-        int64_t id = row ? db_int(row, 0) : 0;
-        sqlite3_reset(row);
+        int64_t id = db_number(db,
+                               "SELECT id FROM endpoints WHERE url = ? AND id > ? "
+                               "ORDER BY id LIMIT 1",
+                               DB_VALUES(DB_TEXT(url), DB_INT(endpoint.id)));
         if (!queue_read_endpoint(db, id, &endpoint)) {
             return endpoint.id != 0;
         }

@@ -37,7 +37,7 @@ struct outbox {
     struct thread thread;
     struct doorbell doorbell;
     struct doorbell *idle_bell;
-    atomic_bool wanted; /* a round is */
+    atomic_bool wanted; /* something has asked for a round */
     atomic_bool idle;
     _Atomic enum phase phase;
 
@@ -191,6 +191,7 @@ static bool gather_ended(struct outbox *outbox, bool cutting)
     return any;
 }
 
+/* The round is part of the outbox, and is submitted again and again. */
 static void leave_round_be(struct store_job *job)
 {
     (void)job;

@@ -16,14 +16,16 @@ bool queue_read_endpoint(struct db *db, int64_t id, struct queue_endpoint *endpo
     if (!row) {
         return false;
     }
-    struct pace pace = {(enum endpoint_state)db_int(row, 1),
-                        (int)db_int(row, 2),
-                        (int)db_int(row, 3),
-                        db_int(row, 4),
-                        db_int(row, 5),
-                        db_int(row, 6),
-                        db_int(row, 7),
-                        db_int(row, 8)};
+    struct pace pace = {
+        .state = (enum endpoint_state)db_int(row, 1),
+        .width = (int)db_int(row, 2),
+        .probes = (int)db_int(row, 3),
+        .not_before_us = db_int(row, 4),
+        .failing_since_us = db_int(row, 5),
+        .failed_us = db_int(row, 6),
+        .failing_for_us = db_int(row, 7),
+        .enabled_us = db_int(row, 8),
+    };
     *endpoint = (struct queue_endpoint){id, db_int(row, 0), pace, pace.state};
     sqlite3_reset(row);
     return true;
@@ -82,7 +84,7 @@ static void count_pending(struct db *db, int64_t endpoint, int change)
     db_run(db, "UPDATE totals SET pending = pending + ?", &DB_INT(change));
 }
 
-static void look_by(struct db *db, int64_t endpoint, int64_t due_us)
+void queue_visit_by(struct db *db, int64_t endpoint, int64_t due_us)
 {
     db_run(db, "UPDATE endpoints SET due_us = ?1 WHERE id = ?2 AND due_us > ?1",
            DB_VALUES(DB_INT(due_us), DB_INT(endpoint)));
@@ -101,7 +103,7 @@ int64_t queue_join(struct db *db, struct str url, struct str upstream, int64_t l
         id = db_int(row, 0);
         sqlite3_reset(row);
         if (sooner) {
-            look_by(db, id, due_us);
+            queue_visit_by(db, id, due_us);
         }
     } else {
         db_run(db, "INSERT INTO endpoints (url, upstream, due_us, width) VALUES (?, ?, ?, ?)",
@@ -138,7 +140,7 @@ static void pass_turn(struct db *db, struct str lane)
         sqlite3_reset(next);
         db_run(db, "UPDATE deliveries SET due_us = ? WHERE seq = ?",
                DB_VALUES(DB_INT(db_now_us(db)), DB_INT(seq)));
-        look_by(db, endpoint, db_now_us(db));
+        queue_visit_by(db, endpoint, db_now_us(db));
     }
 }
 

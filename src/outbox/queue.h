@@ -5,6 +5,7 @@
 #include "outbox/schedule.h"
 #include "store/db.h"
 
+/* A lane is the deliveries to one endpoint with one Retryd-Order, and is known by their hash. */
 enum {
     LANE_SIZE = 16
 };
@@ -31,6 +32,9 @@ bool queue_read_endpoint(struct db *db, int64_t id, struct queue_endpoint *endpo
 /* Writes its pace, and has the scheduler look at it at `due_us`. */
 void queue_write_endpoint(struct db *db, struct queue_endpoint *endpoint, int64_t due_us,
                           bool busy);
+
+/* Has the scheduler look at it by then, if it would not have anyway. */
+void queue_visit_by(struct db *db, int64_t endpoint, int64_t due_us);
 
 /* False when no delivery has that number. The caller compares the rest of the id. */
 bool queue_read_delivery(struct db *db, int64_t seq, struct queue_delivery *delivery);

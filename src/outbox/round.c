@@ -132,10 +132,8 @@ static void resume_cut_tries(struct db *db)
 static int64_t review(struct round *round, struct db *db, int64_t from)
 {
     for (int i = 0; i < MAX_REVIEWED && from != 0; i++) {
-        sqlite3_stmt *row =
-            db_row(db, "SELECT id FROM endpoints WHERE id >= ? ORDER BY id LIMIT 1", &DB_INT(from));
-        int64_t id = row ? db_int(row, 0) : 0;
-        sqlite3_reset(row);
+        int64_t id = db_number(db, "SELECT id FROM endpoints WHERE id >= ? ORDER BY id LIMIT 1",
+                               &DB_INT(from));
         visit_after_reload(round, db, id);
         from = id == 0 ? 0 : id + 1;
     }

@@ -22,8 +22,9 @@ static enum try_verdict verdict_of(const struct result *result)
     if (status == 410) {
         return TRY_GONE;
     }
-    bool passing = status == 408 || status == 409 || status >= 500 || result_is_rate_limit(result);
-    return passing || (result->ruled && !result->ruled_final) ? TRY_FAILED : TRY_REJECTED;
+    bool transient =
+        status == 408 || status == 409 || status >= 500 || result_is_rate_limit(result);
+    return transient || (result->ruled && !result->ruled_final) ? TRY_FAILED : TRY_REJECTED;
 }
 
 struct try_outcome schedule_judge(const struct result *result)
@@ -91,7 +92,8 @@ static int64_t probe_gap_us(const struct pace *pace, const struct outbox_setting
  * request, and is slowed by its own backoff.
  */
 static void on_failure(struct pace *pace, const struct outbox_settings *settings,
-                       const struct try_outcome *outcome, bool telling, const struct moment *moment)
+                       const struct try_outcome *outcome, bool fresh_probe,
+                       const struct moment *moment)
 {
     note_failure(pace, moment);
     pace->width -= pace->width > 0 ? MAX(pace->width / 4, 1) : 0;
@@ -99,7 +101,7 @@ static void on_failure(struct pace *pace, const struct outbox_settings *settings
         pace->state = ENDPOINT_DISABLED;
     } else if (pace->width == 0) {
         pace->state = ENDPOINT_DOWN;
-        pace->probes += telling;
+        pace->probes += fresh_probe;
         pause_for(pace, settings, probe_gap_us(pace, settings, outcome, moment->rng),
                   moment->now_us);
     } else if (outcome->limited) {

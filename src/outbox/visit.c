@@ -248,12 +248,10 @@ static void visit_one(struct round *round, struct db *db, int64_t id)
 static void shorten_waits(struct visit *visit)
 {
     struct queue_endpoint *endpoint = &visit->endpoint;
-    sqlite3_stmt *row = db_row(visit->db,
-                               "SELECT seq FROM deliveries INDEXED BY deliveries_by_due "
-                               "WHERE endpoint = ? AND due_us IS NOT NULL LIMIT 1",
-                               &DB_INT(endpoint->id));
-    int64_t seq = row ? db_int(row, 0) : 0;
-    sqlite3_reset(row);
+    int64_t seq = db_number(visit->db,
+                            "SELECT seq FROM deliveries INDEXED BY deliveries_by_due "
+                            "WHERE endpoint = ? AND due_us IS NOT NULL LIMIT 1",
+                            &DB_INT(endpoint->id));
     struct stored stored = {0};
     if (seq != 0 && open_stored(visit, &stored, seq, false)) {
         int64_t by_us = visit->now_us + visit->settings.max_us;

@@ -145,9 +145,9 @@ int db_run(struct db *db, const char *sql, const struct db_value *values)
     return db_failed(db) ? 0 : sqlite3_changes(db->sqlite);
 }
 
-int64_t db_number(struct db *db, const char *sql)
+int64_t db_number(struct db *db, const char *sql, const struct db_value *values)
 {
-    sqlite3_stmt *row = db_row(db, sql, NULL);
+    sqlite3_stmt *row = db_row(db, sql, values);
     int64_t number = row ? db_int(row, 0) : 0;
     sqlite3_reset(row);
     return number;

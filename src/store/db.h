@@ -41,6 +41,9 @@ bool db_next(struct db *db, sqlite3_stmt *rows);
 /* The two in one, for a query of which only the first row matters. NULL when it has none. */
 sqlite3_stmt *db_row(struct db *db, const char *sql, const struct db_value *values);
 
+/* The first column of the first row, or 0 when there is none. */
+int64_t db_number(struct db *db, const char *sql, const struct db_value *values);
+
 /* For a statement that gives no rows. Returns how many it changed. */
 int db_run(struct db *db, const char *sql, const struct db_value *values);
 

@@ -80,7 +80,7 @@ static void configure(struct db *db)
                 "PRAGMA temp_store = MEMORY; PRAGMA secure_delete = FAST");
     sqlite3_wal_hook(db->sqlite, on_commit, db);
     sqlite3_file_control(db->sqlite, "main", SQLITE_FCNTL_CHUNK_SIZE, &(int){GROWTH_BYTES});
-    db->page_size = db_number(db, "PRAGMA page_size");
+    db->page_size = db_number(db, "PRAGMA page_size", NULL);
 }
 
 static void create_tables(struct db *db)
@@ -123,15 +123,15 @@ static void take_over(struct db *db, bool empty)
 
 static bool check_format(struct db *db, const char *path, bool *empty, struct error *error)
 {
-    int64_t application = db_number(db, "PRAGMA application_id");
-    int64_t version = db_number(db, "PRAGMA user_version");
+    int64_t application = db_number(db, "PRAGMA application_id", NULL);
+    int64_t version = db_number(db, "PRAGMA user_version", NULL);
     if (application == SCHEMA_APPLICATION_ID && version > SCHEMA_VERSION) {
         return error_set(error,
                          "the store %s has format version %" PRId64 ", which is newer than this "
                          "retryd's %d; use the release that wrote it",
                          path, version, SCHEMA_VERSION);
     }
-    *empty = db_number(db, "SELECT count(*) FROM sqlite_schema") == 0 && application == 0 &&
+    *empty = db_number(db, "SELECT count(*) FROM sqlite_schema", NULL) == 0 && application == 0 &&
              version == 0;
     return db_failed(db) || *empty || (application == SCHEMA_APPLICATION_ID && version > 0) ||
            error_set(error, "%s is not a store of retryd's, but another program's database", path);
@@ -205,7 +205,8 @@ bool file_end(struct db *db, bool touch)
 
 int64_t file_used(struct db *db)
 {
-    return (db_number(db, "PRAGMA page_count") - db_number(db, "PRAGMA freelist_count")) *
+    return (db_number(db, "PRAGMA page_count", NULL) -
+            db_number(db, "PRAGMA freelist_count", NULL)) *
            db->page_size;
 }
 

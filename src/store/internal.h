@@ -36,9 +36,6 @@ struct db {
 /* Notes SQLite's result, and says whether all is still well. */
 bool db_check(struct db *db, int code);
 
-/* For a statement that gives one number. */
-int64_t db_number(struct db *db, const char *sql);
-
 /* Ends every statement that has rows left. */
 void db_reset(struct db *db);
 

@@ -62,9 +62,8 @@ static struct listed_delivery read_delivery(struct db *db, sqlite3_stmt *row)
 
 static void find_last_row(struct db *db, struct listing_cursor *cursor, const char *sql)
 {
-    sqlite3_stmt *row = cursor->last_row == 0 ? db_row(db, sql, NULL) : NULL;
-    if (row) {
-        cursor->last_row = db_int(row, 0);
+    if (cursor->last_row == 0) {
+        cursor->last_row = db_number(db, sql, NULL);
     }
 }
 

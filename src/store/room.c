@@ -23,16 +23,11 @@ bool room_delete_delivery(struct db *db, int64_t seq)
 /* Deletes the finished delivery that is next to be forgotten, if that is by `until_us`. */
 static bool forget_one(struct db *db, enum delivery_state state, int64_t until_us)
 {
-    sqlite3_stmt *row = db_row(db,
-                               "SELECT seq FROM deliveries WHERE state = ? AND forget_us <= ? "
-                               "ORDER BY forget_us LIMIT 1",
-                               DB_VALUES(DB_INT(state), DB_INT(until_us)));
-    if (!row) {
-        return false;
-    }
-    int64_t seq = db_int(row, 0);
-    sqlite3_reset(row);
-    return room_delete_delivery(db, seq);
+    int64_t seq = db_number(db,
+                            "SELECT seq FROM deliveries WHERE state = ? AND forget_us <= ? "
+                            "ORDER BY forget_us LIMIT 1",
+                            DB_VALUES(DB_INT(state), DB_INT(until_us)));
+    return seq != 0 && room_delete_delivery(db, seq);
 }
 
 static bool forget_key(struct db *db)
@@ -118,8 +113,9 @@ bool room_make(struct db *db, size_t bytes)
 
 bool room_is_left(struct db *db, size_t bytes)
 {
-    return !db->damage && (!measure(db, (int64_t)bytes) ||
-                           db_number(db, "SELECT 1 FROM deliveries WHERE state > 0 LIMIT 1") > 0);
+    return !db->damage &&
+           (!measure(db, (int64_t)bytes) ||
+            db_number(db, "SELECT 1 FROM deliveries WHERE state > 0 LIMIT 1", NULL) > 0);
 }
 
 bool room_sweep(struct db *db)
