@@ -5,13 +5,11 @@
 #include "outbox/commands.h"
 
 #include "http/url.h"
-#include "observe/escape.h"
 #include "observe/log.h"
 #include "outbox/manage.h"
 #include "outbox/outbox.h"
-#include "store/listing.h"
+#include "outbox/view.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 
 struct page;
@@ -50,101 +48,6 @@ struct pager {
     size_t given; /* of the page's items */
 };
 
-static const char *const delivery_states[] = {
-    [DELIVERY_PENDING] = "pending",
-    [DELIVERY_DELIVERED] = "delivered",
-    [DELIVERY_FAILED] = "failed",
-};
-
-static const char *const endpoint_states[] = {
-    [ENDPOINT_UP] = "up",
-    [ENDPOINT_DOWN] = "down",
-    [ENDPOINT_DISABLED] = "disabled",
-    [ENDPOINT_UNROUTED] = "unrouted",
-};
-
-/* A request's bytes need not be UTF-8, which JSON's must be. */
-static json_t *text_json(struct str bytes)
-{
-    size_t size = 4 * bytes.len + 8;
-    char *space = malloc(size);
-    json_t *text = space ? json_string_nocheck(escape_bytes(bytes, space, size).ptr) : NULL;
-    free(space);
-    return text;
-}
-
-static json_t *text_or_null(struct str bytes)
-{
-    return bytes.len > 0 ? text_json(bytes) : json_null();
-}
-
-static json_t *time_or_null(int64_t wall_us)
-{
-    char text[sizeof "2000-01-01T00:00:00Z"];
-    time_t seconds = wall_us / SECOND_US;
-    struct tm parts;
-    bool known = wall_us > 0 && gmtime_r(&seconds, &parts) &&
-                 strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%SZ", &parts) > 0;
-    return known ? json_string(text) : json_null();
-}
-
-/* Any field may be some service's credential, so a value is shown only if it is known not to be. */
-static bool may_show(struct str name)
-{
-    static const struct str harmless[] = {
-        STR_INIT("Content-Encoding"), STR_INIT("Content-Type"), STR_INIT("Idempotency-Key"),
-        STR_INIT("Retryd-Order"),     STR_INIT("traceparent"),  STR_INIT("User-Agent"),
-    };
-    for (size_t i = 0; i < COUNT_OF(harmless); i++) {
-        if (str_equal_nocase(name, harmless[i])) {
-            return true;
-        }
-    }
-    return false;
-}
-
-static json_t *fields_json(struct str lines)
-{
-    json_t *fields = json_array();
-    while (fields && lines.len > 0) {
-        struct str line = str_cut(&lines, '\n');
-        struct str name = str_cut(&line, ':');
-        struct str value = str_trim(str_cut(&line, '\r'));
-        json_t *field = json_pack("{so so}", "name", text_json(name), "value",
-                                  may_show(name) ? text_json(value) : json_null());
-        if (json_array_append_new(fields, field) != 0) {
-            json_decref(fields);
-            return NULL;
-        }
-    }
-    return fields;
-}
-
-/* The URL goes without its query, which may hold a credential. */
-static json_t *summary_json(const struct listed_delivery *delivery)
-{
-    char id[DELIVERY_ID_SIZE];
-    delivery_id_format((struct delivery_id){.seq = delivery->seq, .nonce = delivery->nonce}, id);
-    struct str url = delivery->url;
-    json_t *status = delivery->last_status ? json_integer(delivery->last_status) : json_null();
-    return json_pack("{ss ss so so sI so so}", "id", id, "state", delivery_states[delivery->state],
-                     "method", text_json(delivery->method), "url", text_json(str_cut(&url, '?')),
-                     "tries", (json_int_t)delivery->tries, "last_status", status, "next_try",
-                     time_or_null(delivery->next_try_us));
-}
-
-static json_t *details_json(const struct listed_delivery *delivery)
-{
-    bool pending = delivery->state == DELIVERY_PENDING;
-    json_t *endpoint =
-        pending ? json_string(endpoint_states[delivery->endpoint_state]) : json_null();
-    return json_pack("{so so so so so sI so}", "last_try", time_or_null(delivery->last_try_us),
-                     "last_error", text_or_null(delivery->last_error), "accepted",
-                     time_or_null(delivery->accepted_us), "upstream",
-                     text_or_null(delivery->upstream), "endpoint_state", endpoint, "body_size",
-                     (json_int_t)delivery->body_size, "headers", fields_json(delivery->fields));
-}
-
 static void add_item(struct page *page, struct db *db, json_t *item)
 {
     if (json_array_append_new(page->items, item) != 0) {
@@ -154,27 +57,17 @@ static void add_item(struct page *page, struct db *db, json_t *item)
 
 static void add_summary(void *page, struct db *db, const struct listed_delivery *delivery)
 {
-    add_item(page, db, summary_json(delivery));
+    add_item(page, db, view_summary(delivery));
 }
 
 static void add_delivery(void *page, struct db *db, const struct listed_delivery *delivery)
 {
-    json_t *item = summary_json(delivery);
-    if (json_object_update_new(item, details_json(delivery)) != 0) {
-        db_fail(db, SQLITE_NOMEM);
-    }
-    add_item(page, db, item);
+    add_item(page, db, view_delivery(delivery));
 }
 
 static void add_endpoint(void *page, struct db *db, const struct listed_endpoint *endpoint)
 {
-    add_item(page, db,
-             json_pack("{so so ss sI so so so}", "url", text_json(endpoint->url), "upstream",
-                       text_or_null(endpoint->upstream), "state", endpoint_states[endpoint->state],
-                       "pending", (json_int_t)endpoint->pending, "oldest",
-                       time_or_null(endpoint->oldest_us), "last_failure",
-                       time_or_null(endpoint->last_failure_us), "next_try",
-                       time_or_null(endpoint->next_try_us)));
+    add_item(page, db, view_endpoint(endpoint));
 }
 
 static void run_list(struct page *page, struct db *db)
@@ -206,22 +99,6 @@ static void run_drop(struct page *page, struct db *db)
     }
 }
 
-/* Undoes text_json, so that any URL that was shown can be typed. `space` is as long as `text`. */
-static struct str unescape(const char *text, char *space)
-{
-    size_t length = 0;
-    while (*text) {
-        if (strncmp(text, "\\x", 2) == 0 && isxdigit((unsigned char)text[2]) &&
-            isxdigit((unsigned char)text[3])) {
-            space[length++] = (char)strtol((char[]){text[2], text[3], '\0'}, NULL, 16);
-            text += 4;
-        } else {
-            space[length++] = *text++;
-        }
-    }
-    return (struct str){space, length};
-}
-
 static void run_enable(struct page *page, struct db *db)
 {
     struct outbox *outbox = page->question.outbox;
@@ -230,9 +107,9 @@ static void run_enable(struct page *page, struct db *db)
     if (!space) {
         db_fail(db, SQLITE_NOMEM);
     } else if (manage_enable(outbox, db, url) ||
-               manage_enable(outbox, db, unescape(page->operand, space))) {
+               manage_enable(outbox, db, view_unescape(page->operand, space))) {
         add_item(page, db,
-                 json_pack("{so ss}", "url", text_json(str_cut(&url, '?')), "state", "enabled"));
+                 json_pack("{so ss}", "url", view_text(str_cut(&url, '?')), "state", "enabled"));
     }
     free(space);
 }
@@ -361,18 +238,12 @@ static bool read_verb(struct question *question, const char *name, struct error 
             return true;
         }
     }
-    error_set(error, "this daemon has no such outbox command");
-    return false;
+    return error_set(error, "this daemon has no such outbox command");
 }
 
 static bool read_state(struct question *question, const char *name, struct error *error)
 {
-    question->state = LISTING_ANY_STATE;
-    for (size_t i = 0; i < COUNT_OF(delivery_states); i++) {
-        if (strcmp(name, delivery_states[i]) == 0) {
-            question->state = (int)i;
-        }
-    }
+    question->state = view_find_state(name);
     return question->state != LISTING_ANY_STATE || name[0] == '\0' ||
            error_set(error, "a state is pending, delivered or failed");
 }

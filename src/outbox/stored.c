@@ -58,6 +58,14 @@ struct str stored_put_fields(char *space, const struct head *head)
     return (struct str){space, (size_t)(end - space)};
 }
 
+struct field stored_take_field(struct str *lines)
+{
+    struct str line = str_cut(lines, '\n');
+    struct str value = str_cut(&line, '\r');
+    struct str name = str_cut(&value, ':');
+    return (struct field){name, str_trim(value), .id = field_id_for(name)};
+}
+
 static void add_field(struct head *head, struct field field)
 {
     head->fields[head->field_count++] = field;
@@ -74,16 +82,6 @@ static void replace_field(struct head *head, enum field_id id, struct str value)
     }
     head->field_count = kept;
     add_field(head, field_make(id, value));
-}
-
-static void read_fields(struct head *head, struct str lines)
-{
-    while (lines.len > 0) {
-        struct str line = str_cut(&lines, '\n');
-        struct str value = str_cut(&line, '\r');
-        struct str name = str_cut(&value, ':');
-        add_field(head, (struct field){name, str_trim(value), .id = field_id_for(name)});
-    }
 }
 
 static size_t count_lines(struct str text)
@@ -123,7 +121,9 @@ static bool read_head(struct stored *stored, struct db *db, sqlite3_stmt *row)
     };
     head->method = place(&space, method);
     head->target = place(&space, path);
-    read_fields(head, place(&space, lines));
+    for (lines = place(&space, lines); lines.len > 0;) {
+        add_field(head, stored_take_field(&lines));
+    }
     stored->head = head;
     stored->request = (struct request){
         .head = head,

@@ -42,6 +42,9 @@ int stored_flags(const struct request *request);
 size_t stored_fields_size(const struct head *head);
 struct str stored_put_fields(char *space, const struct head *head);
 
+/* Takes the first field off the front of such a text, which is not empty. */
+struct field stored_take_field(struct str *lines);
+
 /* Reads the head and finds its destination. ROUTING_BUSY also when the job has failed. */
 enum routing stored_open(struct stored *stored, struct db *db, const struct routes *routes,
                          int64_t seq);
