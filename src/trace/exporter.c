@@ -4,8 +4,10 @@
 #include "io/deadline.h"
 #include "io/thread.h"
 #include "observe/log.h"
-#include "trace/collector.h"
 #include "trace/otlp.h"
+#include "trace/post.h"
+
+#include <sys/param.h>
 
 enum {
     QUEUE_BYTES = 8 * 1024 * 1024,
@@ -202,9 +204,9 @@ static void end_post(struct exporter *exporter, const char *cause)
 {
     struct post *post = exporter->post;
     int64_t spans = exporter->post_spans;
-    int64_t lost =
-        cause ? spans
-              : time_min(otlp_rejected((struct str){post->reply, post->reply_length}), spans);
+    struct str reply = {post->reply, post->reply_length};
+    int64_t rejected = cause ? spans : otlp_rejected(reply);
+    int64_t lost = MIN(rejected, spans);
     metric_add(METRIC_SPANS_EXPORTED, spans - lost);
     drop(exporter, lost, cause ? cause : "the collector rejected them");
     /* An exit waits for a collector that takes spans, and for no other. */
