@@ -1,5 +1,6 @@
 # retryd as a native sidecar (Kubernetes 1.29 or later): it is ready before the application
 # starts, and stops after the application has. Replace both image names with your own.
+# If you add a store, give it a persistent volume.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -10,6 +11,7 @@ data:
       - address: 127.0.0.1:3128
     admin:
       # The kubelet and Prometheus come to the pod's address. The brackets suit IPv4 and IPv6.
+      # For `kubectl port-forward`, make it 0.0.0.0:9902, or "[::]:9902" for IPv6.
       address: "[${POD_IP}]:9902"
       # Probes come from the node or a link-local address. Narrow the rest to your cluster's ranges.
       allow_clients:

@@ -52,6 +52,13 @@ static void print_man_option(const struct option_spec *option, const char *initi
     puts(")");
 }
 
+/* A default such as 30s shows what a key takes, unless there are other forms or words to list. */
+static bool default_shows_values(const struct option_spec *option, const char *initial)
+{
+    return initial[0] && !option->choices &&
+           (option->type == &type_boolean || !strstr(option->type->noun, " or "));
+}
+
 static void print_markdown_option(const struct option_spec *option, const char *initial,
                                   const char *values)
 {
@@ -59,7 +66,11 @@ static void print_markdown_option(const struct option_spec *option, const char *
     if (initial[0]) {
         printf("`%s` ", initial);
     }
-    printf("| %s | %s%s |\n", values, option->help, restart_note(option));
+    printf("| %s%s", option->help, restart_note(option));
+    if (!default_shows_values(option, initial)) {
+        printf(" (%s)", values);
+    }
+    puts(" |");
 }
 
 static void describe_values(const struct style *style, const struct option_spec *option,
@@ -117,9 +128,9 @@ static void print_sections(const struct style *style, const struct option_spec *
 int main(int argc, char **argv)
 {
     static const struct style man = {".SS ", "", "", true, print_man_option};
-    static const struct style markdown = {
-        "\n### ", "\n", "\n| Key | Default | Takes | Meaning |\n|---|---|---|---|\n", false,
-        print_markdown_option};
+    static const struct style markdown = {"\n### ", "\n",
+                                          "\n| Key | Default | Meaning |\n|---|---|---|\n", false,
+                                          print_markdown_option};
     if (argc != 2 || !value_is_one_of(argv[1], "man|markdown")) {
         fputs("usage: config-manual man|markdown\n", stderr);
         return EXIT_USAGE;
