@@ -90,7 +90,7 @@ static void dial_on(struct link *link)
     link->dial = NULL;
 }
 
-void link_send(struct link *link, struct command *command, const char *const *words)
+void link_send(struct link *link, struct command *command, const char **words)
 {
     if (is_alive(link) && !resp_write(&link->output, words)) {
         break_link(link, "out of memory", false);

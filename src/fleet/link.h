@@ -62,7 +62,7 @@ void link_open(struct link *link, const struct link_setup *setup, const struct o
 enum link_state link_poll(struct link *link);
 
 /* Copies `words`, which end with NULL. On a closed or broken link, the command ends at once. */
-void link_send(struct link *link, struct command *command, const char *const *words);
+void link_send(struct link *link, struct command *command, const char **words);
 
 /* Sends AUTH. `user` may be NULL. */
 void link_log_in(struct link *link, struct command *command, const char *user,

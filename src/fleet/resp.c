@@ -1,8 +1,6 @@
 /* Writes commands and reads replies, with no I/O. */
 #include "fleet/resp.h"
 
-#include <stdio.h>
-
 #define OUT_OF_MEMORY "out of memory"
 #define TOO_LARGE "the reply is too large"
 
@@ -16,24 +14,16 @@ static bool append(struct buffer **output, struct str text)
     return true;
 }
 
-static bool append_count(struct buffer **output, char type, size_t count)
+bool resp_write(struct buffer **output, const char **words)
 {
-    char line[STR_COUNT_SIZE + sizeof "*\r\n"];
-    (void)snprintf(line, sizeof line, "%c%zu\r\n", type, count);
-    return append(output, str_from(line));
-}
-
-bool resp_write(struct buffer **output, const char *const *words)
-{
-    size_t count = 0;
+    int count = 0;
     while (words[count] != NULL) {
         count++;
     }
-    bool written = append_count(output, '*', count);
-    for (size_t i = 0; i < count && written; i++) {
-        written = append_count(output, '$', strlen(words[i])) &&
-                  append(output, str_from(words[i])) && append(output, STR("\r\n"));
-    }
+    char *command = NULL;
+    int length = redisFormatCommandArgv(&command, count, words, NULL);
+    bool written = length >= 0 && append(output, (struct str){command, (size_t)length});
+    redisFreeCommand(command);
     return written;
 }
 

@@ -1,4 +1,4 @@
-/* Redis's wire format: commands are written here, and replies are read by hiredis within limits. */
+/* Redis's wire format: hiredis writes the commands, and reads the replies within limits. */
 #pragma once
 
 #include "io/buffer.h"
@@ -21,7 +21,7 @@ struct resp_reader {
 };
 
 /* Appends the command that `words` make, up to the first NULL. False when memory is short. */
-bool resp_write(struct buffer **output, const char *const *words);
+bool resp_write(struct buffer **output, const char **words);
 
 /* Between two calls, resp_next must have been called until it returned NULL. */
 void resp_feed(struct resp_reader *reader, struct str bytes);
