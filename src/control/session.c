@@ -45,32 +45,31 @@ struct session {
 
 /* ---- Lines. Short of memory, jansson may drop bytes and succeed, so errno is asked too. ---- */
 
-static int append(const char *data, size_t size, void *context)
+static bool append(struct buffer **buffer, struct str text)
 {
-    struct buffer **out = context;
-    if (!buffer_reserve(out, size)) {
-        return -1;
+    if (!buffer_reserve(buffer, text.len)) {
+        return false;
     }
-    str_put(buffer_tail(*out), (struct str){data, size});
-    (*out)->end += size;
-    return 0;
+    str_put(buffer_tail(*buffer), text);
+    (*buffer)->end += text.len;
+    return true;
 }
 
 /* Takes over `value`. Short of memory it adds nothing, and returns false. */
 static bool put_line(struct session *session, const char *key, json_t *value)
 {
-    size_t before = buffer_bytes(session->out).len;
+    bool added = false;
     json_t *message = json_pack("{so}", key, value);
     errno = 0;
     char *text = message ? json_dumps(message, JSON_COMPACT | JSON_REAL_PRECISION(15)) : NULL;
     if (text && errno != ENOMEM) {
         size_t length = strlen(text);
         text[length] = '\n';
-        append(text, length + 1, &session->out);
+        added = append(&session->out, (struct str){text, length + 1});
     }
     free(text);
     json_decref(message);
-    return buffer_bytes(session->out).len > before;
+    return added;
 }
 
 static void end_output(struct session *session)
@@ -154,7 +153,7 @@ static bool read_request(struct session *session)
     size_t size = (size_t)(newline ? newline + 1 - data : count);
     if (buffer_bytes(session->in).len + size > MAX_REQUEST_BYTES) {
         finish(session, "the request is too large: the limit is 64KiB");
-    } else if (append(data, size, &session->in) != 0) {
+    } else if (!append(&session->in, (struct str){data, size})) {
         finish(session, "out of memory");
     } else if (newline) {
         begin_answer(session, buffer_bytes(session->in));
@@ -172,7 +171,7 @@ static void await_item(struct session *session)
     if (task_is_due(&session->task, session->item_by_us)) {
         finish(session, "the command took too long; it may still take effect");
     } else if (task_is_due(&session->task, session->beat_us + HEARTBEAT_US)) {
-        append("\n", 1, &session->out);
+        append(&session->out, STR("\n"));
         session->beat_us = loop_now_us();
         task_wake_at(&session->task, session->beat_us + HEARTBEAT_US);
     }
