@@ -5,6 +5,7 @@
 
 #include <jansson.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 enum {
     COLUMNS_PER_BLOCK = 8 /* more would not fit a terminal */
@@ -99,7 +100,7 @@ static bool print_json(const struct sheet *sheet)
 
 static int column_width(const struct column *column)
 {
-    return 2 + (int)fmax((double)strlen(column->heading), (double)strlen(column->unit));
+    return 2 + (int)MAX(strlen(column->heading), strlen(column->unit));
 }
 
 static void print_cell(const struct row *row, const struct column *column)
@@ -112,25 +113,29 @@ static void print_cell(const struct row *row, const struct column *column)
     }
 }
 
-static void print_block(const struct sheet *sheet, size_t first)
+/* Two lines of headings, and then the rows. */
+static void print_block(const struct sheet *sheet, const struct column *first,
+                        const struct column *end)
 {
     int name_width = 0;
     for (int row = 0; row < sheet->row_count; row++) {
-        name_width = (int)fmax(name_width, (double)strlen(sheet->rows[row].name));
+        name_width = MAX(name_width, (int)strlen(sheet->rows[row].name));
     }
-    for (int line = -2; line < sheet->row_count; line++) {
-        const char *corner = line == -2 ? sheet->name_key : "";
-        printf("%-*s", name_width, line < 0 ? corner : sheet->rows[line].name);
-        for (size_t i = first; i < sheet->column_count && i < first + COLUMNS_PER_BLOCK; i++) {
-            const struct column *column = &sheet->columns[i];
-            if (line < 0) {
-                printf("%*s", column_width(column), line == -2 ? column->heading : column->unit);
-            } else {
-                print_cell(&sheet->rows[line], column);
-            }
+    printf("%-*s", name_width, sheet->name_key);
+    for (const struct column *column = first; column < end; column++) {
+        printf("%*s", column_width(column), column->heading);
+    }
+    printf("\n%*s", name_width, "");
+    for (const struct column *column = first; column < end; column++) {
+        printf("%*s", column_width(column), column->unit);
+    }
+    for (int row = 0; row < sheet->row_count; row++) {
+        printf("\n%-*s", name_width, sheet->rows[row].name);
+        for (const struct column *column = first; column < end; column++) {
+            print_cell(&sheet->rows[row], column);
         }
-        putchar('\n');
     }
+    putchar('\n');
 }
 
 static void print_table(const struct sheet *sheet, const struct world *world)
@@ -139,8 +144,9 @@ static void print_table(const struct sheet *sheet, const struct world *world)
     printf("%s\n%s\n", scenario_texts[world->scenario].summary,
            scenario_describe(world, conditions));
     for (size_t first = 0; first < sheet->column_count; first += COLUMNS_PER_BLOCK) {
+        size_t end = MIN(first + COLUMNS_PER_BLOCK, sheet->column_count);
         putchar('\n');
-        print_block(sheet, first);
+        print_block(sheet, sheet->columns + first, sheet->columns + end);
     }
 }
 
