@@ -3,10 +3,10 @@
 
 #include "base/units.h"
 #include "cli/print.h"
+#include "config/faults.h"
 #include "config/options.h"
 #include "config/profile.h"
 #include "config/route.h"
-#include "control/order.h"
 #include "policy/backoff.h"
 #include "policy/classify.h"
 
@@ -341,7 +341,7 @@ static void explain(const struct config *config, const struct request *request)
     }
     const struct origin *origin =
         match.upstream ? &match.upstream->urls[0].origin : &request->url.origin;
-    struct policy effective = profile_apply(policy, profile_for(policy, origin->host));
+    struct policy effective = profile_apply_at(policy, origin->host);
     policy = &effective;
     struct request_facts facts = classify_request(
         &policy->retry, &(struct head){.method = request->method}, 0, request->url.path);

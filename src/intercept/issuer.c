@@ -150,8 +150,7 @@ void issuer_order(struct issuer *issuer, struct leaf_order *order, const char *h
     list_init(&order->link);
     doorbell_init(&order->doorbell, task);
     /* A certificate never spells a name with its final dot. */
-    size_t length = strlen(host);
-    memcpy(order->host, host, length - (host[length - 1] == '.'));
+    str_put(order->host, host_without_final_dot(host));
     pthread_mutex_lock(&issuer->lock);
     order->leaf = share(find(issuer, order->host));
     if (!order->leaf && start_signer(issuer)) {
