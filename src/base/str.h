@@ -52,6 +52,14 @@ static inline char *str_put(char *out, struct str text)
     return text.len == 0 ? out : (char *)memcpy(out, text.ptr, text.len) + text.len;
 }
 
+/* Copies `text` to `*space`, moves that past it, and returns the copy. */
+static inline struct str str_place(char **space, struct str text)
+{
+    struct str copy = {*space, text.len};
+    *space = str_put(*space, text);
+    return copy;
+}
+
 bool str_equal_nocase(struct str a, struct str b);
 
 static inline bool str_starts_with_nocase(struct str text, struct str prefix)

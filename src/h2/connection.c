@@ -184,12 +184,10 @@ void h2_connection_produce(struct h2_connection *connection)
            (!is_full(connection) || h2_connection_write(connection))) {
         const uint8_t *frame = NULL;
         ssize_t size = nghttp2_session_mem_send(connection->session, &frame);
-        if (size < 0 || (size > 0 && !buffer_reserve(&connection->output, (size_t)size))) {
+        if (size < 0 ||
+            !buffer_append(&connection->output, (struct str){(const char *)frame, (size_t)size})) {
             fail_for_memory(connection);
-        } else if (size > 0) {
-            memcpy(buffer_tail(connection->output), frame, (size_t)size);
-            connection->output->end += (size_t)size;
-        } else if (!is_full(connection)) {
+        } else if (size == 0 && !is_full(connection)) {
             return;
         }
     }

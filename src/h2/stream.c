@@ -128,12 +128,6 @@ void h2_attach(struct stream *base, struct task *owner)
     h2_stream_of(base)->owner = owner;
 }
 
-bool h2_cannot_splice(const struct stream *base)
-{
-    (void)base;
-    return false;
-}
-
 void h2_start_tunnel(struct stream *base)
 {
     h2_stream_of(base)->tunnel = true;

@@ -96,12 +96,11 @@ enum stream_status h2_watch(struct stream *base, bool thorough);
 enum stream_status h2_write(struct stream *base, struct str data, size_t *taken);
 enum stream_status h2_write_end(struct stream *base, const struct head *trailers);
 enum stream_status h2_flush(struct stream *base);
-bool h2_cannot_splice(const struct stream *base);
 void h2_start_tunnel(struct stream *base);
 
 /* The members of a stream_ops that are the same at both ends. */
 #define H2_SHARED_OPS                                                                   \
     .attach = h2_attach, .peek = h2_peek, .consume = h2_consume, .hold = h2_hold,       \
     .watch = h2_watch, .write = h2_write, .write_end = h2_write_end, .flush = h2_flush, \
-    .can_splice_in = h2_cannot_splice, .can_splice_out = h2_cannot_splice,              \
+    .can_splice_in = stream_cannot_splice, .can_splice_out = stream_cannot_splice,      \
     .start_tunnel = h2_start_tunnel

@@ -136,6 +136,21 @@ struct field field_make(enum field_id id, struct str value)
     return (struct field){.name = names[id], .value = value, .id = id};
 }
 
+void head_set(struct head *head, struct field field)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < head->field_count; i++) {
+        if (!str_equal_nocase(head->fields[i].name, field.name)) {
+            head->fields[kept++] = head->fields[i];
+        }
+    }
+    head->field_count = kept;
+    head->present &= ~FIELD_BIT(field.id);
+    if (field.value.len > 0) {
+        head_append(head, field);
+    }
+}
+
 struct str head_value(const struct head *head, enum field_id id)
 {
     for (size_t i = 0; head_has(head, id) && i < head->field_count; i++) {

@@ -140,6 +140,16 @@ static inline bool head_has(const struct head *head, enum field_id id)
     return (head->present & FIELD_BIT(id)) != 0;
 }
 
+/* The head has room for one more field. */
+static inline void head_append(struct head *head, struct field field)
+{
+    head->fields[head->field_count++] = field;
+    head->present |= FIELD_BIT(field.id) & ~FIELD_BIT(FIELD_OTHER);
+}
+
+/* Puts `field` in place of all that have its name. With an empty value it only removes them. */
+void head_set(struct head *head, struct field field);
+
 /* The first such field's value; empty, with a NULL pointer, when there is none. */
 struct str head_value(const struct head *head, enum field_id id);
 

@@ -52,6 +52,19 @@ bool buffer_reserve(struct buffer **buffer, size_t room)
     return *buffer != NULL;
 }
 
+bool buffer_append(struct buffer **buffer, struct str data)
+{
+    if (data.len == 0) {
+        return true;
+    }
+    if (!buffer_reserve(buffer, data.len)) {
+        return false;
+    }
+    str_put(buffer_tail(*buffer), data);
+    (*buffer)->end += data.len;
+    return true;
+}
+
 void buffer_consume(struct buffer **buffer, size_t count)
 {
     if (*buffer) {

@@ -31,6 +31,9 @@ static inline size_t buffer_room(const struct buffer *buffer)
 /* Makes room for at least that many more bytes. False, with nothing lost, when memory is short. */
 bool buffer_reserve(struct buffer **buffer, size_t room);
 
+/* False, with nothing added, when memory is short. */
+bool buffer_append(struct buffer **buffer, struct str data);
+
 /* Drops bytes from the front, and releases a buffer that this leaves empty. */
 void buffer_consume(struct buffer **buffer, size_t count);
 void buffer_release(struct buffer **buffer);

@@ -34,7 +34,7 @@ struct loop {
 static _Thread_local struct loop *current;
 
 /* Kept apart, so that loop_now_us is small enough to be inlined everywhere. */
-__attribute__((noinline)) static int64_t read_clock_us(clockid_t clock)
+__attribute__((noinline)) int64_t clock_read_us(clockid_t clock)
 {
     struct timespec now;
     clock_gettime(clock, &now);
@@ -183,14 +183,14 @@ struct rng *loop_rng(void)
 int64_t loop_now_us(void)
 {
     if (current->now_us == 0) {
-        current->now_us = read_clock_us(CLOCK_MONOTONIC);
+        current->now_us = clock_read_us(CLOCK_MONOTONIC);
     }
     return current->now_us;
 }
 
 int64_t loop_wall_us(void)
 {
-    return read_clock_us(CLOCK_REALTIME_COARSE);
+    return clock_read_us(CLOCK_REALTIME_COARSE);
 }
 
 void task_init(struct task *task, void (*run)(struct task *task))

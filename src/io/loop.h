@@ -13,6 +13,7 @@
 
 #include <event2/event.h>
 #include <event2/event_struct.h>
+#include <time.h>
 
 struct loop;
 
@@ -47,6 +48,9 @@ int64_t loop_now_us(void);
 
 /* Since the epoch. */
 int64_t loop_wall_us(void);
+
+/* Reads that clock now, for where the loop's own is too coarse, or there is no loop. */
+int64_t clock_read_us(clockid_t clock);
 
 void task_init(struct task *task, void (*run)(struct task *task));
 void task_fini(struct task *task);

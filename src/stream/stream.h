@@ -66,3 +66,10 @@ struct stream_ops {
      * it. */
     void (*close)(struct stream *stream);
 };
+
+/* Stands for can_splice_in and can_splice_out in a stream that has no socket of its own. */
+static inline bool stream_cannot_splice(const struct stream *stream)
+{
+    (void)stream;
+    return false;
+}

@@ -3,6 +3,9 @@
     scripts/bench tools [--runs 50] [--share 0.2] [TOOL ...]
 
 The server fails that share of requests, in equal parts with a 503, a reset and a body cut halfway.
+git clones one 300 kB file, and pip and npm install five such packages. The tools keep their own
+retries, though npm's waits are cut to a hundredth.
+
 Each run starts with an empty cache. Exits 1 if more than 2% of a tool's runs fail under exec.
 """
 
