@@ -47,7 +47,8 @@ void sidecars_fini(struct sidecars *sidecars)
 
 void sidecars_trade(struct sidecars *sidecars, struct sidecar *sidecar, int64_t now_us)
 {
-    struct fleet_order order = budget_take_order(&sidecar->protection.budget);
+    struct budget *budget = &sidecar->protection.budget;
+    struct fleet_order order = budget_take_order(budget);
     /* To the bucket, a batch is one success that is worth all of its earnings. */
     sidecars->bucket_settings.ratio = order.earned;
     budget_on_success(&sidecars->bucket, false);
@@ -56,7 +57,8 @@ void sidecars_trade(struct sidecars *sidecars, struct sidecar *sidecar, int64_t 
            budget_ask(&sidecars->bucket, NULL, now_us) == ANSWER_GRANTED) {
         granted++;
     }
-    budget_fill_order(&sidecar->protection.budget, order.wanted, granted, now_us);
+    budget_note_fleet_tokens(budget, budget_tokens(&sidecars->bucket, now_us), now_us);
+    budget_fill_order(budget, order.wanted, granted, now_us);
 }
 
 void sidecars_report_if_due(struct sidecars *sidecars, struct sidecar *sidecar, int64_t now_us)

@@ -228,3 +228,10 @@ def test_a_rule_about_the_failing_status_applies():
     rules = config("defaults: {retry: {rules: [{status: 503, then: stop}]}}")
     assert simulate("flaky", "-c", rules)["mine.yaml"]["amplification"] == 1
     assert simulate("flaky", "-c", rules, "--status", 502)["mine.yaml"]["success_pct"] > 99
+
+
+def test_a_fleet_of_one_turns_to_the_lean_ratio_as_a_lone_sidecar_does():
+    rows = simulate(*"flaky --sidecars 1 --rate 200 --duration 2m --failure-rate 40%".split())
+    alone, fleet = rows["defaults"]["amplification"], rows["defaults + fleet"]["amplification"]
+    assert alone < 1.15
+    assert fleet == pytest.approx(alone, abs=0.02)
