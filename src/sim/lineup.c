@@ -92,8 +92,10 @@ static bool find_policy(struct policy *policy, const struct config *config, cons
         *policy = profile_apply_at(&config->defaults, "");
         return true;
     }
-    const struct upstream_config *only = config->upstream_count == 1 ? config->upstreams : NULL;
-    const struct upstream_config *upstream = name == NULL ? only : route_name(config, name);
+    if (name == NULL && config->upstream_count == 1) {
+        name = config->upstreams[0].name;
+    }
+    const struct upstream_config *upstream = name == NULL ? NULL : route_name(config, name);
     if (upstream == NULL) {
         return refuse_upstream(config, path, name, error);
     }
