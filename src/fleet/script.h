@@ -16,6 +16,16 @@ enum settings_difference {
     DIFFERENCE_RATIO_ALONE = 2,
 };
 
-/* Each is the caller's to free; NULL when memory is short. */
+/*
+ * A key starts with retryd:v1:N:FLEET:, where N is the length of the fleet's name in bytes.
+ *
+ * `sidecars` is a sorted set of random ids, scored by the second of their last heartbeat. A member
+ * lasts 10 s, and the key 60 s.
+ *
+ * `budget:UPSTREAM` holds "TOKENS TIME FULL ID BURST,MIN_PER_SECOND,RATIO,REFUND" as of the last
+ * call. FULL is when the bucket was last full, and a ratio of auto is written as 0.5.
+ *
+ * Each result is the caller's to free; NULL when memory is short.
+ */
 char *script_sidecars_key(const char *fleet);
 char *script_budget_key(const char *fleet, const char *upstream);

@@ -1,6 +1,7 @@
 # AWS's APIs, as the standard retry mode of its SDKs treats them.
 
 # Each SDK parses an error as its service's protocol says: one of three kinds of XML, or JSON.
+# retryd writes none in CBOR.
 errors: aws
 retry:
   # What the SDKs call transient, and a 429.
