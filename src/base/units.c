@@ -16,7 +16,8 @@ struct unit {
 
 /* Largest first, and ended by a NULL name. */
 static const struct unit duration_units[] = {
-    {"h", 3600 * SECOND_US}, {"m", 60 * SECOND_US}, {"s", SECOND_US}, {"ms", MILLISECOND_US}, {0},
+    {"d", 86400 * SECOND_US}, {"h", 3600 * SECOND_US}, {"m", 60 * SECOND_US},
+    {"s", SECOND_US},         {"ms", MILLISECOND_US},  {0},
 };
 static const struct unit size_units[] = {
     {"GiB", 1 << 30},
@@ -100,7 +101,7 @@ bool units_parse_duration(const char *text, int64_t *duration_us, struct error *
         const struct unit *unit =
             take_number(&text, &number) ? take_unit(&text, duration_units) : NULL;
         if (!unit) {
-            return error_set(error, "expected a duration with a unit: 250ms, 1.5s, 2m or 1h");
+            return error_set(error, "expected a duration with a unit: 250ms, 1.5s, 2m, 1h or 7d");
         }
         total_us += number * (double)unit->scale;
         if (!check_amount(number, error) || !check_amount(total_us, error)) {
@@ -141,8 +142,9 @@ bool units_parse_ratio(const char *text, double *ratio, struct error *error)
 
 const char *units_format_duration(int64_t duration_us, char text[UNITS_TEXT_SIZE])
 {
+    /* Days are only read, so that what is printed suits a release that does not know them. */
+    const struct unit *unit = duration_units + 1;
     /* Seconds and milliseconds may have a fraction; "1.5m" would be harder to read than "90s". */
-    const struct unit *unit = duration_units;
     while (unit[1].name && (duration_us < unit->scale ||
                             (unit->scale > SECOND_US && duration_us % unit->scale != 0))) {
         unit++;

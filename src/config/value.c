@@ -11,7 +11,7 @@
 #define TRUE_WORDS "true|yes|on"
 #define FALSE_WORDS "false|no|off"
 #define NUMBER "[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)(e[+-]?[0-9]+)?"
-#define DURATION "[0.]+|(" NUMBER " *(ms|s|m|h) *)+"
+#define DURATION "[0.]+|(" NUMBER " *(ms|s|m|h|d) *)+"
 
 bool value_is_one_of(const char *text, const char *words)
 {

@@ -73,6 +73,7 @@ def test_the_reference_and_the_man_page_have_every_option(schema):
         ("", True),
         ("defaults:\nlog: {}\nupstreams: []", True),
         ("x-a: &a {max_retries: '2'}\ndefaults: {retry: {<<: *a, methods: get}}", True),
+        ("defaults: {outbox: {keep: 30d, give_up_after: 1d12h}}", True),
         ("defaults: {timeouts: {total: off, idle: 1m30s}, backoff: {base: 0, jitter: FULL}}", True),
         ("defaults: {budget: {ratio: 10%}, hedge: {after: p99.9}}", True),
         ("defaults: {retry: {conditions: [5xx, 429, reset], max_body: 1.5MB}}", True),

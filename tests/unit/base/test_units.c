@@ -12,9 +12,19 @@ static const struct amount {
     int64_t value;
 } durations[] =
     {
-        {"0", 0},          {"0s", 0},         {"0.0", 0},         {"250ms", 250000},
-        {"1.5s", 1500000}, {"2m", 120000000}, {"1h", 3600000000}, {"1m30s", 90000000},
-        {"5 S", 5000000},  {".1s", 100000},   {"0.00001ms", 1},
+        {"0", 0},
+        {"0s", 0},
+        {"0.0", 0},
+        {"250ms", 250000},
+        {"1.5s", 1500000},
+        {"2m", 120000000},
+        {"1h", 3600000000},
+        {"1m30s", 90000000},
+        {"5 S", 5000000},
+        {".1s", 100000},
+        {"0.00001ms", 1},
+        {"7d", 604800000000},
+        {"1d12h", 129600000000},
 },
   sizes[] = {
       {"0", 0},         {"512", 512},         {"512B", 512},
@@ -49,7 +59,7 @@ START_TEST(refuses_what_is_no_amount)
 {
     const char *texts[] = {"",      "s",    "-1",    "-1s",   "-1KiB",  "nan",  "nans",
                            "inf",   "0x10", "1e999", "1e30h", "1e30GB", "1,5s", "1,000",
-                           "1s-1s", "1m30", "16K",   "1d",    "1%%"};
+                           "1s-1s", "1m30", "16K",   "1w",    "1%%"};
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         int64_t value = 0;
         double ratio = 0;
@@ -75,6 +85,7 @@ START_TEST(prints_the_plainest_form)
     ck_assert_str_eq(units_format_duration(500, text), "0.5ms");
     ck_assert_str_eq(units_format_duration(90000000, text), "90s");
     ck_assert_str_eq(units_format_duration(180000000, text), "3m");
+    ck_assert_str_eq(units_format_duration(604800000000, text), "168h");
     ck_assert_str_eq(units_format_size(0, text), "0B");
     ck_assert_str_eq(units_format_size(16 << 20, text), "16MiB");
 }
