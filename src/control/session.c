@@ -45,16 +45,6 @@ struct session {
 
 /* ---- Lines. Short of memory, jansson may drop bytes and succeed, so errno is asked too. ---- */
 
-static bool append(struct buffer **buffer, struct str text)
-{
-    if (!buffer_reserve(buffer, text.len)) {
-        return false;
-    }
-    str_put(buffer_tail(*buffer), text);
-    (*buffer)->end += text.len;
-    return true;
-}
-
 /* Takes over `value`. Short of memory it adds nothing, and returns false. */
 static bool put_line(struct session *session, const char *key, json_t *value)
 {
@@ -65,7 +55,7 @@ static bool put_line(struct session *session, const char *key, json_t *value)
     if (text && errno != ENOMEM) {
         size_t length = strlen(text);
         text[length] = '\n';
-        added = append(&session->out, (struct str){text, length + 1});
+        added = buffer_append(&session->out, (struct str){text, length + 1});
     }
     free(text);
     json_decref(message);
@@ -153,7 +143,7 @@ static bool read_request(struct session *session)
     size_t size = (size_t)(newline ? newline + 1 - data : count);
     if (buffer_bytes(session->in).len + size > MAX_REQUEST_BYTES) {
         finish(session, "the request is too large: the limit is 64KiB");
-    } else if (!append(&session->in, (struct str){data, size})) {
+    } else if (!buffer_append(&session->in, (struct str){data, size})) {
         finish(session, "out of memory");
     } else if (newline) {
         begin_answer(session, buffer_bytes(session->in));
@@ -171,7 +161,7 @@ static void await_item(struct session *session)
     if (task_is_due(&session->task, session->item_by_us)) {
         finish(session, "the command took too long; it may still take effect");
     } else if (task_is_due(&session->task, session->beat_us + HEARTBEAT_US)) {
-        append(&session->out, STR("\n"));
+        buffer_append(&session->out, STR("\n"));
         session->beat_us = loop_now_us();
         task_wake_at(&session->task, session->beat_us + HEARTBEAT_US);
     }

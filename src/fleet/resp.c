@@ -4,16 +4,6 @@
 #define OUT_OF_MEMORY "out of memory"
 #define TOO_LARGE "the reply is too large"
 
-static bool append(struct buffer **output, struct str text)
-{
-    if (!buffer_reserve(output, text.len)) {
-        return false;
-    }
-    str_put(buffer_tail(*output), text);
-    (*output)->end += text.len;
-    return true;
-}
-
 bool resp_write(struct buffer **output, const char **words)
 {
     int count = 0;
@@ -22,7 +12,7 @@ bool resp_write(struct buffer **output, const char **words)
     }
     char *command = NULL;
     int length = redisFormatCommandArgv(&command, count, words, NULL);
-    bool written = length >= 0 && append(output, (struct str){command, (size_t)length});
+    bool written = length >= 0 && buffer_append(output, (struct str){command, (size_t)length});
     redisFreeCommand(command);
     return written;
 }
