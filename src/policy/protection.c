@@ -106,13 +106,3 @@ struct replica_set *protection_new_replicas(struct protection *protection, const
 {
     return replica_set_new(urls, count, &protection->settings.breaker, &protection->observer);
 }
-
-void protection_join_fleet(struct protection *protection, int fleet_size, int64_t now_us)
-{
-    budget_set_fleet(&protection->budget, true, fleet_size, now_us);
-}
-
-void protection_leave_fleet(struct protection *protection, int fleet_size, int64_t now_us)
-{
-    budget_set_fleet(&protection->budget, false, fleet_size, now_us);
-}

@@ -66,14 +66,3 @@ struct protection_view protection_view(struct protection *protection, int64_t no
 /* Replicas for these urls, which report to this protection. NULL when memory is short. */
 struct replica_set *protection_new_replicas(struct protection *protection, const struct str *urls,
                                             size_t count);
-
-/* ---- With a fleet, the tokens are in a bucket elsewhere, and requests wait for them. ---- */
-
-/* Sharing starts, or goes on, among `fleet_size` sidecars. */
-void protection_join_fleet(struct protection *protection, int fleet_size, int64_t now_us);
-
-/*
- * Falls back to a local bucket with this sidecar's share, and wakes those who wait for tokens.
- * Orders under way are forgotten. A `fleet_size` of 0 means that there is no fleet.
- */
-void protection_leave_fleet(struct protection *protection, int fleet_size, int64_t now_us);

@@ -29,7 +29,7 @@ bool sidecars_init(struct sidecars *sidecars, int count, const struct protection
             return false;
         }
         if (fleet) {
-            protection_join_fleet(&sidecar->protection, count, 0);
+            budget_set_fleet(&sidecar->protection.budget, true, count, 0);
             sidecar->report_at_us = (int64_t)REPORT_EVERY_US * i / count;
         }
     }

@@ -76,11 +76,8 @@ static void apply_fleet(struct upstream *upstream, void *context)
 {
     const struct registry *registry = context;
     upstream_lock(upstream);
-    if (registry->fleet_connected) {
-        protection_join_fleet(&upstream->protection, registry->fleet_size, loop_now_us());
-    } else {
-        protection_leave_fleet(&upstream->protection, registry->fleet_size, loop_now_us());
-    }
+    budget_set_fleet(&upstream->protection.budget, registry->fleet_connected, registry->fleet_size,
+                     loop_now_us());
     upstream_unlock(upstream);
 }
 

@@ -176,7 +176,7 @@ struct route *route_new_listed(const struct upstream_config *config,
     const struct policy *policy = route ? &route->policy : &config->policy;
     struct route model = {
         .id = route ? id_of(route) : 0,
-        .policy = profile_apply(policy, profile_for(policy, config->urls[0].origin.host)),
+        .policy = profile_apply_at(policy, config->urls[0].origin.host),
         .tls = tls,
         .parents = parents,
         .upstream = upstream,

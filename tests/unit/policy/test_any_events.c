@@ -158,9 +158,9 @@ static void disturb_protection(void)
 {
     int kind = roll(12);
     if (kind < 2) {
-        protection_join_fleet(&world.protection, book_new_share(1 + roll(3)), world.now_us);
+        budget_set_fleet(&world.protection.budget, true, book_new_share(1 + roll(3)), world.now_us);
     } else if (kind == 2) {
-        protection_leave_fleet(&world.protection, book_new_share(roll(3)), world.now_us);
+        budget_set_fleet(&world.protection.budget, false, book_new_share(roll(3)), world.now_us);
     } else if (kind == 3) {
         world.policy.protection.breaker.enabled = roll(4) > 0;
         world.policy.protection.breaker.probes = 1 + roll(2);

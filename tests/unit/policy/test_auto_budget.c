@@ -132,7 +132,7 @@ END_TEST
 
 START_TEST(in_a_fleet_the_shared_buckets_refusal_makes_it_lean)
 {
-    protection_join_fleet(&world.protection, 3, world.now_us);
+    budget_set_fleet(&world.protection.budget, true, 3, world.now_us);
     succeed(10);
     ck_assert_double_eq_tol(budget_take_order(&world.protection.budget).earned, 5, 1e-6);
 

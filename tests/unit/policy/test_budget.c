@@ -107,7 +107,7 @@ END_TEST
 static void join(int burst, int fleet_size)
 {
     configure(burst, 0);
-    protection_join_fleet(&world.protection, fleet_size, world.now_us);
+    budget_set_fleet(&world.protection.budget, true, fleet_size, world.now_us);
 }
 
 START_TEST(the_fleet_serves_the_oldest_and_its_refusal_is_remembered)
@@ -154,7 +154,7 @@ START_TEST(a_slow_fleet_leaves_a_share_of_what_it_last_held)
     join(12, 4);
     budget_note_fleet_tokens(&world.protection.budget, 4 * _i, world.now_us);
     ck_assert_int_eq(outwait_fleet(5), _i);
-    protection_leave_fleet(&world.protection, 4, world.now_us);
+    budget_set_fleet(&world.protection.budget, false, 4, world.now_us);
     ck_assert_int_eq(drain(), 3 - _i);
 }
 END_TEST
@@ -173,14 +173,14 @@ START_TEST(flapping_does_not_refill_the_share_but_a_quiet_minute_does)
 {
     join(40, 4);
     struct call *waiting = call_with(GET, status(503));
-    protection_leave_fleet(&world.protection, 4, world.now_us);
+    budget_set_fleet(&world.protection.budget, false, 4, world.now_us);
     settle();
     ck_assert_int_eq(waiting->retry.retries, 1);
     ck_assert_int_eq(drain(), 9);
     for (int seconds = 1; seconds < 70; seconds += 4) {
-        protection_join_fleet(&world.protection, 1, world.now_us);
+        budget_set_fleet(&world.protection.budget, true, 1, world.now_us);
         pass(seconds * SECOND_US);
-        protection_leave_fleet(&world.protection, 4, world.now_us);
+        budget_set_fleet(&world.protection.budget, false, 4, world.now_us);
         ck_assert_int_eq(drain(), seconds < 60 ? 0 : 10);
     }
 }
@@ -189,7 +189,7 @@ END_TEST
 START_TEST(a_share_below_one_token_can_still_be_saved_up)
 {
     configure(100, 50);
-    protection_leave_fleet(&world.protection, 500, world.now_us);
+    budget_set_fleet(&world.protection.budget, false, 500, world.now_us);
     ck_assert_int_eq(drain(), 0);
     succeed(8);
     ck_assert_int_eq(drain(), 1);

@@ -134,7 +134,7 @@ END_TEST
 
 START_TEST(a_hedge_can_be_paid_by_the_fleet)
 {
-    protection_join_fleet(&world.protection, 2, world.now_us);
+    budget_set_fleet(&world.protection.budget, true, 2, world.now_us);
     struct call *call = hedged(GET);
     ck_assert(call->asks == 1 && call->sends == 1);
     budget_fill_order(&world.protection.budget, budget_take_order(&world.protection.budget).wanted,
