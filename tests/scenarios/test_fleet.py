@@ -47,6 +47,15 @@ def test_one_sidecar_spends_what_another_earned():
     assert 20 - SLACK <= spent + 1 + spender.spend() <= 20
 
 
+def test_an_empty_bucket_turns_the_auto_ratio_lean():
+    redis = Redis()
+    (sidecar,) = joined(1, redis.url, burst=30)
+    sidecar.spend(40)
+    sidecar.earn(100)
+    wait_until(lambda: tokens_in(redis) > 9.99, "the earnings to reach Redis")
+    assert sidecar.spend(30) <= 10 + SLACK
+
+
 def test_what_was_earned_while_the_bucket_was_full_does_not_refill_it_later():
     redis = Redis()
     earner, spender = joined(2, redis.url)
