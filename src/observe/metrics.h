@@ -1,8 +1,6 @@
 /* The gauges and counters of the process as a whole. Any thread may count or read. */
 #pragma once
 
-#include "observe/tally.h"
-
 #include <stdint.h>
 
 enum metric {

@@ -4,6 +4,7 @@
 #include "base/table.h"
 #include "config/config.h"
 #include "observe/metrics.h"
+#include "observe/tally.h"
 #include "policy/protection.h"
 
 #include <pthread.h>
