@@ -5,6 +5,7 @@
  */
 #include "proxy/opening.h"
 
+#include "config/host_rules.h"
 #include "h1/server.h"
 #include "intercept/greeting.h"
 #include "intercept/issuer.h"
@@ -126,18 +127,12 @@ static enum step run_signing(struct opening *opening, struct str hello)
 
 /* ---- A handshake with the server, before retryd stands in for it ---- */
 
-static struct str without_final_dot(const char *host)
-{
-    size_t length = strlen(host);
-    return (struct str){host, length - (length > 0 && host[length - 1] == '.')};
-}
-
 /* Requests check the server for the CONNECT's host alone, and the leaf would vouch for the SNI. */
 static bool names_another_host(const struct opening *opening)
 {
     return opening->server_name[0] &&
-           !str_equal(without_final_dot(opening->server_name),
-                      without_final_dot(interception_of(opening)->origin.host));
+           !str_equal(host_without_final_dot(opening->server_name),
+                      host_without_final_dot(interception_of(opening)->origin.host));
 }
 
 /* Whatever kept the probe from the server, the client's requests should meet and be retried for. */
@@ -178,7 +173,7 @@ static enum step run_probing(struct opening *opening)
     const struct tls *tls = result.socket->tls;
     if (tls_lacks_certificate(tls) ||
         (names_another_host(opening) &&
-         !tls_peer_has_name(tls, without_final_dot(opening->server_name)))) {
+         !tls_peer_has_name(tls, host_without_final_dot(opening->server_name)))) {
         return hand_to_tunnel(opening, NULL);
     }
     interception_note_verified(interception_of(opening));
