@@ -1,6 +1,7 @@
 /*
  * The start of a response's body, read ahead so that rules can look at it. It keeps the bytes as
- * they came, for the client, and a bounded copy with gzip or deflate undone.
+ * they came, for the client, and a bounded copy with gzip or deflate undone. Only the first
+ * member of a gzip body is read, and deflate only in its zlib wrapper.
  */
 #pragma once
 

@@ -16,21 +16,15 @@ static struct fault *fault_of(struct stream *stream)
 
 /* ---- The response ---- */
 
-static void add_field(struct head *head, enum field_id id, struct str value)
-{
-    head->fields[head->field_count++] = field_make(id, value);
-    head->present |= FIELD_BIT(id);
-}
-
 /* A gRPC server fails a call with a status of its own, in a response that is only trailers. */
 static void add_grpc_status(struct head *head, char digits[STR_COUNT_SIZE])
 {
     enum grpc_code code =
         head->status == 429 ? GRPC_RESOURCE_EXHAUSTED : grpc_code_of_http(head->status);
     head->status = 200;
-    add_field(head, FIELD_CONTENT_TYPE, STR("application/grpc"));
-    add_field(head, FIELD_GRPC_STATUS, str_from_count((uint64_t)code, digits));
-    add_field(head, FIELD_GRPC_MESSAGE, STR(NOTICE));
+    head_append(head, field_make(FIELD_CONTENT_TYPE, STR("application/grpc")));
+    head_append(head, field_make(FIELD_GRPC_STATUS, str_from_count((uint64_t)code, digits)));
+    head_append(head, field_make(FIELD_GRPC_MESSAGE, STR(NOTICE)));
 }
 
 static struct head *make_response(struct fault *fault)
@@ -44,7 +38,7 @@ static struct head *make_response(struct fault *fault)
     head->status = fault->settings.status;
     head->reason = STR("Injected Fault");
     head->version = request->version;
-    add_field(head, FIELD_RETRYD_FAULT, STR("true"));
+    head_append(head, field_make(FIELD_RETRYD_FAULT, STR("true")));
     if (head_is_grpc(request)) {
         add_grpc_status(head, (char *)&head->fields[MOST_FIELDS]);
     } else if (head->status == 204 || head->status == 304 ||
@@ -53,7 +47,7 @@ static struct head *make_response(struct fault *fault)
     } else if (head->status >= 400) {
         fault->body = STR(NOTICE "\n");
         head->body_length = (int64_t)fault->body.len;
-        add_field(head, FIELD_CONTENT_TYPE, STR("text/plain"));
+        head_append(head, field_make(FIELD_CONTENT_TYPE, STR("text/plain")));
     }
     return head;
 }
@@ -123,12 +117,6 @@ static enum stream_status at_once(struct stream *stream)
     return STREAM_OK;
 }
 
-static bool never(const struct stream *stream)
-{
-    (void)stream;
-    return false;
-}
-
 static const struct stream_ops stand_in_ops = {
     .read_head = read_head,
     .peek = peek,
@@ -138,8 +126,8 @@ static const struct stream_ops stand_in_ops = {
     .write = discard,
     .write_end = write_end,
     .flush = at_once,
-    .can_splice_in = never,
-    .can_splice_out = never,
+    .can_splice_in = stream_cannot_splice,
+    .can_splice_out = stream_cannot_splice,
 };
 
 struct lease fault_lease(struct fault *fault)

@@ -101,23 +101,6 @@ static struct str readable_codings(const struct head *request, char *space)
     return end == space ? STR("identity") : (struct str){space, (size_t)(end - space)};
 }
 
-/* An empty value only removes. */
-static void set(struct head *head, struct field field)
-{
-    size_t kept = 0;
-    for (size_t i = 0; i < head->field_count; i++) {
-        if (!str_equal_nocase(head->fields[i].name, field.name)) {
-            head->fields[kept++] = head->fields[i];
-        }
-    }
-    head->field_count = kept;
-    head->present &= ~FIELD_BIT(field.id);
-    if (field.value.len > 0) {
-        head->fields[head->field_count++] = field;
-        head->present |= FIELD_BIT(field.id);
-    }
-}
-
 struct head *fields_edit(const struct request *request, const struct route *route)
 {
     const struct head *own = request->head;
@@ -131,10 +114,10 @@ struct head *fields_edit(const struct request *request, const struct route *rout
     memcpy(head, own, own_size);
     if (needs_fewer_codings(own, route)) {
         struct str codings = readable_codings(own, (char *)head + full_size);
-        set(head, field_make(FIELD_ACCEPT_ENCODING, codings));
+        head_set(head, field_make(FIELD_ACCEPT_ENCODING, codings));
     }
     for (size_t i = 0; i < headers.count; i++) {
-        set(head, headers.items[i]);
+        head_set(head, headers.items[i]);
     }
     return head;
 }

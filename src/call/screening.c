@@ -22,19 +22,6 @@ static enum stream_status wait_for(struct screening *screening, const struct cal
     return span_us > 0 ? STREAM_AGAIN : STREAM_OK;
 }
 
-static bool keep(struct screening *screening, struct str data)
-{
-    if (data.len == 0) {
-        return true;
-    }
-    if (!buffer_reserve(&screening->held, data.len)) {
-        return false;
-    }
-    str_put(buffer_tail(screening->held), data);
-    screening->held->end += data.len;
-    return true;
-}
-
 /* ---- Rules ---- */
 
 static enum rule_match apply_rules(struct screening *screening, const struct call_state *call,
@@ -124,7 +111,7 @@ static enum stream_status hold_unsized(struct screening *screening, const struct
     while ((int64_t)buffer_bytes(screening->held).len < settings_of(call)->hold_response) {
         struct str data;
         enum stream_status status = stream->ops->peek(stream, &data);
-        if (status != STREAM_OK || !keep(screening, data)) {
+        if (status != STREAM_OK || !buffer_append(&screening->held, data)) {
             return status;
         }
         stream->ops->consume(stream, data.len);
@@ -174,7 +161,7 @@ static enum stream_status run_preview(struct screening *screening, const struct 
         return STREAM_AGAIN;
     }
     bool whole = (status != STREAM_FAILED || match == RULE_MATCHED) &&
-                 keep(screening, preview_raw(screening->preview));
+                 buffer_append(&screening->held, preview_raw(screening->preview));
     preview_free(screening->preview);
     screening->preview = NULL;
     return whole ? wait_for(screening, call, hold_us(screening, call)) : STREAM_FAILED;

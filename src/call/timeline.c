@@ -11,13 +11,10 @@ static struct str at_most(struct str text)
     return (struct str){text.ptr, MIN(text.len, TIMELINE_MAX_TEXT)};
 }
 
-static struct str keep(char **end, struct str text)
-{
-    struct str copy = {*end, text.len};
-    *end = str_put(*end, text);
-    return copy;
-}
-
+/*
+ * A traceparent that is malformed or repeated counts as none, so a sampled request starts a new
+ * trace and loses its tracestate.
+ */
 static struct str tracestate_of(const struct head *head, const struct traceparent *parent)
 {
     struct str state = head_value(head, FIELD_TRACESTATE);
@@ -44,9 +41,9 @@ struct timeline *timeline_new(const struct request *request, struct traceparent 
         .size = size,
     };
     char *end = timeline->text;
-    timeline->method = keep(&end, method);
-    timeline->path = keep(&end, path);
-    timeline->tracestate = keep(&end, tracestate);
+    timeline->method = str_place(&end, method);
+    timeline->path = str_place(&end, path);
+    timeline->tracestate = str_place(&end, tracestate);
     list_init(&timeline->attempts);
     return timeline;
 }
@@ -98,9 +95,9 @@ struct timeline_attempt *timeline_add(struct timeline *timeline, const struct re
     }
     *attempt = (struct timeline_attempt){.start_us = loop_now_us(), .ordinal = ordinal};
     char *end = stpcpy(attempt->upstream, upstream) + 1;
-    attempt->origin = keep(&end, endpoint->name);
-    attempt->path = keep(&end, prefix);
-    attempt->path.len += keep(&end, path).len;
+    attempt->origin = str_place(&end, endpoint->name);
+    attempt->path = str_place(&end, prefix);
+    attempt->path.len += str_place(&end, path).len;
     list_append(&timeline->attempts, &attempt->link);
     if (timeline->attempt_count - timeline->omitted > TIMELINE_MAX_ATTEMPTS) {
         omit_last_ended(timeline);
@@ -148,7 +145,7 @@ bool timeline_end(struct timeline *timeline, const struct request_ending *ending
     char *end = stpcpy(text, upstream) + 1;
     timeline->ending = *ending;
     timeline->ending.upstream = text;
-    timeline->ending.delivery = keep(&end, ending->delivery);
+    timeline->ending.delivery = str_place(&end, ending->delivery);
     timeline->end_us = loop_now_us();
     timeline->size += size;
     return true;

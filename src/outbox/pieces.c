@@ -93,19 +93,13 @@ static void consume(struct stream *stream, size_t count)
     pieces->offset += (int64_t)count;
 }
 
-static bool can_splice(const struct stream *stream)
-{
-    (void)stream;
-    return false;
-}
-
 void pieces_init(struct pieces *pieces, struct store *store, struct delivery_id id, int64_t size,
                  char *first_piece, struct task *owner)
 {
     static const struct stream_ops ops = {
         .peek = peek,
         .consume = consume,
-        .can_splice_in = can_splice,
+        .can_splice_in = stream_cannot_splice,
     };
     *pieces = (struct pieces){{.ops = &ops}, store, owner, id, .size = size};
     pieces->piece = first_piece;

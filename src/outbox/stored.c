@@ -66,24 +66,6 @@ struct field stored_take_field(struct str *lines)
     return (struct field){name, str_trim(value), .id = field_id_for(name)};
 }
 
-static void add_field(struct head *head, struct field field)
-{
-    head->fields[head->field_count++] = field;
-    head->present |= FIELD_BIT(field.id);
-}
-
-static void replace_field(struct head *head, enum field_id id, struct str value)
-{
-    size_t kept = 0;
-    for (size_t i = 0; i < head->field_count; i++) {
-        if (head->fields[i].id != id) {
-            head->fields[kept++] = head->fields[i];
-        }
-    }
-    head->field_count = kept;
-    add_field(head, field_make(id, value));
-}
-
 static size_t count_lines(struct str text)
 {
     size_t count = 0;
@@ -91,13 +73,6 @@ static size_t count_lines(struct str text)
         str_cut(&text, '\n');
     }
     return count;
-}
-
-static struct str place(char **space, struct str text)
-{
-    struct str copy = {*space, text.len};
-    *space = str_put(*space, text);
-    return copy;
 }
 
 static bool read_head(struct stored *stored, struct db *db, sqlite3_stmt *row)
@@ -119,16 +94,16 @@ static bool read_head(struct stored *stored, struct db *db, sqlite3_stmt *row)
         .keep_alive = true,
         .body_length = flags & STORED_NO_BODY ? BODY_NONE : time_max(db_int(row, COLUMN_SIZE), 0),
     };
-    head->method = place(&space, method);
-    head->target = place(&space, path);
-    for (lines = place(&space, lines); lines.len > 0;) {
-        add_field(head, stored_take_field(&lines));
+    head->method = str_place(&space, method);
+    head->target = str_place(&space, path);
+    for (lines = str_place(&space, lines); lines.len > 0;) {
+        head_append(head, stored_take_field(&lines));
     }
     stored->head = head;
     stored->request = (struct request){
         .head = head,
         .path = head->target,
-        .authority = place(&space, authority),
+        .authority = str_place(&space, authority),
         .prefixed = (flags & STORED_PREFIXED) != 0,
         .bare = (flags & STORED_BARE) != 0,
         .pinned = (flags & STORED_PINNED) != 0,
@@ -212,10 +187,10 @@ static bool sign(struct stored *stored, struct db *db, const struct name_list *s
         }
         text[SIGNATURE_LENGTH] = ' ';
     }
-    replace_field(stored->head, FIELD_WEBHOOK_ID, str_from(stored->id_text));
-    replace_field(stored->head, FIELD_WEBHOOK_TIMESTAMP, timestamp);
-    replace_field(stored->head, FIELD_WEBHOOK_SIGNATURE,
-                  (struct str){stored->signatures, size - 1});
+    head_set(stored->head, field_make(FIELD_WEBHOOK_ID, str_from(stored->id_text)));
+    head_set(stored->head, field_make(FIELD_WEBHOOK_TIMESTAMP, timestamp));
+    head_set(stored->head,
+             field_make(FIELD_WEBHOOK_SIGNATURE, (struct str){stored->signatures, size - 1}));
     return true;
 }
 
@@ -231,7 +206,7 @@ bool stored_prepare(struct stored *stored, struct db *db)
     const struct name_list *secrets = &stored_settings(stored)->secrets;
     struct str id = delivery_id_format(stored->id, stored->id_text);
     if (head_value(stored->head, FIELD_IDEMPOTENCY_KEY).len == 0) {
-        replace_field(stored->head, FIELD_IDEMPOTENCY_KEY, id);
+        head_set(stored->head, field_make(FIELD_IDEMPOTENCY_KEY, id));
     }
     if ((secrets->count > 0 && !sign(stored, db, secrets)) ||
         (stored->head->body_length > 0 && !read_first_piece(stored, db))) {

@@ -63,12 +63,6 @@ static enum stage refuse_for_crowding(struct deferral *deferral)
 
 /* ---- What is stored ---- */
 
-static void add_field(struct head *head, struct field field)
-{
-    head->fields[head->field_count++] = field;
-    head->present |= FIELD_BIT(field.id);
-}
-
 /* The head as each try is to send it. It borrows from the request's and from `edits`. */
 static struct head *head_to_store(const struct gathering *gathering, struct edits *edits)
 {
@@ -86,15 +80,15 @@ static struct head *head_to_store(const struct gathering *gathering, struct edit
     head->present = 0;
     for (size_t i = 0; i < own->field_count; i++) {
         if (!own->fields[i].hop_by_hop && !(FIELD_BIT(own->fields[i].id) & edits->dropped)) {
-            add_field(head, own->fields[i]);
+            head_append(head, own->fields[i]);
         }
     }
     for (size_t i = 0; i < edits->count; i++) {
-        add_field(head, edits->added[i]);
+        head_append(head, edits->added[i]);
     }
     struct str preferences = prefer_without(own, RESPOND_ASYNC, (char *)head + size);
     if (preferences.len > 0) {
-        add_field(head, field_make(FIELD_PREFER, preferences));
+        head_append(head, field_make(FIELD_PREFER, preferences));
     }
     return head;
 }

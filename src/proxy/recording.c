@@ -6,19 +6,6 @@
 
 #include <stdlib.h>
 
-static bool append(struct buffer **buffer, struct str data)
-{
-    if (data.len == 0) {
-        return true;
-    }
-    if (!buffer_reserve(buffer, data.len)) {
-        return false;
-    }
-    str_put(buffer_tail(*buffer), data);
-    (*buffer)->end += data.len;
-    return true;
-}
-
 /* Each of these two takes what it has read off the front of `text`. */
 static bool parse_head(struct recording *recording, struct str *text)
 {
@@ -130,7 +117,7 @@ static enum stream_status input_write(struct stream *stream, struct str data, si
         recording->writer_waits = true;
         return STREAM_AGAIN;
     }
-    if (!append(&recording->body, data)) {
+    if (!buffer_append(&recording->body, data)) {
         return after_writing(recording, false);
     }
     *taken = data.len;
@@ -170,12 +157,6 @@ static void input_close(struct stream *stream)
     struct recording *recording = of_input(stream);
     recording->writer = NULL;
     recording->on_close(recording);
-}
-
-static bool cannot_splice(const struct stream *stream)
-{
-    (void)stream;
-    return false;
 }
 
 /* ---- The output ---- */
@@ -238,13 +219,13 @@ void recording_init(struct recording *recording, struct stream *client, const st
         .write = input_write,
         .write_end = input_write_end,
         .flush = input_flush,
-        .can_splice_out = cannot_splice,
+        .can_splice_out = stream_cannot_splice,
         .close = input_close,
     };
     static const struct stream_ops output_ops = {
         .peek = output_peek,
         .consume = output_consume,
-        .can_splice_in = cannot_splice,
+        .can_splice_in = stream_cannot_splice,
     };
     *recording = (struct recording){
         .input.ops = &input_ops,
@@ -278,7 +259,7 @@ bool recording_load(struct recording *recording, struct str response)
     }
     recording->length = (int64_t)response.len;
     recording->ended = recording->released = true;
-    return append(&recording->body, response);
+    return buffer_append(&recording->body, response);
 }
 
 void recording_on_client_left(struct recording *recording)

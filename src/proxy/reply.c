@@ -107,9 +107,9 @@ void reply_grpc_trailers(struct stream *stream, enum grpc_code code, const char 
     char message[MESSAGE_SIZE];
     struct head *trailers = calloc(1, sizeof *trailers + 2 * sizeof *trailers->fields);
     if (trailers) {
-        trailers->field_count = 2;
-        trailers->fields[0] = field_make(FIELD_GRPC_STATUS, str_from_count((uint64_t)code, digits));
-        trailers->fields[1] = field_make(FIELD_GRPC_MESSAGE, grpc_message(cause, NULL, message));
+        head_append(trailers,
+                    field_make(FIELD_GRPC_STATUS, str_from_count((uint64_t)code, digits)));
+        head_append(trailers, field_make(FIELD_GRPC_MESSAGE, grpc_message(cause, NULL, message)));
         stream->ops->write_end(stream, trailers);
     }
     free(trailers);
@@ -163,12 +163,8 @@ void reply_problem(struct reply *reply, const struct problem *problem)
 
 static bool put_line(struct buffer **text, struct str start, struct str middle, struct str end)
 {
-    if (!buffer_reserve(text, start.len + middle.len + end.len + 2)) {
-        return false;
-    }
-    char *tail = str_put(str_put(str_put(buffer_tail(*text), start), middle), end);
-    (*text)->end = (size_t)(str_put(tail, STR("\r\n")) - (*text)->data);
-    return true;
+    return buffer_append(text, start) && buffer_append(text, middle) && buffer_append(text, end) &&
+           buffer_append(text, STR("\r\n"));
 }
 
 /* The request as it came, less its credentials. */

@@ -190,13 +190,6 @@ void db_close(struct db *db)
     db->sqlite = NULL;
 }
 
-int64_t db_monotonic_us(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * SECOND_US + now.tv_nsec / 1000;
-}
-
 int64_t db_now_us(const struct db *db)
 {
     return db->now_us;
@@ -214,5 +207,5 @@ int64_t db_offset_us(const struct db *db)
 
 int64_t db_wall_us(const struct db *db, int64_t store_us)
 {
-    return store_us - (db_monotonic_us() + db->offset_us) + loop_wall_us();
+    return store_us - (clock_read_us(CLOCK_MONOTONIC) + db->offset_us) + loop_wall_us();
 }

@@ -101,7 +101,7 @@ static void start_clock(struct db *db)
         return;
     }
     db->now_us = db->opened_us = db_int(row, 0) + time_max(loop_wall_us() - db_int(row, 1), 0);
-    db->offset_us = db->opened_us - db_monotonic_us();
+    db->offset_us = db->opened_us - clock_read_us(CLOCK_MONOTONIC);
 }
 
 /* Its write also syncs whatever a process that was killed had written and not synced. */
@@ -186,7 +186,7 @@ void file_begin(struct db *db)
     db->refusal = NULL;
     db->changes = sqlite3_total_changes64(db->sqlite);
     db_run(db, "BEGIN IMMEDIATE", NULL);
-    db->now_us = db_monotonic_us() + db->offset_us;
+    db->now_us = clock_read_us(CLOCK_MONOTONIC) + db->offset_us;
 }
 
 bool file_end(struct db *db, bool touch)
@@ -194,7 +194,8 @@ bool file_end(struct db *db, bool touch)
     db_reset(db);
     if (touch || sqlite3_total_changes64(db->sqlite) != db->changes) {
         db_run(db, "UPDATE totals SET clock_us = ?, wall_us = ?",
-               DB_VALUES(DB_INT(db_monotonic_us() + db->offset_us), DB_INT(loop_wall_us())));
+               DB_VALUES(DB_INT(clock_read_us(CLOCK_MONOTONIC) + db->offset_us),
+                         DB_INT(loop_wall_us())));
     }
     db_run(db, "COMMIT", NULL);
     if (!sqlite3_get_autocommit(db->sqlite)) {

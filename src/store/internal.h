@@ -47,5 +47,3 @@ const char *db_trouble(const struct db *db);
 
 bool db_error_is_damage(const struct db *db);
 bool db_error_is_full_disk(const struct db *db);
-
-int64_t db_monotonic_us(void);

@@ -50,7 +50,7 @@ struct store {
 /* A store at its limit may fail and recover many times a second, so the log tells of only some. */
 static void report(struct store *store, const char *trouble, int count)
 {
-    int64_t now_us = db_monotonic_us();
+    int64_t now_us = clock_read_us(CLOCK_MONOTONIC);
     bool repeated = atomic_exchange(&store->trouble, trouble) == trouble;
     store->failing = true;
     metric_add(METRIC_STORE_ERRORS, count);
@@ -329,7 +329,7 @@ void store_submit(struct store *store, struct store_job *job, struct task *task)
 {
     job->store = store;
     job->abandoned = task == NULL;
-    job->submitted_us = db_monotonic_us();
+    job->submitted_us = clock_read_us(CLOCK_MONOTONIC);
     atomic_store(&job->status, STORE_PENDING);
     doorbell_init(&job->doorbell, task);
     pthread_mutex_lock(&store->lock);

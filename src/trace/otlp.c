@@ -44,12 +44,7 @@ struct writer {
 
 static void put(struct writer *writer, struct str text)
 {
-    if (buffer_reserve(&writer->out, text.len)) {
-        str_put(buffer_tail(writer->out), text);
-        writer->out->end += text.len;
-    } else {
-        writer->failed = true;
-    }
+    writer->failed |= !buffer_append(&writer->out, text);
 }
 
 static int on_dump(const char *text, size_t length, void *writer)

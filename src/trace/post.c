@@ -23,12 +23,6 @@ static void source_consume(struct stream *source, size_t count)
     buffer_consume(&post_of(source)->body, count);
 }
 
-static bool source_can_splice(const struct stream *source)
-{
-    (void)source;
-    return false;
-}
-
 /* Its traceparent is not sampled, so a retryd on the way, even this one, makes no spans of it. */
 static struct head *make_head(struct post *post)
 {
@@ -57,7 +51,7 @@ struct post *post_start(const struct collector *collector, struct call_context *
                         struct task *owner, struct buffer *body)
 {
     static const struct stream_ops source_ops = {
-        .peek = source_peek, .consume = source_consume, .can_splice_in = source_can_splice};
+        .peek = source_peek, .consume = source_consume, .can_splice_in = stream_cannot_splice};
     struct post *post = calloc(1, sizeof *post);
     if (post) {
         post->body = body;

@@ -48,15 +48,8 @@ bool spell_peer(const struct timeline_attempt *attempt, struct address *peer)
     return attempt->peer.sin6_family != AF_UNSPEC;
 }
 
-static int64_t read_clock_us(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec * SECOND_US + now.tv_nsec / 1000;
-}
-
 /* The loop's own clocks are too coarse to place a span among those of other programs. */
 int64_t spell_epoch_offset_us(void)
 {
-    return read_clock_us(CLOCK_REALTIME) - read_clock_us(CLOCK_MONOTONIC);
+    return clock_read_us(CLOCK_REALTIME) - clock_read_us(CLOCK_MONOTONIC);
 }

@@ -2,6 +2,9 @@
  * Each driver of a request says here when it begins and ends. Between the two, a request that is
  * sampled or tailed has a timeline, which its call fills in; at the end that goes to the exporter
  * and to each tail. Any other request costs two tests. Any thread with a loop may call these.
+ *
+ * The span of a tunnel ends when the tunnel opens. An intercepted one has a span for each request
+ * inside.
  */
 #pragma once
 
