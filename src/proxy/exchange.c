@@ -78,7 +78,8 @@ static void release_client(struct exchange *exchange)
 {
     const struct downstream *downstream = &exchange->downstream;
     struct head *request = (struct head *)exchange->request.head;
-    if (!exchange->taken_over || !downstream->takeover->take_over(downstream, request)) {
+    const struct takeover_hooks *hooks = exchange->taken_over ? downstream->takeover : NULL;
+    if (!hooks || !hooks->take_over(downstream, request)) {
         downstream->stream->ops->close(downstream->stream);
         recycle_free(request);
     }
