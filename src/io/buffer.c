@@ -21,7 +21,8 @@ static inline struct buffer *buffer_new(size_t capacity)
     return buffer;
 }
 
-static bool make_room(struct buffer **buffer, size_t room)
+/* Kept apart, so that buffer_reserve is small enough to be inlined everywhere. */
+__attribute__((noinline)) static bool make_room(struct buffer **buffer, size_t room)
 {
     struct buffer *old = *buffer;
     struct str bytes = buffer_bytes(old);
@@ -43,7 +44,7 @@ static bool make_room(struct buffer **buffer, size_t room)
     return true;
 }
 
-bool buffer_reserve(struct buffer **buffer, size_t room)
+inline bool buffer_reserve(struct buffer **buffer, size_t room)
 {
     if (*buffer) {
         return buffer_room(*buffer) >= room || make_room(buffer, room);
