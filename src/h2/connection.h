@@ -46,6 +46,7 @@ struct h2_connection {
     struct h2_guard *guard; /* a server's only */
     struct buffer *output;
     struct list streams;
+    struct h2_stream *found; /* by the last search, and still open */
     int stream_count;
     size_t max_head;
     struct h2_section section; /* no frame can come between the parts of one */

@@ -32,14 +32,7 @@ struct draft {
     bool announces_trailers;
 };
 
-static struct str text_of(nghttp2_rcbuf *shared)
-{
-    nghttp2_vec text = nghttp2_rcbuf_get_buf(shared);
-    return (struct str){(const char *)text.base, text.len};
-}
-
-static void add_record(struct h2_section *section, struct str name, struct str value,
-                       size_t max_size)
+void h2_section_add(struct h2_section *section, struct str name, struct str value, size_t max_size)
 {
     section->size += name.len + value.len + FIELD_OVERHEAD;
     if (section->size > max_size || section->count == H1_MAX_FIELDS) {
@@ -56,12 +49,6 @@ static void add_record(struct h2_section *section, struct str name, struct str v
         str_put(buffer_tail(section->records), (struct str){(char *)&record, sizeof record});
     section->records->end = (size_t)(str_put(str_put(end, name), value) - section->records->data);
     section->count++;
-}
-
-void h2_section_add(struct h2_section *section, nghttp2_rcbuf *name, nghttp2_rcbuf *value,
-                    size_t max_size)
-{
-    add_record(section, text_of(name), text_of(value), max_size);
 }
 
 void h2_section_clear(struct h2_section *section)
@@ -82,17 +69,13 @@ static struct field take_record(struct str *rest)
 
 static struct str keep(struct draft *draft, struct str text)
 {
-    struct str kept = {draft->end, text.len};
-    draft->end = str_put(draft->end, text);
-    return kept;
+    return str_place(&draft->end, text);
 }
 
 static void add_field(struct draft *draft, enum field_id id, struct str name, struct str value)
 {
-    struct head *head = draft->head;
-    head->fields[head->field_count++] =
-        (struct field){name, value, id, (FIELD_BIT(id) & FIELDS_HOP_BY_HOP) != 0};
-    head->present |= FIELD_BIT(id) & ~FIELD_BIT(FIELD_OTHER);
+    head_append(draft->head,
+                (struct field){name, value, id, (FIELD_BIT(id) & FIELDS_HOP_BY_HOP) != 0});
 }
 
 static void note_pseudo(struct pseudo_fields *pseudo, struct field field)
@@ -135,8 +118,7 @@ static void read_fields(struct draft *draft, struct str rest)
         enum field_id id = field_id_for(field.name);
         draft->announces_trailers |= str_equal(field.name, STR("trailer"));
         if (id != FIELD_COOKIE) {
-            struct str name = keep(draft, field.name);
-            add_field(draft, id, name, keep(draft, field.value));
+            add_field(draft, id, field.name, field.value);
         } else if (!head_has(draft->head, FIELD_COOKIE)) {
             add_field(draft, id, STR("cookie"), join_cookies(draft, field.value, rest));
         }
@@ -149,7 +131,7 @@ static struct h2_decoded begin(struct draft *draft, const struct h2_section *sec
         return (struct h2_decoded){.verdict = H2_TOO_LARGE,
                                    .cause = "the head is larger than process.max_head"};
     }
-    /* Only the authority is kept twice: in the target, and as Host. */
+    /* The fields point into a copy of the records. Cookies and a URL are put together after it. */
     struct str records = buffer_bytes(section->records);
     size_t fields_size = section->count * sizeof(struct field);
     struct head *head = section->verdict == H2_SOUND
@@ -161,7 +143,7 @@ static struct h2_decoded begin(struct draft *draft, const struct h2_section *sec
     *head = (struct head){
         .version = 20, .reason = STR(""), .body_length = BODY_NONE, .keep_alive = true};
     *draft = (struct draft){.head = head, .end = (char *)head->fields + fields_size};
-    read_fields(draft, records);
+    read_fields(draft, keep(draft, records));
     struct h2_decoded decoded = {.head = head, .declared = BODY_UNKNOWN};
     if (head_has(head, FIELD_CONTENT_LENGTH)) {
         str_to_count(head_value(head, FIELD_CONTENT_LENGTH), &decoded.declared);
@@ -188,11 +170,11 @@ static int64_t length_of_body(const struct draft *draft, int64_t declared)
 static const char *read_authority(struct draft *draft)
 {
     struct str authority = draft->pseudo.authority;
-    if (!head_has(draft->head, FIELD_HOST)) {
-        add_field(draft, FIELD_HOST, STR("host"), keep(draft, authority));
-    }
     struct str host = head_value(draft->head, FIELD_HOST);
-    if (authority.len > 0 && !str_equal_nocase(host, authority)) {
+    if (!head_has(draft->head, FIELD_HOST)) {
+        host = authority;
+        add_field(draft, FIELD_HOST, STR("host"), host);
+    } else if (authority.len > 0 && !str_equal_nocase(host, authority)) {
         return "Host differs from :authority";
     }
     return h1_is_all(host, H1_HOST) ? NULL : ":authority is malformed";
@@ -206,14 +188,13 @@ static const char *read_target(struct draft *draft, bool absolute)
     if ((!is_path && !str_equal(path, STR("*"))) || !h1_is_all(path, H1_TARGET)) {
         return ":path is malformed";
     }
-    const char *start = draft->end;
+    head->target = path;
     if (absolute && is_path) {
-        keep(draft, draft->pseudo.scheme);
-        keep(draft, STR("://"));
-        keep(draft, head_value(head, FIELD_HOST));
+        head->target = keep(draft, draft->pseudo.scheme);
+        head->target.len += keep(draft, STR("://")).len;
+        head->target.len += keep(draft, head_value(head, FIELD_HOST)).len;
+        head->target.len += keep(draft, path).len;
     }
-    keep(draft, path);
-    head->target = (struct str){start, (size_t)(draft->end - start)};
     return NULL;
 }
 
@@ -234,7 +215,7 @@ struct h2_decoded h2_decode_request(const struct h2_section *section, bool ended
     if (!head) {
         return decoded;
     }
-    head->method = keep(&draft, draft.pseudo.method);
+    head->method = draft.pseudo.method;
     const char *cause = read_authority(&draft);
     if (!cause && str_equal(head->method, STR("CONNECT"))) {
         head->target = head_value(head, FIELD_HOST);

@@ -4,8 +4,6 @@
 #include "http/head.h"
 #include "io/buffer.h"
 
-#include <nghttp2/nghttp2.h>
-
 /* The fields of one section, as they arrive. All zeros is an empty one. */
 struct h2_section {
     struct buffer *records;
@@ -27,8 +25,7 @@ struct h2_decoded {
 };
 
 /* Takes a field that libnghttp2 has found valid. Past `max_size` it is only counted. */
-void h2_section_add(struct h2_section *section, nghttp2_rcbuf *name, nghttp2_rcbuf *value,
-                    size_t max_size);
+void h2_section_add(struct h2_section *section, struct str name, struct str value, size_t max_size);
 void h2_section_clear(struct h2_section *section);
 
 /*

@@ -40,13 +40,23 @@ static bool begin(struct writer *writer, const struct outgoing *head)
     return writer->fields != NULL;
 }
 
+/* The flag has libnghttp2 neither copy nor lower the name, and so suits a lower-case constant. */
 static nghttp2_nv *put(struct writer *writer, struct str name, struct str value)
 {
     nghttp2_nv *item = &writer->fields->items[writer->fields->count++];
-    uint8_t *start = (uint8_t *)writer->end;
-    *item = (nghttp2_nv){start, start + name.len, name.len, value.len, NGHTTP2_NV_FLAG_NONE};
-    writer->end = str_put(str_put(writer->end, name), value);
+    value = str_place(&writer->end, value);
+    *item = (nghttp2_nv){(uint8_t *)name.ptr, (uint8_t *)value.ptr, name.len, value.len,
+                         NGHTTP2_NV_FLAG_NO_COPY_NAME};
     return item;
+}
+
+static void put_field(struct writer *writer, const struct field *field)
+{
+    bool known = field->id != FIELD_OTHER;
+    struct str name = known ? field_lower_name(field->id) : str_place(&writer->end, field->name);
+    bool unindexed = FIELD_BIT(field->id) & (FIELDS_NEVER_INDEXED | FIELDS_UNIQUE);
+    put(writer, name, str_trim(field->value))->flags =
+        (known ? NGHTTP2_NV_FLAG_NO_COPY_NAME : 0) | (unindexed ? NGHTTP2_NV_FLAG_NO_INDEX : 0);
 }
 
 static void put_count(struct writer *writer, struct str name, int64_t count)
@@ -59,11 +69,8 @@ static void put_each(struct writer *writer, const struct field *fields, size_t c
                      uint64_t dropped)
 {
     for (const struct field *field = fields; field < fields + count; field++) {
-        uint64_t bit = FIELD_BIT(field->id);
-        if (!field->hop_by_hop && !(bit & (dropped | FIELDS_HOP_BY_HOP))) {
-            put(writer, field->name, str_trim(field->value))->flags =
-                bit & (FIELDS_NEVER_INDEXED | FIELDS_UNIQUE) ? NGHTTP2_NV_FLAG_NO_INDEX
-                                                             : NGHTTP2_NV_FLAG_NONE;
+        if (!field->hop_by_hop && !(FIELD_BIT(field->id) & (dropped | FIELDS_HOP_BY_HOP))) {
+            put_field(writer, field);
         }
     }
 }

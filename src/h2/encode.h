@@ -5,7 +5,7 @@
 
 #include <nghttp2/nghttp2.h>
 
-/* One allocation, with the text that it points into. libnghttp2 lowers the names as it sends. */
+/* One allocation, with its text. libnghttp2 lowers the names that it copies. */
 struct h2_fields {
     size_t count;
     nghttp2_nv items[];

@@ -16,11 +16,6 @@ enum {
     SPARE_CONTINUATIONS = 64,
 };
 
-static struct h2_stream *find(nghttp2_session *session, int32_t id)
-{
-    return nghttp2_session_get_stream_user_data(session, id);
-}
-
 static bool ends_stream(const nghttp2_frame *frame)
 {
     return (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) != 0;
@@ -42,33 +37,36 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
     return nghttp2_session_set_stream_user_data(session, frame->hd.stream_id, stream);
 }
 
-static int on_header(nghttp2_session *session, const nghttp2_frame *frame, nghttp2_rcbuf *name,
-                     nghttp2_rcbuf *value, uint8_t flags, void *context)
+static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
+                     size_t name_length, const uint8_t *value, size_t value_length, uint8_t flags,
+                     void *context)
 {
     (void)session;
     (void)frame;
     (void)flags;
     struct h2_connection *connection = context;
-    h2_section_add(&connection->section, name, value, connection->max_head);
+    h2_section_add(&connection->section, (struct str){(const char *)name, name_length},
+                   (struct str){(const char *)value, value_length}, connection->max_head);
     bool endless = connection->section.size > connection->max_head + MAX_SECTION_EXCESS;
     return endless ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
 }
 
 static void on_message_frame(struct h2_connection *connection, const nghttp2_frame *frame)
 {
-    struct h2_stream *stream = find(connection->session, frame->hd.stream_id);
+    struct h2_stream *stream = h2_stream_find(connection, frame->hd.stream_id);
     connection->liveness.pings = 0;
     if (stream && frame->hd.type == NGHTTP2_HEADERS) {
         h2_stream_on_section(stream, ends_stream(frame));
     }
     /* A section that was refused has taken its stream with it. */
-    if (ends_stream(frame) && (stream = find(connection->session, frame->hd.stream_id))) {
+    if (ends_stream(frame) && (stream = h2_stream_find(connection, frame->hd.stream_id))) {
         h2_stream_on_end(stream);
     }
 }
 
 static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *context)
 {
+    (void)session;
     struct h2_connection *connection = context;
     bool ack = (frame->hd.flags & NGHTTP2_FLAG_ACK) != 0;
     if (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) {
@@ -81,7 +79,7 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
     } else if (frame->hd.type == NGHTTP2_PING) {
         connection->ping_acked |= ack;
     } else if (frame->hd.type == NGHTTP2_RST_STREAM && connection->guard) {
-        const struct h2_stream *stream = find(session, frame->hd.stream_id);
+        const struct h2_stream *stream = h2_stream_find(connection, frame->hd.stream_id);
         h2_guard_on_reset(connection->guard, stream ? loop_now_us() - stream->since_us : 0);
     }
     return 0;
@@ -91,8 +89,7 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const ui
                    size_t length, void *context)
 {
     (void)flags;
-    (void)context;
-    struct h2_stream *stream = find(session, id);
+    struct h2_stream *stream = h2_stream_find(context, id);
     if (stream) {
         h2_stream_on_data(stream, (struct str){(const char *)data, length});
     }
@@ -101,8 +98,8 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const ui
 
 static int on_stream_close(nghttp2_session *session, int32_t id, uint32_t code, void *context)
 {
-    (void)context;
-    struct h2_stream *stream = find(session, id);
+    (void)session;
+    struct h2_stream *stream = h2_stream_find(context, id);
     if (!stream) {
         return 0;
     }
@@ -116,8 +113,9 @@ static int on_stream_close(nghttp2_session *session, int32_t id, uint32_t code, 
 
 static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, void *context)
 {
+    (void)session;
     struct h2_connection *connection = context;
-    struct h2_stream *stream = find(session, frame->hd.stream_id);
+    struct h2_stream *stream = h2_stream_find(connection, frame->hd.stream_id);
     if (connection->guard) {
         h2_guard_on_sent(connection->guard, frame);
     }
@@ -136,8 +134,8 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
 static int on_frame_dropped(nghttp2_session *session, const nghttp2_frame *frame, int error,
                             void *context)
 {
-    (void)context;
-    struct h2_stream *stream = find(session, frame->hd.stream_id);
+    (void)session;
+    struct h2_stream *stream = h2_stream_find(context, frame->hd.stream_id);
     if (stream && frame->hd.type == NGHTTP2_HEADERS && error == NGHTTP2_ERR_FRAME_SIZE_ERROR) {
         h2_stream_abort(stream, FAILURE_SHORTAGE, "the head is too large to send");
     }
@@ -148,6 +146,7 @@ static int on_frame_dropped(nghttp2_session *session, const nghttp2_frame *frame
 static int on_send_data(nghttp2_session *session, nghttp2_frame *frame, const uint8_t *header,
                         size_t length, nghttp2_data_source *source, void *context)
 {
+    (void)session;
     (void)source;
     struct h2_connection *connection = context;
     if (!buffer_reserve(&connection->output, H2_FRAME_HEADER_SIZE + length)) {
@@ -155,7 +154,7 @@ static int on_send_data(nghttp2_session *session, nghttp2_frame *frame, const ui
     }
     char *payload = str_put(buffer_tail(connection->output),
                             (struct str){(const char *)header, H2_FRAME_HEADER_SIZE});
-    h2_stream_take_output(find(session, frame->hd.stream_id), payload, length);
+    h2_stream_take_output(h2_stream_find(connection, frame->hd.stream_id), payload, length);
     connection->output->end += H2_FRAME_HEADER_SIZE + length;
     return buffer_bytes(connection->output).len >= H2_WRITE_SIZE ? NGHTTP2_ERR_PAUSE : 0;
 }
@@ -163,7 +162,7 @@ static int on_send_data(nghttp2_session *session, nghttp2_frame *frame, const ui
 static void set_callbacks(nghttp2_session_callbacks *callbacks)
 {
     nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_begin_headers);
-    nghttp2_session_callbacks_set_on_header_callback2(callbacks, on_header);
+    nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_close);

@@ -26,6 +26,15 @@ struct h2_stream *h2_stream_new(struct h2_connection *connection, const struct s
     return stream;
 }
 
+/* A stream's events come in runs, and each would search libnghttp2's table again. */
+struct h2_stream *h2_stream_find(struct h2_connection *connection, int32_t id)
+{
+    if (!connection->found || connection->found->id != id) {
+        connection->found = nghttp2_session_get_stream_user_data(connection->session, id);
+    }
+    return connection->found;
+}
+
 static void free_buffer(struct evbuffer *buffer)
 {
     if (buffer) {
@@ -72,6 +81,7 @@ void h2_stream_on_closed(struct h2_stream *stream, enum failure failure, const c
         return;
     }
     stream->closed = true;
+    stream->connection->found = NULL;
     if (stream->id > 0) {
         nghttp2_session_set_stream_user_data(stream->connection->session, stream->id, NULL);
     }

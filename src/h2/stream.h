@@ -61,6 +61,9 @@ static inline size_t h2_length_of(const struct evbuffer *buffer)
 /* NULL when memory is short. */
 struct h2_stream *h2_stream_new(struct h2_connection *connection, const struct stream_ops *ops);
 
+/* NULL once it is closed. */
+struct h2_stream *h2_stream_find(struct h2_connection *connection, int32_t id);
+
 void h2_stream_wake(const struct h2_stream *stream);
 
 /* Ends the loan, and may free it. */

@@ -24,10 +24,10 @@ static enum stream_status fail_for_memory(struct h2_stream *stream)
 static ssize_t on_data_wanted(nghttp2_session *session, int32_t id, uint8_t *unused, size_t most,
                               uint32_t *flags, nghttp2_data_source *source, void *context)
 {
+    (void)session;
     (void)unused;
     (void)source;
-    (void)context;
-    struct h2_stream *stream = nghttp2_session_get_stream_user_data(session, id);
+    struct h2_stream *stream = h2_stream_find(context, id);
     if (!stream) {
         return NGHTTP2_ERR_DEFERRED;
     }

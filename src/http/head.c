@@ -1,7 +1,13 @@
 /* The known fields, and looking fields up in a head. */
 #include "http/head.h"
 
+#include <ctype.h>
+
 _Static_assert(FIELD_ID_COUNT <= 64, "a set of fields is one word");
+
+enum {
+    MAX_NAME_LENGTH = 32
+};
 
 static const struct str names[FIELD_ID_COUNT] = {
     [FIELD_ACCEPT_ENCODING] = STR_INIT("Accept-Encoding"),
@@ -72,13 +78,15 @@ static const struct str names[FIELD_ID_COUNT] = {
 /* An open-addressed table of the known names. Most of it is FIELD_OTHER, which ends a search. */
 static uint8_t ids_by_place[UINT8_MAX + 1];
 
+static char lower_names[FIELD_ID_COUNT][MAX_NAME_LENGTH + 1];
+
 /* The low five bits of a letter are the same in either case. */
 static uint8_t first_place(struct str name)
 {
     return (uint8_t)((name.ptr[0] & 0x1f) + 5 * ((name.ptr[name.len - 1] & 0x1f) + name.len));
 }
 
-__attribute__((constructor)) static void place_names(void)
+__attribute__((constructor)) static void index_names(void)
 {
     for (int id = FIELD_OTHER + 1; id < FIELD_ID_COUNT; id++) {
         uint8_t place = first_place(names[id]);
@@ -86,6 +94,9 @@ __attribute__((constructor)) static void place_names(void)
             place++;
         }
         ids_by_place[place] = (uint8_t)id;
+        for (size_t i = 0; i < names[id].len; i++) {
+            lower_names[id][i] = (char)tolower(names[id].ptr[i]);
+        }
     }
 }
 
@@ -134,6 +145,11 @@ inline enum field_id field_id_for(struct str name)
 struct field field_make(enum field_id id, struct str value)
 {
     return (struct field){.name = names[id], .value = value, .id = id};
+}
+
+struct str field_lower_name(enum field_id id)
+{
+    return (struct str){lower_names[id], names[id].len};
 }
 
 void head_set(struct head *head, struct field field)

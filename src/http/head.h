@@ -135,6 +135,9 @@ enum field_id field_id_for(struct str name);
 /* A known field, with its name as usually written. */
 struct field field_make(enum field_id id, struct str value);
 
+/* A known field's name as HTTP/2 writes it. */
+struct str field_lower_name(enum field_id id);
+
 static inline bool head_has(const struct head *head, enum field_id id)
 {
     return (head->present & FIELD_BIT(id)) != 0;

@@ -24,14 +24,16 @@ struct reader {
     struct head *head;
 };
 
-static int on_header(nghttp2_session *session, const nghttp2_frame *frame, nghttp2_rcbuf *name,
-                     nghttp2_rcbuf *value, uint8_t flags, void *context)
+static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
+                     size_t name_length, const uint8_t *value, size_t value_length, uint8_t flags,
+                     void *context)
 {
     (void)session;
     (void)frame;
     (void)flags;
     struct reader *reader = context;
-    h2_section_add(&reader->section, name, value, MAX_HEAD);
+    h2_section_add(&reader->section, (struct str){(const char *)name, name_length},
+                   (struct str){(const char *)value, value_length}, MAX_HEAD);
     return 0;
 }
 
@@ -68,7 +70,7 @@ static struct head *read_http2(const nghttp2_nv *fields, size_t count, bool is_r
     nghttp2_session *client, *server;
     nghttp2_session_callbacks_new(&silent);
     nghttp2_session_callbacks_new(&reading);
-    nghttp2_session_callbacks_set_on_header_callback2(reading, on_header);
+    nghttp2_session_callbacks_set_on_header_callback(reading, on_header);
     nghttp2_session_callbacks_set_on_frame_recv_callback(reading, on_frame);
     nghttp2_session_client_new(&client, is_request ? silent : reading, &reader);
     nghttp2_session_server_new(&server, is_request ? reading : silent, &reader);

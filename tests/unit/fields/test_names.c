@@ -23,8 +23,18 @@ START_TEST(a_name_is_known_in_any_case_and_with_no_other_change)
     }
 }
 
+START_TEST(a_lower_name_is_the_same_name_with_no_capital)
+{
+    struct str name = field_lower_name((enum field_id)_i);
+    ck_assert_int_eq(field_id_for(name), _i);
+    ck_assert_uint_eq(strcspn(name.ptr, "ABCDEFGHIJKLMNOPQRSTUVWXYZ"), name.len);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_loop_test(tests, a_lower_name_is_the_same_name_with_no_capital, FIELD_OTHER + 1,
+                        FIELD_ID_COUNT);
     tcase_add_loop_test(tests, a_name_is_known_in_any_case_and_with_no_other_change,
                         FIELD_OTHER + 1, FIELD_ID_COUNT);
 }
