@@ -52,6 +52,12 @@ int64_t call_upload_moved_us(const struct call *call);
 /* Whether no attempt is reading the request's body, so that nothing would notice its end. */
 bool call_is_waiting(const struct call *call);
 
+/* At every upstream that it has tried. */
+static inline int call_attempts(const struct call *call)
+{
+    return call->earlier_attempts + call->state.retry.attempts;
+}
+
 /* Whether a wait has followed the last attempt. */
 bool call_has_waited(const struct call *call);
 

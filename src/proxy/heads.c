@@ -100,7 +100,7 @@ void heads_add_report(struct edits *edits, const struct call *call, enum stop st
     const struct retry *retry = &call->state.retry;
     const char *key = call->state.additions.key;
     edits->dropped |= FIELD_BIT(FIELD_RETRYD_STOP);
-    edits_replace_count(edits, FIELD_RETRYD_ATTEMPTS, call->earlier_attempts + retry->attempts);
+    edits_replace_count(edits, FIELD_RETRYD_ATTEMPTS, call_attempts(call));
     if (call->fell_back) {
         edits_replace(edits, FIELD_RETRYD_UPSTREAM,
                       str_from(call->state.destination.upstream->name));

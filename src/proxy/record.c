@@ -128,8 +128,7 @@ void record_end(struct request *request, const struct call *call, int status,
 {
     const struct retry *retry = &call->state.retry;
     if (!request->timeline && tail_is_open()) {
-        trace_begin_late(request, retry->waiter.arrived_us,
-                         call->earlier_attempts + retry->attempts);
+        trace_begin_late(request, retry->waiter.arrived_us, call_attempts(call));
     }
     if (!request->timeline && !log_has_access()) {
         return;
@@ -145,7 +144,7 @@ void record_end(struct request *request, const struct call *call, int status,
         .cut = call->response && call->status == CALL_FAILED,
     };
     if (log_has_access()) {
-        log_access(request, &ending, retry->attempts, retry->waiter.arrived_us);
+        log_access(request, &ending, call_attempts(call), retry->waiter.arrived_us);
     }
     trace_end(request, &ending);
 }

@@ -35,6 +35,15 @@ def test_the_fallback_gets_the_whole_request_under_its_own_policy():
     assert seen == [("/v2/a?b", second.authority, True)] * 3
 
 
+def test_the_access_line_counts_the_attempts_at_every_upstream():
+    proxy = chain(Upstream(BUSY), Upstream(OK), retry={"max_retries": 1})
+    assert proxy.reload(log={"access": True})
+    assert proxy.fetch()["Retryd-Attempts"] == "3"
+    proxy.stop()
+    [line] = [each for each in proxy.log.splitlines() if "event=access" in each]
+    assert " attempts=3 " in line
+
+
 def test_a_forward_request_trades_one_urls_path_for_the_others():
     first, second = Upstream(BUSY), Upstream(OK)
     proxy = chain(first, second, {"url": f"{second.url}/openai/v1"}, url=f"{first.url}/v1")
