@@ -46,6 +46,14 @@ static inline bool str_ends_with(struct str text, struct str suffix)
     return text.len >= suffix.len && str_equal(str_skip(text, text.len - suffix.len), suffix);
 }
 
+/* Skips `prefix`, if `text` starts with it. */
+static inline bool str_take(struct str *text, struct str prefix)
+{
+    bool found = str_starts_with(*text, prefix);
+    *text = found ? str_skip(*text, prefix.len) : *text;
+    return found;
+}
+
 /* Copies `text` to `out` and returns the end of the copy. */
 static inline char *str_put(char *out, struct str text)
 {

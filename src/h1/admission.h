@@ -26,6 +26,13 @@ struct h1_server {
                      struct str input);
 };
 
+/* How long a connection may stay idle. It is a second at most while others wait for descriptors. */
+static inline int64_t h1_server_idle_limit_us(const struct h1_server *server)
+{
+    int64_t limit_us = server->limits.idle_us;
+    return fd_budget_is_crowded(server->budget) ? time_min(limit_us, SECOND_US) : limit_us;
+}
+
 /* Takes a place for a new connection. False at max_connections. */
 bool h1_server_admit(const struct h1_server *server);
 

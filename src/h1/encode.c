@@ -153,15 +153,10 @@ size_t h1_encode_request(char *out, const struct outgoing *request)
     return (size_t)(str_put(end, STR("\r\n")) - out);
 }
 
-/* The length of the body that a HEAD or a 304 stands for, once however often the source gave it. */
 static char *put_absent_length(char *out, const struct outgoing *response)
 {
-    if (!response->source || (response->dropped & FIELD_BIT(FIELD_CONTENT_LENGTH))) {
-        return out;
-    }
-    struct elements lengths = head_elements(response->source, FIELD_CONTENT_LENGTH);
-    struct str length;
-    return elements_next(&lengths, &length) ? put_line(out, STR("Content-Length: "), length) : out;
+    struct str length = outgoing_absent_length(response);
+    return length.len > 0 ? put_line(out, STR("Content-Length: "), length) : out;
 }
 
 static struct str response_persistence(const struct outgoing *response, int peer_version)

@@ -7,11 +7,6 @@ enum {
     H1_CHUNK_OVERHEAD = 20
 };
 
-/* What a reader that merged trailers into the head could frame or route by. */
-#define FIELDS_NOT_TRAILERS                                                                    \
-    (FIELD_BIT(FIELD_CONTENT_LENGTH) | FIELD_BIT(FIELD_HOST) | FIELD_BIT(FIELD_MAX_FORWARDS) | \
-     FIELD_BIT(FIELD_X_FORWARDED_FOR))
-
 /* An upper bound on what either head encoder writes. */
 size_t h1_head_bound(const struct outgoing *head);
 

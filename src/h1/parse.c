@@ -323,7 +323,7 @@ static struct h1_parsed read_head(struct str text, size_t line_count, enum secti
 static struct str skip_empty_lines(struct str text)
 {
     for (int i = 0; i < MAX_EMPTY_LINES; i++) {
-        if (!h1_accept(&text, STR("\r\n")) && !h1_accept(&text, STR("\n"))) {
+        if (!str_take(&text, STR("\r\n")) && !str_take(&text, STR("\n"))) {
             break;
         }
     }

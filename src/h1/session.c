@@ -2,13 +2,12 @@
 #include "h1/session.h"
 
 #include "h1/encode.h"
+#include "io/deadline.h"
 
 #include <stdlib.h>
 
 /* A client that has just connected is about to send its request, so a drain waits this long. */
 #define NEWCOMER_US (500 * MILLISECOND_US)
-/* While others wait for its descriptor, a connection may stay idle for only this long. */
-#define CROWDED_IDLE_US SECOND_US
 /* Closing on unread input resets the connection, which can destroy the response on its way. */
 #define LINGER_US (10 * SECOND_US)
 #define SHORT_LINGER_US (500 * MILLISECOND_US)
@@ -29,11 +28,10 @@ static void enter(struct session *session, enum session_state state)
     session->since_us = loop_now_us();
 }
 
-/* Returns whether the state has time left, and has the task run again when it has none. */
-static bool wait_for(struct session *session, int64_t limit_us)
+/* Whether it has been in its state for that long. If not, the task will run when it has. */
+static bool has_timed_out(struct session *session, int64_t limit_us)
 {
-    task_wake_at(&session->task, time_min(session->since_us + limit_us, NEVER_US));
-    return loop_now_us() < session->since_us + limit_us;
+    return task_is_due(&session->task, session->since_us + limit_us);
 }
 
 void h1_session_refuse(struct session *session, enum refusal refusal, const char *cause)
@@ -98,7 +96,7 @@ enum fate {
 
 static enum fate close_after(struct session *session, int64_t limit_us)
 {
-    return wait_for(session, limit_us) ? STAY_OPEN : CLOSE;
+    return has_timed_out(session, limit_us) ? CLOSE : STAY_OPEN;
 }
 
 /* Whether the connection should end with this response. A pinned one would lose its login. */
@@ -106,12 +104,6 @@ static bool must_make_way(const struct session *session)
 {
     const struct h1_server *server = session->server;
     return server->draining || (fd_budget_is_crowded(server->budget) && !session->client.pinned);
-}
-
-static int64_t idle_limit_us(const struct h1_server *server)
-{
-    int64_t limit_us = server->limits.idle_us;
-    return fd_budget_is_crowded(server->budget) ? time_min(limit_us, CROWDED_IDLE_US) : limit_us;
 }
 
 /* A request whose client leaves during the wait is never sent. */
@@ -122,7 +114,7 @@ static enum fate run_waiting(struct session *session)
     bool abandoned = hung_up && !list_is_empty(&session->waiter.link);
     if (!abandoned && fd_budget_start_request(server->budget, &session->waiter)) {
         serve(session);
-    } else if (hung_up || !wait_for(session, server->limits.idle_us)) {
+    } else if (hung_up || has_timed_out(session, server->limits.idle_us)) {
         fd_budget_stop_waiting(server->budget, &session->waiter);
         h1_session_refuse(session, REFUSAL_SHORTAGE, NULL);
     }
@@ -136,13 +128,13 @@ static enum fate await_head(struct session *session)
         enter(session, SESSION_READING);
     }
     if (session->state == SESSION_IDLE) {
-        return server->draining ? CLOSE : close_after(session, idle_limit_us(server));
+        return server->draining ? CLOSE : close_after(session, h1_server_idle_limit_us(server));
     }
     if (session->state == SESSION_NEW) {
         return close_after(session,
                            server->draining ? NEWCOMER_US : server->limits.head_timeout_us);
     }
-    if (!wait_for(session, server->limits.head_timeout_us)) {
+    if (has_timed_out(session, server->limits.head_timeout_us)) {
         h1_session_refuse(session, REFUSAL_HEAD_TIMEOUT, NULL);
     }
     return STAY_OPEN;
@@ -239,7 +231,7 @@ static enum fate run_securing(struct session *session)
     }
     if (result == IO_AGAIN) {
         bool brief = server->draining || session->refused;
-        if (wait_for(session, brief ? NEWCOMER_US : server->limits.head_timeout_us)) {
+        if (!has_timed_out(session, brief ? NEWCOMER_US : server->limits.head_timeout_us)) {
             return STAY_OPEN;
         }
         report_false_start(session, FALSE_START_STALLED, "the handshake took too long");

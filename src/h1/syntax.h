@@ -34,13 +34,3 @@ static inline bool h1_is_all(struct str text, enum h1_class class)
     h1_take(&text, class);
     return text.len == 0;
 }
-
-/* Takes `literal` from the front of `rest`, if it is there. */
-static inline bool h1_accept(struct str *rest, struct str literal)
-{
-    if (!str_starts_with(*rest, literal)) {
-        return false;
-    }
-    *rest = str_skip(*rest, literal.len);
-    return true;
-}

@@ -31,9 +31,7 @@ static void on_response(struct h2_stream *stream, bool ended)
     struct h2_decoded decoded =
         h2_decode_response(&stream->connection->section, ended, stream->head_only);
     if (!decoded.head) {
-        h2_stream_abort(stream,
-                        decoded.verdict == H2_NO_MEMORY ? FAILURE_SHORTAGE : FAILURE_MALFORMED,
-                        decoded.cause);
+        h2_stream_reject(stream, decoded);
         return;
     }
     stream->has_head = decoded.head->status >= 200;

@@ -216,7 +216,7 @@ static void check_liveness(struct h2_connection *connection)
     if (step == H2_PING) {
         nghttp2_submit_ping(connection->session, NGHTTP2_FLAG_NONE, NULL);
     }
-    task_wake_at(&connection->task, time_min(until_us, NEVER_US));
+    task_wake_at(&connection->task, until_us);
 }
 
 void h2_connection_send(struct h2_connection *connection)

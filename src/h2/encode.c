@@ -117,16 +117,11 @@ struct h2_fields *h2_encode_request(const struct outgoing *request, bool secure)
     return writer.fields;
 }
 
-/* The length of the body that a HEAD or a 304 stands for. */
+/* An HTTP/2 client takes a length on a 1xx or a 204 for a malformed response. */
 static void put_absent_length(struct writer *writer, const struct outgoing *response)
 {
-    if (!response->source || (response->dropped & FIELD_BIT(FIELD_CONTENT_LENGTH)) ||
-        response->status < 200 || response->status == 204) {
-        return;
-    }
-    struct elements lengths = head_elements(response->source, FIELD_CONTENT_LENGTH);
-    struct str length;
-    if (elements_next(&lengths, &length)) {
+    struct str length = outgoing_absent_length(response);
+    if (length.len > 0 && response->status >= 200 && response->status != 204) {
         put(writer, STR("content-length"), length);
     }
 }

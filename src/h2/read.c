@@ -8,9 +8,7 @@ static void on_trailers(struct h2_stream *stream)
     struct h2_decoded decoded = h2_decode_trailers(&stream->connection->section);
     stream->stream.trailers = decoded.head;
     if (!decoded.head) {
-        h2_stream_abort(stream,
-                        decoded.verdict == H2_NO_MEMORY ? FAILURE_SHORTAGE : FAILURE_MALFORMED,
-                        decoded.cause);
+        h2_stream_reject(stream, decoded);
     }
 }
 

@@ -10,7 +10,6 @@
 
 #define QUIET_US (10 * SECOND_US)
 #define MIN_PATIENCE_US (10 * SECOND_US)
-#define CROWDED_IDLE_US SECOND_US
 /* How long the requests that were on their way when we gave notice may take to come. */
 #define NOTICE_US SECOND_US
 /* Input to a closed socket resets the connection, which can destroy a response on its way. */
@@ -60,7 +59,7 @@ static void enqueue(struct list *queue, struct h2_stream *stream)
 
 static bool has_passed(struct session *session, int64_t since_us, int64_t span_us)
 {
-    return task_is_due(&session->connection.task, time_min(since_us + span_us, NEVER_US));
+    return task_is_due(&session->connection.task, since_us + span_us);
 }
 
 static void enter(struct session *session, enum session_state state)
@@ -226,8 +225,7 @@ static bool has_idled(struct session *session)
     if (session->idle_since_us == 0) {
         session->idle_since_us = loop_now_us();
     }
-    int64_t limit_us = fd_budget_is_crowded(front->budget) ? CROWDED_IDLE_US : NEVER_US;
-    return has_passed(session, session->idle_since_us, time_min(limit_us, front->limits.idle_us));
+    return has_passed(session, session->idle_since_us, h1_server_idle_limit_us(front));
 }
 
 /* RFC 9113, section 6.8: once the PING is answered, every stream that was on its way has come. */
@@ -325,10 +323,7 @@ static void run(struct task *task)
 {
     struct session *session = CONTAINER_OF(task, struct session, connection.task);
     const struct h2_connection *connection = &session->connection;
-    struct task *draining = session->server->front->draining;
-    if (draining) {
-        task_wake(draining);
-    }
+    h1_server_report_to_drain(session->server->front);
     if (session->state != SESSION_LINGERING) {
         converse(session);
     }

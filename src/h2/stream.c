@@ -127,6 +127,12 @@ void h2_stream_abort(struct h2_stream *stream, enum failure failure, const char 
     h2_stream_on_closed(stream, failure, cause);
 }
 
+void h2_stream_reject(struct h2_stream *stream, struct h2_decoded decoded)
+{
+    h2_stream_abort(stream, decoded.verdict == H2_NO_MEMORY ? FAILURE_SHORTAGE : FAILURE_MALFORMED,
+                    decoded.cause);
+}
+
 bool h2_append(struct evbuffer **buffer, struct str data)
 {
     return (*buffer || (*buffer = evbuffer_new())) &&

@@ -74,6 +74,9 @@ void h2_stream_on_closed(struct h2_stream *stream, enum failure failure, const c
 void h2_stream_reset(struct h2_stream *stream, uint32_t code);
 void h2_stream_abort(struct h2_stream *stream, enum failure failure, const char *cause);
 
+/* Aborts it for a section that could not be decoded. */
+void h2_stream_reject(struct h2_stream *stream, struct h2_decoded decoded);
+
 /* Passes the connection's failure on to each of its streams. */
 void h2_fail_streams(struct h2_connection *connection);
 

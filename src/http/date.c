@@ -90,8 +90,7 @@ bool date_parse_http(struct str text, int64_t wall_us, int64_t *time_us)
 static int64_t take_fraction_us(struct str *text)
 {
     int64_t fraction_us = 0;
-    if (str_starts_with(*text, STR("."))) {
-        *text = str_skip(*text, 1);
+    if (str_take(text, STR("."))) {
         for (int64_t digit_us = SECOND_US / 10;
              text->len > 0 && text->ptr[0] >= '0' && text->ptr[0] <= '9'; digit_us /= 10) {
             fraction_us += (text->ptr[0] - '0') * digit_us;

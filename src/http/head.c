@@ -187,3 +187,13 @@ bool head_lists(const struct head *head, enum field_id id, struct str token)
     }
     return false;
 }
+
+struct str outgoing_absent_length(const struct outgoing *response)
+{
+    if (!response->source || (response->dropped & FIELD_BIT(FIELD_CONTENT_LENGTH))) {
+        return STR("");
+    }
+    struct elements lengths = head_elements(response->source, FIELD_CONTENT_LENGTH);
+    struct str length;
+    return elements_next(&lengths, &length) ? length : STR("");
+}

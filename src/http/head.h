@@ -81,6 +81,11 @@ enum field_id {
      FIELD_BIT(FIELD_PROXY_CONNECTION) | FIELD_BIT(FIELD_TE) |                                     \
      FIELD_BIT(FIELD_TRANSFER_ENCODING) | FIELD_BIT(FIELD_UPGRADE))
 
+/* What a reader that merged trailers into the head could frame or route by. */
+#define FIELDS_NOT_TRAILERS                                                                    \
+    (FIELD_BIT(FIELD_CONTENT_LENGTH) | FIELD_BIT(FIELD_HOST) | FIELD_BIT(FIELD_MAX_FORWARDS) | \
+     FIELD_BIT(FIELD_X_FORWARDED_FOR))
+
 /* Values of `body_length` that are not a length. */
 enum {
     BODY_NONE = -1,    /* no body and no framing: a plain GET, a 304, the answer to a HEAD */
@@ -158,6 +163,12 @@ struct str head_value(const struct head *head, enum field_id id);
 
 /* Whether any such field lists `token` among its comma-separated elements, in any case. */
 bool head_lists(const struct head *head, enum field_id id, struct str token);
+
+/*
+ * The Content-Length that a response with BODY_NONE passes on: that of the body which a HEAD or a
+ * 304 stands for, once however often the source gave it. Empty when there is none.
+ */
+struct str outgoing_absent_length(const struct outgoing *response);
 
 /* A cursor over the non-empty, comma-separated elements of every field with one id. */
 struct elements {

@@ -39,16 +39,10 @@ static bool take_origin(struct str *location, const struct url *upstream)
 static size_t count_dots(struct str segment)
 {
     size_t dots = 0;
-    for (; segment.len > 0; dots++) {
-        if (segment.ptr[0] == '.') {
-            segment = str_skip(segment, 1);
-        } else if (segment.len >= 3 && str_equal_nocase((struct str){segment.ptr, 3}, STR("%2e"))) {
-            segment = str_skip(segment, 3);
-        } else {
-            return 0;
-        }
+    while (str_take(&segment, STR(".")) || str_take_nocase(&segment, STR("%2e"))) {
+        dots++;
     }
-    return dots;
+    return segment.len == 0 ? dots : 0;
 }
 
 /* An empty segment adds no depth, since many servers merge slashes. */

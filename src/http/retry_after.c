@@ -111,15 +111,6 @@ static int64_t ratelimit_field_us(struct str value, const struct head *response,
     return wait_us;
 }
 
-static bool take_prefix(struct str *text, struct str prefix)
-{
-    if (text->len < prefix.len || !str_equal_nocase((struct str){text->ptr, prefix.len}, prefix)) {
-        return false;
-    }
-    *text = str_skip(*text, prefix.len);
-    return true;
-}
-
 /* What stands on each side of "remaining" or "reset" in the names of a pair. */
 struct pair_name {
     struct str before, after;
@@ -129,12 +120,12 @@ static bool names_remaining(struct str name, struct pair_name *pair)
 {
     struct str rest = name;
     size_t i = 0;
-    while (i < COUNT_OF(pair_prefixes) && !take_prefix(&rest, pair_prefixes[i])) {
+    while (i < COUNT_OF(pair_prefixes) && !str_take_nocase(&rest, pair_prefixes[i])) {
         i++;
     }
     for (; i < COUNT_OF(pair_prefixes) && rest.len > 0; str_cut(&rest, '-')) {
         *pair = (struct pair_name){{name.ptr, name.len - rest.len}, rest};
-        if (take_prefix(&pair->after, STR("remaining"))) {
+        if (str_take_nocase(&pair->after, STR("remaining"))) {
             return true;
         }
     }
@@ -145,7 +136,7 @@ static struct str find_reset(const struct head *response, const struct pair_name
 {
     for (size_t i = 0; i < response->field_count; i++) {
         struct str name = response->fields[i].name;
-        if (take_prefix(&name, pair->before) && take_prefix(&name, STR("reset")) &&
+        if (str_take_nocase(&name, pair->before) && str_take_nocase(&name, STR("reset")) &&
             str_equal_nocase(name, pair->after)) {
             return response->fields[i].value;
         }

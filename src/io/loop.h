@@ -61,7 +61,7 @@ void task_yield(struct task *task);
 
 /*
  * Runs the task at that time or earlier. A timer that is already set for sooner stays, so a task
- * checks its own deadlines each time it runs, and asks again.
+ * checks its own deadlines each time it runs, and asks again. NEVER_US or later sets none.
  */
 void task_wake_at(struct task *task, int64_t when_us);
 

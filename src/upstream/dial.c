@@ -1,6 +1,8 @@
 /* The steps of a dial. Addresses race as in RFC 8305: a silent one delays the next only briefly. */
 #include "upstream/dial.h"
 
+#include "io/deadline.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
@@ -311,12 +313,10 @@ enum stream_status dial_advance(struct dial *dial, struct dial_result *result)
     if (status == STREAM_OK) {
         status = agree_on_version(dial);
     }
-    if (status == STREAM_AGAIN && loop_now_us() >= dial->deadline_us) {
+    if (status == STREAM_AGAIN && task_is_due(dial->owner, dial->deadline_us)) {
         status = fail(dial, FAILURE_CONNECT_TIMEOUT,
                       dial->lookup.done ? "no connection was made within timeouts.connect"
                                         : "the name did not resolve within timeouts.connect");
-    } else if (status == STREAM_AGAIN) {
-        task_wake_at(dial->owner, dial->deadline_us);
     }
     dial->result.shared = dial->lookup.shared && dial->started == 0;
     *result = dial->result;

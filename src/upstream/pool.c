@@ -1,6 +1,8 @@
 /* Groups of interchangeable connections, and the task that looks after each connection. */
 #include "upstream/pool.h"
 
+#include "io/deadline.h"
+
 #include <stdlib.h>
 
 #define MAX_SKIP_US SECOND_US
@@ -110,10 +112,8 @@ static void tend(struct connection *connection)
         return;
     }
     int64_t until_us = state == CODEC_READY ? connection->idle_until_us : connection->skip_until_us;
-    if (state == CODEC_BROKEN || loop_now_us() >= until_us) {
+    if (state == CODEC_BROKEN || task_is_due(&connection->task, until_us)) {
         discard(connection);
-    } else {
-        task_wake_at(&connection->task, until_us);
     }
 }
 
