@@ -2,6 +2,7 @@
 #include "upstream/dial.h"
 
 #include "io/deadline.h"
+#include "upstream/parent_tunnel.h"
 
 #include <errno.h>
 #include <stdlib.h>

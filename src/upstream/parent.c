@@ -1,10 +1,8 @@
-/* Copies the settings of parent proxies, and sends the CONNECT that opens a way through one. */
+/* Copies the settings of parent proxies out of the config, and picks the one for an origin. */
 #include "upstream/parent.h"
 
 #include "base/hash.h"
-#include "h1/parse.h"
 
-#include <errno.h>
 #include <openssl/evp.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -14,10 +12,7 @@
 #define REFUSAL_FORMAT "the parent proxy answered %d"
 
 enum {
-    ENCODED_LOGIN_SIZE = sizeof "Basic " + (size_t)(PARENT_LOGIN_SIZE + 2) / 3 * 4,
-    MAX_REQUEST = ENCODED_LOGIN_SIZE + 3 * ORIGIN_TEXT_SIZE,
-    MAX_ANSWER = 16 * 1024,
-    STATUS_LIMIT = 1000,
+    STATUS_LIMIT = 1000
 };
 
 struct parents {
@@ -25,7 +20,7 @@ struct parents {
     struct parent_entry {
         bool used;
         struct parent parent;
-        char login[ENCODED_LOGIN_SIZE];
+        char login[PARENT_ENCODED_LOGIN_SIZE];
     } plain, secure;
     struct host_rules except;
     struct host_rule rules[];
@@ -103,93 +98,4 @@ const char *parent_refusal(int status)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, spell_refusals);
     return refusals[status];
-}
-
-/* ---- CONNECT ---- */
-
-static enum stream_status fail(struct parent_tunnel *tunnel, enum failure failure,
-                               const char *cause)
-{
-    tunnel->failure = failure;
-    tunnel->cause = cause;
-    return STREAM_FAILED;
-}
-
-static enum stream_status fail_closed(struct parent_tunnel *tunnel)
-{
-    return fail(tunnel, FAILURE_UNREACHABLE, "the parent proxy closed without an answer");
-}
-
-static struct str spell_request(char text[MAX_REQUEST], const struct parent *parent,
-                                const struct origin *origin)
-{
-    char url[ORIGIN_TEXT_SIZE];
-    origin_format(origin, url);
-    const char *authority = strchr(url, '/') + 2;
-    bool logs_in = parent->login.len > 0;
-    snprintf(text, MAX_REQUEST, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s%.*s%s\r\n", authority,
-             authority, logs_in ? "Proxy-Authorization: " : "", STR_ARGS(parent->login),
-             logs_in ? "\r\n" : "");
-    return str_from(text);
-}
-
-static enum stream_status ask(struct parent_tunnel *tunnel, struct socket *socket,
-                              struct str request)
-{
-    while (tunnel->sent < request.len) {
-        ssize_t count = socket_write(socket, str_skip(request, tunnel->sent), false);
-        if (count <= 0) {
-            return count == IO_AGAIN ? STREAM_AGAIN : fail_closed(tunnel);
-        }
-        tunnel->sent += (size_t)count;
-    }
-    return STREAM_OK;
-}
-
-static enum stream_status judge(struct parent_tunnel *tunnel, int status)
-{
-    if (status / 100 == 5) {
-        return fail(tunnel, FAILURE_UNREACHABLE, parent_refusal(status));
-    }
-    tunnel->open = status / 100 == 2;
-    return tunnel->open ? STREAM_OK : fail(tunnel, FAILURE_PARENT, parent_refusal(status));
-}
-
-static enum stream_status read_answer(struct parent_tunnel *tunnel, struct socket *socket)
-{
-    char answer[MAX_ANSWER + 1];
-    ssize_t count = recv(socket->fd, answer, sizeof answer, MSG_PEEK);
-    if (count <= 0) {
-        return count < 0 && errno == EAGAIN ? STREAM_AGAIN : fail_closed(tunnel);
-    }
-    struct h1_parsed parsed = h1_parse_response((struct str){answer, (size_t)count}, MAX_ANSWER,
-                                                &tunnel->scanned, H1_ASKED_HEAD);
-    if (parsed.verdict == H1_INCOMPLETE) {
-        return socket->hung_up ? fail_closed(tunnel) : STREAM_AGAIN;
-    }
-    if (parsed.verdict == H1_NO_MEMORY) {
-        return fail(tunnel, FAILURE_SHORTAGE, "out of memory");
-    }
-    if (parsed.verdict != H1_COMPLETE) {
-        return fail(tunnel, FAILURE_UNREACHABLE, "the parent proxy's answer is malformed");
-    }
-    int status = parsed.head->status;
-    free(parsed.head);
-    recv(socket->fd, answer, parsed.consumed, 0);
-    if (status < 200) {
-        task_yield(socket->owner);
-        return STREAM_AGAIN;
-    }
-    return judge(tunnel, status);
-}
-
-enum stream_status parent_tunnel_advance(struct parent_tunnel *tunnel, struct socket *socket,
-                                         const struct parent *parent, const struct origin *origin)
-{
-    char text[MAX_REQUEST];
-    if (tunnel->open) {
-        return STREAM_OK;
-    }
-    enum stream_status status = ask(tunnel, socket, spell_request(text, parent, origin));
-    return status == STREAM_OK ? read_answer(tunnel, socket) : status;
 }

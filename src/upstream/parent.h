@@ -1,9 +1,11 @@
-/* Another proxy on the way to upstreams: which of them go through it, and how to ask it. */
+/* Another proxy on the way to upstreams: which of them go through it, and with what login. */
 #pragma once
 
 #include "config/config.h"
-#include "io/socket.h"
-#include "stream/stream.h"
+
+enum {
+    PARENT_ENCODED_LOGIN_SIZE = sizeof "Basic " + (size_t)(PARENT_LOGIN_SIZE + 2) / 3 * 4
+};
 
 /* A copy of the settings that any thread may hold, and that outlives its config. */
 struct parents;
@@ -27,16 +29,3 @@ const struct parent *parents_pick(const struct parents *parents, const struct or
 
 /* A constant phrase that names the status of a parent's refusal. */
 const char *parent_refusal(int status);
-
-/* A CONNECT to a parent. It starts as all zeros. */
-struct parent_tunnel {
-    size_t sent;
-    uint32_t scanned;
-    bool open;
-    enum failure failure; /* with STREAM_FAILED */
-    const char *cause;
-};
-
-/* Asks for a tunnel to `origin`. It reads no byte past the answer: the server may speak first. */
-enum stream_status parent_tunnel_advance(struct parent_tunnel *tunnel, struct socket *socket,
-                                         const struct parent *parent, const struct origin *origin);

@@ -4,7 +4,7 @@
  */
 #include "peer.h"
 
-#include "upstream/parent.h"
+#include "upstream/parent_tunnel.h"
 
 #include <sys/param.h>
 
