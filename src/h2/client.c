@@ -1,6 +1,7 @@
 /* Opens streams up to the peer's limit, and reports what becomes of each. It resends nothing. */
 #include "h2/client.h"
 
+#include "h2/session.h"
 #include "h2/stream.h"
 #include "observe/metrics.h"
 
@@ -153,7 +154,8 @@ static struct codec *start_client(struct socket *socket, struct task *owner, siz
         socket_close(socket);
         return NULL;
     }
-    if (!h2_connection_init(&client->connection, &role, socket, NULL, max_head)) {
+    if (!h2_connection_init(&client->connection, &role, socket, NULL, max_head) ||
+        !h2_session_start(&client->connection)) {
         free(client);
         return NULL;
     }

@@ -36,11 +36,6 @@ bool h2_connection_init(struct h2_connection *connection, const struct h2_role *
     if (!socket_move(&connection->socket, socket)) {
         return false;
     }
-    connection->session = h2_session_new(connection);
-    if (!connection->session) {
-        socket_close(&connection->socket);
-        return false;
-    }
     keep_alive(connection->socket.fd);
     connection->socket.owner = &connection->task;
     connection->socket.readable = true;

@@ -85,6 +85,3 @@ void h2_connection_gather(struct h2_connection *connection);
 
 /* Writes what the socket takes of `output`. Returns whether that was all of it. */
 bool h2_connection_write(struct h2_connection *connection);
-
-/* A session whose events reach the connection and its streams. NULL when memory is short. */
-nghttp2_session *h2_session_new(struct h2_connection *connection);

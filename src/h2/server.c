@@ -1,6 +1,7 @@
 /* A client's connection: it hands each request to the service, and ends without losing one. */
 #include "h2/server.h"
 
+#include "h2/session.h"
 #include "h2/stream.h"
 #include "io/deadline.h"
 
@@ -347,8 +348,10 @@ void h2_server_adopt(struct h2_server *server, struct socket *socket, struct cli
     if (!session) {
         socket_close(socket);
     }
-    if (!session || !h2_connection_init(&session->connection, &role, socket, &session->guard,
-                                        server->front->limits.max_head)) {
+    if (!session ||
+        !h2_connection_init(&session->connection, &role, socket, &session->guard,
+                            server->front->limits.max_head) ||
+        !h2_session_start(&session->connection)) {
         h1_server_dismiss(server->front, client);
         free(session);
         return;

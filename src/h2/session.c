@@ -1,8 +1,8 @@
 /* Sets up a libnghttp2 session, and hands each of its events to the stream that it concerns. */
-#include "h2/connection.h"
-#include "h2/stream.h"
+#include "h2/session.h"
 
 #include "base/recycle.h"
+#include "h2/stream.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -185,7 +185,7 @@ static void set_options(nghttp2_option *options, const struct h2_connection *con
     nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(options, !connection->guard);
 }
 
-static bool greet(nghttp2_session *session, const struct h2_connection *connection)
+static bool submit_settings(nghttp2_session *session, const struct h2_connection *connection)
 {
     nghttp2_settings_entry settings[] = {
         {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, (uint32_t)MIN(connection->max_head, INT32_MAX)},
@@ -224,7 +224,7 @@ static void *on_realloc(void *block, size_t size, void *context)
     return realloc(block, size);
 }
 
-nghttp2_session *h2_session_new(struct h2_connection *connection)
+static nghttp2_session *session_new(struct h2_connection *connection)
 {
     nghttp2_mem memory = {NULL, on_malloc, on_free, on_calloc, on_realloc};
     nghttp2_session_callbacks *callbacks = NULL;
@@ -241,9 +241,15 @@ nghttp2_session *h2_session_new(struct h2_connection *connection)
     }
     nghttp2_option_del(options);
     nghttp2_session_callbacks_del(callbacks);
-    if (!error && !greet(session, connection)) {
-        nghttp2_session_del(session);
-        return NULL;
-    }
     return error ? NULL : session;
+}
+
+bool h2_session_start(struct h2_connection *connection)
+{
+    connection->session = session_new(connection);
+    if (!connection->session || !submit_settings(connection->session, connection)) {
+        h2_connection_fini(connection);
+        return false;
+    }
+    return true;
 }
