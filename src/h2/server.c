@@ -158,12 +158,14 @@ static void serve(struct session *session, struct h2_stream *stream)
         [H2_NO_MEMORY] = REFUSAL_SHORTAGE,
     };
     struct service *service = session->server->front->service;
+    struct head *request = stream->heads[0];
+    stream->head_count = 0;
     list_remove(&stream->in_queue);
     stream->owner = &session->connection.task;
     if (stream->verdict == H2_SOUND) {
-        stream->head_count = 0;
-        service->on_request(service, &stream->stream, &session->client, stream->heads[0]);
+        service->on_request(service, &stream->stream, &session->client, request);
     } else {
+        free(request);
         service->on_refusal(service, &stream->stream, refusals[stream->verdict],
                             stream->stream.cause);
     }

@@ -8,6 +8,7 @@ import struct
 
 import pytest
 from h2.errors import ErrorCodes
+from h2.settings import SettingCodes
 from harness import OK, Gate, Retryd, Upstream, connect, reply, reserve_port, then
 from harness import h2_peer
 from harness.h2_peer import MAX_STREAM_ID, H2Client, H2Upstream, frame, pump_until
@@ -262,6 +263,27 @@ def test_streams_wait_for_descriptors():
     client = H2Client(proxy.port)
     responses = [client.request() for _ in range(200)]
     assert [each.wait().verdict for each in responses] == [(200, 1, None)] * 200
+
+
+def test_a_stream_that_ends_after_its_refusal_is_answered_once():
+    proxy = Retryd(
+        Upstream(Gate()),
+        launcher=["prlimit", "--nofile=64:64"],
+        process={"workers": 1, "client_head_timeout": "1s"},
+        app={"timeouts": {"idle": "1h"}},
+        timeouts={"idle": "2s"},
+    )
+    client = H2Client(proxy.port)
+    client.h2.update_settings({SettingCodes.INITIAL_WINDOW_SIZE: 0})
+    for _ in range(64):
+        client.request()
+    late = client.request("POST", fields=[("content-length", "0")], body=None)
+    pump_until(lambda: late.status == 503, "the refusal, whose body waits for a window")
+    late.send(end=True)
+    client.sync()
+    client.h2.increment_flow_control_window(MIB, late.id)
+    assert len(late.wait().body) == int(late["content-length"])
+    assert late.frames == ["HEADERS", "DATA"]
 
 
 def test_a_ping_finds_a_dead_client():
