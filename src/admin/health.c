@@ -1,6 +1,8 @@
 /* Judges an upstream by a list of rules, of which the first that finds something decides. */
 #include "admin/health.h"
 
+#include "base/units.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
@@ -34,11 +36,6 @@ __attribute__((format(printf, 3, 4))) static bool conclude(struct exam *exam, en
     va_end(arguments);
     exam->diagnosis.health = exam->diagnosis.severity = health;
     return true;
-}
-
-static const char *plural(uint64_t count)
-{
-    return count == 1 ? "" : "s";
 }
 
 static bool is_outage(const struct exam *exam)
@@ -132,7 +129,7 @@ static bool judge_narrow_breakers(struct exam *exam)
 static bool say_failures(struct exam *exam, enum health health)
 {
     return conclude(exam, health, "%" PRIu64 " of %" PRIu64 " request%s failed in the last minute.",
-                    exam->failed, exam->requests, plural(exam->requests));
+                    exam->failed, exam->requests, units_plural(exam->requests));
 }
 
 static bool judge_outage(struct exam *exam)
@@ -201,7 +198,7 @@ static bool judge_failures(struct exam *exam)
     if (exam->recovered) {
         conclude(exam, HEALTH_RECOVERING,
                  "It answers again. %" PRIu64 " request%s failed in the last minute.", exam->failed,
-                 plural(exam->failed));
+                 units_plural(exam->failed));
         exam->diagnosis.severity = is_outage(exam) ? HEALTH_FAILING : HEALTH_STRAINED;
         return true;
     }

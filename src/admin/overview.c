@@ -30,11 +30,6 @@ static const char *span_text(int64_t seconds, char text[SPAN_SIZE])
     return text;
 }
 
-static const char *plural(int64_t count)
-{
-    return count == 1 ? "" : "s";
-}
-
 /* ---- Notices ---- */
 
 /* Takes over `text` and `detail`. */
@@ -52,9 +47,9 @@ static json_t *note_fleet(json_t *notices)
         return notices;
     }
     if (metric_get(METRIC_FLEET_CONNECTED) != 0) {
-        return note(
-            notices, "fleet", HEALTH_OK, json_string("Fleet: connected"),
-            json_sprintf("Budgets are shared by %" PRId64 " sidecar%s.", size, plural(size)));
+        return note(notices, "fleet", HEALTH_OK, json_string("Fleet: connected"),
+                    json_sprintf("Budgets are shared by %" PRId64 " sidecar%s.", size,
+                                 units_plural((uint64_t)size)));
     }
     return note(notices, "fleet", HEALTH_STRAINED, json_string("Fleet: Redis is away"),
                 json_sprintf("Requests still flow. This sidecar retries on its share, 1/%" PRId64
@@ -100,7 +95,7 @@ static json_t *note_event(json_t *notices, const struct process_event *event)
     if (event->kind == EVENT_REFUSED && seconds <= ERROR_SECONDS) {
         return note(notices, kind, HEALTH_STRAINED,
                     json_sprintf("retryd refused %" PRIu64 " request%s with %d", event->count,
-                                 plural((int64_t)event->count), event->status),
+                                 units_plural(event->count), event->status),
                     json_sprintf("The last was %s ago: %s.", ago, event->text));
     }
     /* A full store still takes small writes, each of which says that it works. */

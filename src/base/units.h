@@ -18,3 +18,9 @@ bool units_parse_ratio(const char *text, double *ratio, struct error *error);
 /* Each writes a form that its parser reads, and returns `text`. */
 const char *units_format_duration(int64_t duration_us, char text[UNITS_TEXT_SIZE]);
 const char *units_format_size(int64_t bytes, char text[UNITS_TEXT_SIZE]);
+
+/* The ending of a noun that follows `count`. */
+static inline const char *units_plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}

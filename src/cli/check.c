@@ -1,6 +1,7 @@
 /* retryd check: does all that a start or a reload would, short of binding. */
 #include "cli/commands.h"
 
+#include "base/units.h"
 #include "cli/print.h"
 #include "proxy/keys.h"
 #include "tls/tls.h"
@@ -52,7 +53,7 @@ static bool open_keys(const struct config *config, const char *source)
 
 static void print_count(size_t count, const char *noun, const char *after)
 {
-    printf("%zu %s%s%s", count, noun, count == 1 ? "" : "s", after);
+    printf("%zu %s%s%s", count, noun, units_plural(count), after);
 }
 
 int command_check(const struct config_source *source)

@@ -196,7 +196,7 @@ static void print_outbox(const struct outbox_settings *outbox)
     }
     if (outbox->secrets.count > 0) {
         printf("Signed:    each try, with %zu secret%s\n", outbox->secrets.count,
-               outbox->secrets.count == 1 ? "" : "s");
+               units_plural(outbox->secrets.count));
     }
 }
 

@@ -3,6 +3,7 @@
 
 #include "fleet/script.h"
 #include "observe/log.h"
+#include "observe/metrics.h"
 
 #include <inttypes.h>
 #include <limits.h>

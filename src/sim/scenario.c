@@ -272,7 +272,7 @@ const char *scenario_describe(const struct world *world, char line[SCENARIO_LINE
         snprintf(line, SCENARIO_LINE_SIZE,
                  "%" PRId64 " sidecar%s at %g requests/s for %g s; capacity %.7g/s; "
                  "trouble from %g s to %g s; failure rate %g%%",
-                 world->clients, world->clients == 1 ? "" : "s", world->rate,
+                 world->clients, units_plural((uint64_t)world->clients), world->rate,
                  seconds_from_us(world->duration_us),
                  rationed ? world_trouble_capacity(world) : world->capacity,
                  seconds_from_us(world->trouble_at_us),

@@ -4,6 +4,7 @@
 #include "io/deadline.h"
 #include "io/thread.h"
 #include "observe/log.h"
+#include "observe/metrics.h"
 #include "trace/otlp.h"
 #include "trace/post.h"
 

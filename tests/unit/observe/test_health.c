@@ -4,6 +4,7 @@
 #include "fixture.h"
 #include "io/loop.h"
 #include "observe/events.h"
+#include "observe/metrics.h"
 
 #include <stdio.h>
 
