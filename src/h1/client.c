@@ -150,4 +150,10 @@ static struct codec *start_client(struct socket *socket, struct task *owner, siz
     return &client->codec;
 }
 
-const struct protocol h1_protocol = {1, start_client, poll_client, open_stream, close_client};
+const struct protocol h1_protocol = {
+    .streams = 1,
+    .start = start_client,
+    .poll = poll_client,
+    .open = open_stream,
+    .close = close_client,
+};

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 /* A client that has just connected is about to send its request, so a drain waits this long. */
-#define NEWCOMER_US (500 * MILLISECOND_US)
+#define FIRST_REQUEST_US (500 * MILLISECOND_US)
 /* Closing on unread input resets the connection, which can destroy the response on its way. */
 #define LINGER_US (10 * SECOND_US)
 #define SHORT_LINGER_US (500 * MILLISECOND_US)
@@ -100,7 +100,7 @@ static enum fate close_after(struct session *session, int64_t limit_us)
 }
 
 /* Whether the connection should end with this response. A pinned one would lose its login. */
-static bool must_make_way(const struct session *session)
+static bool must_close(const struct session *session)
 {
     const struct h1_server *server = session->server;
     return server->draining || (fd_budget_is_crowded(server->budget) && !session->client.pinned);
@@ -132,7 +132,7 @@ static enum fate await_head(struct session *session)
     }
     if (session->state == SESSION_NEW) {
         return close_after(session,
-                           server->draining ? NEWCOMER_US : server->limits.head_timeout_us);
+                           server->draining ? FIRST_REQUEST_US : server->limits.head_timeout_us);
     }
     if (has_timed_out(session, server->limits.head_timeout_us)) {
         h1_session_refuse(session, REFUSAL_HEAD_TIMEOUT, NULL);
@@ -221,7 +221,7 @@ static enum fate on_handshake_failed(struct session *session)
     return CLOSE;
 }
 
-static enum fate run_securing(struct session *session)
+static enum fate run_handshaking(struct session *session)
 {
     const struct h1_server *server = session->server;
     struct socket *socket = &session->connection.socket;
@@ -231,7 +231,7 @@ static enum fate run_securing(struct session *session)
     }
     if (result == IO_AGAIN) {
         bool brief = server->draining || session->refused;
-        if (!has_timed_out(session, brief ? NEWCOMER_US : server->limits.head_timeout_us)) {
+        if (!has_timed_out(session, brief ? FIRST_REQUEST_US : server->limits.head_timeout_us)) {
             return STAY_OPEN;
         }
         report_false_start(session, FALSE_START_STALLED, "the handshake took too long");
@@ -260,7 +260,7 @@ static enum fate run_lingering(struct session *session)
     if (status == STREAM_OK) {
         task_yield(&session->task);
     }
-    bool brief = session->refused || must_make_way(session);
+    bool brief = session->refused || must_close(session);
     bool open = status == STREAM_OK || status == STREAM_AGAIN;
     return open ? close_after(session, brief ? SHORT_LINGER_US : LINGER_US) : CLOSE;
 }
@@ -335,8 +335,8 @@ static void run(struct task *task)
 {
     struct session *session = CONTAINER_OF(task, struct session, task);
     enum fate fate = STAY_OPEN;
-    if (session->state == SESSION_SECURING) {
-        fate = run_securing(session);
+    if (session->state == SESSION_HANDSHAKING) {
+        fate = run_handshaking(session);
     } else if (session->state <= SESSION_READING) {
         fate = run_reading(session);
     } else if (session->state == SESSION_WAITING) {
@@ -369,7 +369,7 @@ static enum stream_status write_response(struct stream *stream, const struct out
     if (head.status >= 200 && !connection->tunnel) {
         connection->writing = H1_AT_BODY;
         connection->write_framing = (uint8_t)framing_for(session, response);
-        head.last = head.last || !connection->keep_alive || must_make_way(session) ||
+        head.last = head.last || !connection->keep_alive || must_close(session) ||
                     connection->write_framing == H1_FRAMING_UNTIL_CLOSE;
         connection->keep_alive = !head.last;
     }
@@ -381,7 +381,7 @@ static enum stream_status write_response(struct stream *stream, const struct out
     return STREAM_OK;
 }
 
-static void take_back(struct stream *stream)
+static void close_stream(struct stream *stream)
 {
     struct session *session = session_of(stream);
     struct h1_connection *connection = &session->connection;
@@ -403,7 +403,7 @@ static void take_back(struct stream *stream)
 static const struct stream_ops server_ops = {
     H1_SHARED_OPS,
     .write_head = write_response,
-    .close = take_back,
+    .close = close_stream,
 };
 
 bool h1_session_init(struct session *session, struct h1_server *server, int fd)
@@ -424,7 +424,7 @@ void h1_session_begin(struct session *session, struct tls *tls)
     session->connection.socket.tls = tls;
     session->client.secure = tls != NULL;
     session->version = 0;
-    enter(session, tls ? SESSION_SECURING : SESSION_NEW);
+    enter(session, tls ? SESSION_HANDSHAKING : SESSION_NEW);
     task_wake(&session->task);
 }
 

@@ -5,7 +5,7 @@
 #include "h1/connection.h"
 
 enum session_state {
-    SESSION_SECURING, /* in its TLS handshake */
+    SESSION_HANDSHAKING, /* in its TLS handshake */
     SESSION_NEW,
     SESSION_IDLE,
     SESSION_READING,

@@ -103,7 +103,7 @@ static enum codec_state state_of(struct h2_client *client)
         client->codec.cause = connection->cause;
         return CODEC_BROKEN;
     }
-    if (!connection->greeted) {
+    if (!connection->has_settings) {
         return CODEC_STARTING;
     }
     if (connection->socket.hung_up || connection->unwritable ||
@@ -170,5 +170,10 @@ static struct codec *start_client(struct socket *socket, struct task *owner, siz
     return &client->codec;
 }
 
-const struct protocol h2_protocol = {USUAL_STREAMS, start_client, poll_client, open_stream,
-                                     close_client};
+const struct protocol h2_protocol = {
+    .streams = USUAL_STREAMS,
+    .start = start_client,
+    .poll = poll_client,
+    .open = open_stream,
+    .close = close_client,
+};

@@ -65,11 +65,11 @@ void h2_connection_fail(struct h2_connection *connection, enum failure failure, 
     task_wake(&connection->task);
 }
 
-static void fail_as_violated(struct h2_connection *connection)
+static void fail_for_protocol(struct h2_connection *connection)
 {
     h2_connection_fail(connection, FAILURE_MALFORMED,
-                       connection->greeted ? "the peer broke the rules of HTTP/2"
-                                           : "the peer does not speak HTTP/2");
+                       connection->has_settings ? "the peer broke the rules of HTTP/2"
+                                                : "the peer does not speak HTTP/2");
 }
 
 static void fail_for_memory(struct h2_connection *connection)
@@ -90,7 +90,7 @@ static void on_fatal_input(struct h2_connection *connection, ssize_t error)
                                                                ? NGHTTP2_PROTOCOL_ERROR
                                                                : NGHTTP2_ENHANCE_YOUR_CALM);
     h2_connection_gather(connection);
-    fail_as_violated(connection);
+    fail_for_protocol(connection);
 }
 
 void h2_connection_feed(struct h2_connection *connection, struct str input)
@@ -117,15 +117,15 @@ static void on_read_failed(struct h2_connection *connection, ssize_t result)
     enum failure failure = tls && result == IO_FAILED ? tls_failure(tls, &cause) : FAILURE_RESET;
     /* The last bytes may have been what the session objects to, which explains more. */
     h2_connection_gather(connection);
-    if (connection->violated) {
-        fail_as_violated(connection);
+    if (connection->sent_error) {
+        fail_for_protocol(connection);
     }
     h2_connection_fail(connection, failure, cause);
 }
 
 void h2_connection_receive(struct h2_connection *connection)
 {
-    /* On the stack, each of its pages would be probed on every call. */
+    /* On the stack, -fstack-clash-protection would touch each of its pages on every call. */
     static _Thread_local char data[READ_SIZE];
     for (int reads = 0; connection->failure == FAILURE_NONE; reads++) {
         if (reads == READS_A_TURN) {
@@ -222,8 +222,8 @@ void h2_connection_send(struct h2_connection *connection)
     }
     h2_connection_produce(connection);
     h2_connection_write(connection);
-    if (connection->violated) {
-        fail_as_violated(connection);
+    if (connection->sent_error) {
+        fail_for_protocol(connection);
     } else if (!nghttp2_session_want_read(session) && !nghttp2_session_want_write(session)) {
         h2_connection_fail(connection, FAILURE_RESET, "the connection ended with a GOAWAY");
     }

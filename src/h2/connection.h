@@ -20,8 +20,7 @@ enum {
 struct h2_connection;
 struct h2_stream;
 
-/* What each end does with a connection. The callbacks may run inside libnghttp2, so they only take
- * note. */
+/* What each end does with a connection. A callback may run inside libnghttp2, so it only notes. */
 struct h2_role {
     void (*run)(struct task *task);
 
@@ -55,11 +54,11 @@ struct h2_connection {
     int64_t round_trip_us; /* 0 until our SETTINGS are acknowledged */
     enum failure failure;  /* once it is over */
     const char *cause;
-    bool greeted;    /* the peer's SETTINGS have come */
-    bool ping_acked; /* since whoever cares last cleared it */
-    bool violated;   /* we have told the peer that it broke the protocol */
-    bool blocked;    /* the last write found the socket full */
-    bool unwritable; /* a write has failed */
+    bool has_settings; /* the peer's SETTINGS have come */
+    bool ping_acked;   /* since whoever cares last cleared it */
+    bool sent_error;   /* we have told the peer that it broke the protocol */
+    bool blocked;      /* the last write found the socket full */
+    bool unwritable;   /* a write has failed */
 };
 
 /* Takes over the socket, and closes it on failure. With a guard it is a server's. */

@@ -131,7 +131,11 @@ static struct h2_decoded begin(struct draft *draft, const struct h2_section *sec
         return (struct h2_decoded){.verdict = H2_TOO_LARGE,
                                    .cause = "the head is larger than process.max_head"};
     }
-    /* The fields point into a copy of the records. Cookies and a URL are put together after it. */
+    /*
+     * The fields point into a copy of the records. Cookies and a URL are put together after it,
+     * each from other records, whose lengths outweigh the separators. An added Host takes the place
+     * that was counted for a pseudo-field.
+     */
     struct str records = buffer_bytes(section->records);
     size_t fields_size = section->count * sizeof(struct field);
     struct head *head = section->verdict == H2_SOUND

@@ -40,7 +40,7 @@ static bool begin(struct writer *writer, const struct outgoing *head)
     return writer->fields != NULL;
 }
 
-/* The flag has libnghttp2 neither copy nor lower the name, and so suits a lower-case constant. */
+/* libnghttp2 keeps `name` as it is, so it is a lower-case constant unless the flag is cleared. */
 static nghttp2_nv *put(struct writer *writer, struct str name, struct str value)
 {
     nghttp2_nv *item = &writer->fields->items[writer->fields->count++];

@@ -37,7 +37,7 @@ struct session {
     enum session_state state;
     int64_t since_us;      /* in that state */
     int64_t idle_since_us; /* 0 while it has streams */
-    bool spent; /* its interception has failed, so the client should come back for a tunnel */
+    bool must_close; /* its interception has failed, so the client should come back for a tunnel */
     bool half_closed;
 };
 
@@ -76,11 +76,12 @@ static enum stream_status write_response(struct stream *base, const struct outgo
     struct h2_stream *stream = h2_stream_of(base);
     struct session *session = session_of(stream->connection);
     /* Elsewhere `last` is about an unread body, which costs HTTP/2 only the stream. */
-    session->spent |= response->last && response->status >= 500 && session->client.interception;
+    session->must_close |=
+        response->last && response->status >= 500 && session->client.interception;
     return h2_write_fields(stream, response, h2_encode_response(response));
 }
 
-static void take_back(struct stream *base)
+static void close_stream(struct stream *base)
 {
     struct h2_stream *stream = h2_stream_of(base);
     struct session *session = session_of(stream->connection);
@@ -105,7 +106,7 @@ static struct h2_stream *on_stream(struct h2_connection *connection, int32_t id)
     static const struct stream_ops ops = {
         H2_SHARED_OPS,
         .write_head = write_response,
-        .close = take_back,
+        .close = close_stream,
     };
     struct session *session = session_of(connection);
     struct h2_stream *stream =
@@ -190,11 +191,11 @@ static void serve_waiting(struct session *session)
 }
 
 /* No other frame can pass an unfinished head, so that costs the client its connection. */
-static void time_arrivals(struct session *session)
+static void expire_arrivals(struct session *session)
 {
     int64_t limit_us = session->server->front->limits.head_timeout_us;
     struct h2_connection *connection = &session->connection;
-    if (!connection->greeted && has_passed(session, connection->started_us, limit_us)) {
+    if (!connection->has_settings && has_passed(session, connection->started_us, limit_us)) {
         h2_connection_fail(connection, FAILURE_TIMEOUT, "the preface took too long");
     }
     for (struct h2_stream *stream; (stream = first_of(&session->arriving)) &&
@@ -207,7 +208,7 @@ static void time_arrivals(struct session *session)
     }
 }
 
-static void time_orphans(struct session *session)
+static void expire_orphans(struct session *session)
 {
     LIST_EACH (node, &session->orphans) {
         struct h2_stream *stream = CONTAINER_OF(node, struct h2_stream, in_queue);
@@ -232,12 +233,12 @@ static bool has_idled(struct session *session)
 }
 
 /* RFC 9113, section 6.8: once the PING is answered, every stream that was on its way has come. */
-static void take_leave(struct session *session)
+static void shut_down_gracefully(struct session *session)
 {
     struct h2_connection *connection = &session->connection;
     nghttp2_session *wire = connection->session;
     if (session->state == SESSION_OPEN &&
-        (session->server->front->draining || session->spent || has_idled(session))) {
+        (session->server->front->draining || session->must_close || has_idled(session))) {
         nghttp2_submit_shutdown_notice(wire);
         /* libnghttp2 would let the PING overtake the GOAWAY. */
         h2_connection_produce(connection);
@@ -303,7 +304,7 @@ static void session_free(struct session *session)
 
 /* ---- Its life ---- */
 
-static void converse(struct session *session)
+static void run_open(struct session *session)
 {
     struct h2_connection *connection = &session->connection;
     /* A client may read only when it wants more, and so answer a PING as late as that. */
@@ -314,11 +315,11 @@ static void converse(struct session *session)
     if (!list_is_empty(&session->waiting)) {
         h2_connection_produce(connection);
     }
-    time_arrivals(session);
+    expire_arrivals(session);
     serve_waiting(session);
-    time_orphans(session);
+    expire_orphans(session);
     h2_connection_produce(connection);
-    take_leave(session);
+    shut_down_gracefully(session);
     h2_connection_send(connection);
 }
 
@@ -328,7 +329,7 @@ static void run(struct task *task)
     const struct h2_connection *connection = &session->connection;
     h1_server_report_to_drain(session->server->front);
     if (session->state != SESSION_LINGERING) {
-        converse(session);
+        run_open(session);
     }
     if (connection->failure == FAILURE_NONE || connection->stream_count > 0) {
         return;
@@ -345,7 +346,13 @@ static void run(struct task *task)
 void h2_server_adopt(struct h2_server *server, struct socket *socket, struct client *client,
                      struct str input)
 {
-    static const struct h2_role role = {run, on_stream, on_request, on_end, h2_fail_streams};
+    static const struct h2_role role = {
+        .run = run,
+        .on_stream = on_stream,
+        .on_head = on_request,
+        .on_end = on_end,
+        .on_failure = h2_fail_streams,
+    };
     struct session *session = calloc(1, sizeof *session);
     if (!session) {
         socket_close(socket);

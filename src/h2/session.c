@@ -75,7 +75,7 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
     } else if (frame->hd.type == NGHTTP2_SETTINGS && ack) {
         connection->round_trip_us = loop_now_us() - connection->started_us;
     } else if (frame->hd.type == NGHTTP2_SETTINGS) {
-        connection->greeted = true;
+        connection->has_settings = true;
     } else if (frame->hd.type == NGHTTP2_PING) {
         connection->ping_acked |= ack;
     } else if (frame->hd.type == NGHTTP2_RST_STREAM && connection->guard) {
@@ -120,7 +120,7 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
         h2_guard_on_sent(connection->guard, frame);
     }
     if (frame->hd.type == NGHTTP2_GOAWAY) {
-        connection->violated |= frame->goaway.error_code != NGHTTP2_NO_ERROR;
+        connection->sent_error |= frame->goaway.error_code != NGHTTP2_NO_ERROR;
     } else if (stream && frame->hd.type == NGHTTP2_RST_STREAM) {
         /* We let go of a stream before we reset it, so this is libnghttp2's own verdict. */
         h2_stream_on_closed(stream, FAILURE_MALFORMED, "the message breaks the rules of HTTP/2");

@@ -6,6 +6,7 @@
 _Static_assert(FIELD_ID_COUNT <= 64, "a set of fields is one word");
 
 enum {
+    /* Of a known name. is_named compares no more. */
     MAX_NAME_LENGTH = 32
 };
 

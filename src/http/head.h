@@ -103,7 +103,7 @@ struct field_list {
     size_t count;
 };
 
-/* One allocation, with the text that it points into. Release it with free(). */
+/* A start line and its fields. One allocation holds them and their text; free() releases it. */
 struct head {
     struct str method, target; /* of a request */
     struct str reason;         /* of a response */

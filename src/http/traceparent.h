@@ -11,7 +11,7 @@ enum {
 
 enum {
     TRACE_FLAG_SAMPLED = 1,
-    TRACE_FLAG_RANDOM = 2, /* the trace id is */
+    TRACE_FLAG_RANDOM = 2, /* the trace id is random */
 };
 
 struct traceparent {

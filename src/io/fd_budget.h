@@ -15,9 +15,9 @@ struct fd_budget {
     int requests;
     int parked; /* requests that will need no descriptor for a while */
     struct list waiters;
-    int64_t crowded_until_us;
-    struct task *relief; /* closes what is idle; it is woken when a client has to wait */
-    void (*on_take)(struct fd_budget *budget);
+    int64_t crowded_until_us; /* until then, a client counts as waiting in the kernel's queue */
+    struct task *relief;      /* closes what is idle; it is woken when a client has to wait */
+    void (*on_take)(struct fd_budget *budget); /* a connection or a request has taken one */
 };
 
 struct fd_waiter {
@@ -43,6 +43,8 @@ int fd_budget_left(const struct fd_budget *budget);
 
 /* Whether clients wait for descriptors, so that those who have been served should leave. */
 bool fd_budget_is_crowded(const struct fd_budget *budget);
+
+/* A client has had to wait. */
 void fd_budget_note_crowd(struct fd_budget *budget);
 
 bool fd_budget_admits_connection(const struct fd_budget *budget);

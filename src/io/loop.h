@@ -28,7 +28,7 @@ struct doorbell {
     struct list link;
     struct loop *loop;
     struct task *task;
-    bool used;
+    bool used; /* another thread has rung it, so its end needs the lock */
 };
 
 struct loop *loop_new(void);
@@ -37,7 +37,7 @@ void loop_free(struct loop *loop);
 /* Makes it the calling thread's loop, on which every function below but doorbell_ring works. */
 void loop_enter(struct loop *loop);
 
-/* Waits for events, and runs the tasks that they wake. */
+/* One turn, or iteration, of the loop: waits for events, and runs the tasks that they wake. */
 void loop_turn(void);
 
 struct event_base *loop_base(void);

@@ -42,7 +42,7 @@ enum breaker_pass {
     PASS_SCOUT,  /* not closed, but nothing is known against this kind of request */
 };
 
-/* An attempt's leave to start. It is good for one result, in the state that it was issued in. */
+/* An attempt's permit to start. It is good for one result, in the state that it was issued in. */
 struct breaker_ticket {
     unsigned epoch : 26;
     enum breaker_pass pass : 3; /* PASS_DENIED once it is used up */

@@ -13,7 +13,7 @@ struct circuit {
     struct scope *scopes[SCOPE_KINDS]; /* any but the upstream's may be NULL */
 };
 
-/* One attempt's leave from each breaker. */
+/* One attempt's permit from each breaker. */
 struct circuit_tickets {
     struct breaker_ticket of[SCOPE_KINDS];
     bool amid_failures; /* one of the breakers was troubled when it began */

@@ -27,7 +27,7 @@ struct route_load {
     unsigned late_run; /* the latest run in which it had a late attempt */
 };
 
-/* One unanswered attempt. All zeros is none. */
+/* An attempt's permit from the limiter, which it holds until it is answered. All zeros is none. */
 struct limiter_ticket {
     struct list link;
     unsigned limited_in; /* the run whose limit it started under, or 0 */

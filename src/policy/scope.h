@@ -1,7 +1,8 @@
 /*
  * A scope is a part of an upstream's traffic that is judged on its own: one route, one caller, or
- * a flow, which is one caller on one route. The table of them is bounded, holds only hashes, and
- * forgets what goes unused.
+ * a flow, which is one caller on one route. Here a route is a kind of request, known by the start
+ * of its path, and a caller is known by its credentials; http/traffic_key.h hashes both. The table
+ * of scopes is bounded, holds only hashes, and forgets what goes unused.
  */
 #pragma once
 

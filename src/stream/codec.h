@@ -11,6 +11,7 @@ enum codec_state {
     CODEC_BROKEN,   /* will never open another */
 };
 
+/* The state of one such connection. Each version embeds it in its own. */
 struct codec {
     const struct protocol *protocol;
     enum failure failure; /* when it has gone from CODEC_STARTING to CODEC_BROKEN */

@@ -25,7 +25,7 @@ enum refusal {
     REFUSAL_SHORTAGE,
 };
 
-/* How a TLS connection ended before its first request. */
+/* How a TLS connection ended before its first request. It is unrelated to TLS False Start. */
 enum false_start {
     FALSE_START_FAILED,  /* the handshake failed, with an alert from one side or the other */
     FALSE_START_STALLED, /* the handshake timed out */

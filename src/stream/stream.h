@@ -2,7 +2,8 @@
  * One request and its response on one hop, whatever the wire version.
  *
  * No call blocks or calls back. After STREAM_AGAIN the stream wakes its owner when there may be
- * progress. Reading and writing end independently.
+ * progress. Reading and writing end independently. The owner is the task that the stream is lent
+ * to, until it closes the stream.
  */
 #pragma once
 
@@ -62,8 +63,7 @@ struct stream_ops {
     /* From here on, each direction is a body that lasts until its sender closes it. */
     void (*start_tunnel)(struct stream *stream);
 
-    /* Hands it back to its connection. A message that was not ended is cut so that the peer sees
-     * it. */
+    /* Hands it back to its connection. The peer will see that an unended message was cut. */
     void (*close)(struct stream *stream);
 };
 

@@ -69,7 +69,7 @@ static void fail_leases(struct connection *connection, struct dial_result result
     }
 }
 
-void connection_settle(struct connection *connection, struct dial_result result)
+void connection_end_dial(struct connection *connection, struct dial_result result)
 {
     if (result.failure == FAILURE_NONE) {
         const struct protocol *protocol = result.http2 ? &h2_protocol : &h1_protocol;

@@ -41,10 +41,10 @@ struct connection {
 
     /* The pool's own. */
     struct pool_group *group;
-    struct list in_group; /* while it can take one more lease */
-    struct list in_idle;  /* while it has none */
-    int64_t skip_until_us;
-    int64_t idle_until_us;
+    struct list in_group;  /* while it can take one more lease */
+    struct list in_idle;   /* while it has none */
+    int64_t skip_until_us; /* with no lease: how long it may take to drain an unwanted response */
+    int64_t idle_until_us; /* with no lease: how long it is kept once it is ready */
 };
 
 /* Starts to dial, which `run` must advance. NULL when memory is short. */
@@ -55,7 +55,7 @@ struct connection *connection_new(const struct connection_spec *spec, struct res
 void connection_free(struct connection *connection);
 
 /* Ends the dial. A failure goes to each lease, which is woken. */
-void connection_settle(struct connection *connection, struct dial_result result);
+void connection_end_dial(struct connection *connection, struct dial_result result);
 
 /* After the dial. Once the codec has started or failed to, wakes each lease with the outcome. */
 void connection_open(struct connection *connection);

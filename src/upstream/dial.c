@@ -7,7 +7,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#define STAGGER_US (250 * MILLISECOND_US)
+#define ATTEMPT_DELAY_US (250 * MILLISECOND_US)
 #define TRUST_POLL_US (5 * MILLISECOND_US)
 #define DENIED "the destination's address is in forward.deny"
 
@@ -144,7 +144,7 @@ static void start_next(struct dial *dial)
     const struct address *address = &dial->lookup.addresses[dial->started];
     struct socket *socket = &dial->sockets[dial->started++];
     socket->fd = -1;
-    dial->next_start_us = loop_now_us() + STAGGER_US;
+    dial->next_start_us = loop_now_us() + ATTEMPT_DELAY_US;
     if (!dial->parent && is_denied(dial, address)) {
         note_failure(dial, FAILURE_DENIED, DENIED);
         return;
@@ -255,7 +255,7 @@ static enum stream_status begin_tls(struct dial *dial, struct socket *socket)
                : fail(dial, FAILURE_SHORTAGE, "out of threads or memory");
 }
 
-static enum stream_status shake_hands(struct dial *dial)
+static enum stream_status advance_handshake(struct dial *dial)
 {
     struct socket *socket = dial->result.socket;
     enum stream_status status = socket->tls ? STREAM_OK : begin_tls(dial, socket);
@@ -305,7 +305,7 @@ static enum stream_status pass_parent(struct dial *dial)
 static enum stream_status step(struct dial *dial)
 {
     enum stream_status status = dial->parent ? pass_parent(dial) : connect_socket(dial);
-    return status == STREAM_OK && dial->tls ? shake_hands(dial) : status;
+    return status == STREAM_OK && dial->tls ? advance_handshake(dial) : status;
 }
 
 enum stream_status dial_advance(struct dial *dial, struct dial_result *result)

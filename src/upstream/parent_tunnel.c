@@ -25,8 +25,8 @@ static enum stream_status fail_closed(struct parent_tunnel *tunnel)
     return fail(tunnel, FAILURE_UNREACHABLE, "the parent proxy closed without an answer");
 }
 
-static struct str spell_request(char text[MAX_REQUEST], const struct parent *parent,
-                                const struct origin *origin)
+static struct str format_request(char text[MAX_REQUEST], const struct parent *parent,
+                                 const struct origin *origin)
 {
     char url[ORIGIN_TEXT_SIZE];
     origin_format(origin, url);
@@ -38,8 +38,8 @@ static struct str spell_request(char text[MAX_REQUEST], const struct parent *par
     return str_from(text);
 }
 
-static enum stream_status ask(struct parent_tunnel *tunnel, struct socket *socket,
-                              struct str request)
+static enum stream_status send_request(struct parent_tunnel *tunnel, struct socket *socket,
+                                       struct str request)
 {
     while (tunnel->sent < request.len) {
         ssize_t count = socket_write(socket, str_skip(request, tunnel->sent), false);
@@ -95,6 +95,6 @@ enum stream_status parent_tunnel_advance(struct parent_tunnel *tunnel, struct so
     if (tunnel->open) {
         return STREAM_OK;
     }
-    enum stream_status status = ask(tunnel, socket, spell_request(text, parent, origin));
+    enum stream_status status = send_request(tunnel, socket, format_request(text, parent, origin));
     return status == STREAM_OK ? read_answer(tunnel, socket) : status;
 }

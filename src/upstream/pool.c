@@ -100,7 +100,7 @@ static void discard(struct connection *connection)
 }
 
 /* Offers it to other requests while it has room, and closes it once it is of no more use. */
-static void tend(struct connection *connection)
+static void offer_or_close(struct connection *connection)
 {
     enum codec_state state = connection_poll(connection);
     if (state != CODEC_READY) {
@@ -145,7 +145,7 @@ static void advance_dial(struct connection *connection)
         regroup(connection, &result);
     }
     if (status != STREAM_AGAIN) {
-        connection_settle(connection, result);
+        connection_end_dial(connection, result);
     }
 }
 
@@ -159,7 +159,7 @@ static void run(struct task *task)
         connection_open(connection);
         connection->group->streams = connection->streams;
     }
-    tend(connection);
+    offer_or_close(connection);
 }
 
 void pool_init(struct pool *pool, struct resolver *resolver)
@@ -220,7 +220,7 @@ void pool_acquire(struct pool *pool, const struct connection_spec *spec, struct 
     }
     leave_idle(connection);
     connection_lend(connection, lease, owner);
-    tend(connection);
+    offer_or_close(connection);
 }
 
 void pool_release(struct lease *lease, int64_t idle_us)
@@ -240,7 +240,7 @@ void pool_release(struct lease *lease, int64_t idle_us)
         connection->idle_until_us = time_min(loop_now_us() + idle_us, NEVER_US);
         connection->skip_until_us = loop_now_us() + time_min(idle_us, MAX_SKIP_US);
     }
-    tend(connection);
+    offer_or_close(connection);
 }
 
 bool pool_close_idle(struct pool *pool)

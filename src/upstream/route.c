@@ -1,4 +1,4 @@
-/* Copies a route out of the config, into one allocation. */
+/* Copies a route out of the config into one allocation, and lends it to calls as a destination. */
 #include "upstream/route.h"
 
 #include "base/hash.h"

@@ -27,6 +27,8 @@ struct endpoint {
     bool forwarded;              /* the parent is sent whole URLs, and no CONNECT */
 };
 
+/* One policy of the config, and the urls that it is for. To policy/, a route is a kind of request.
+ */
 struct route {
     atomic_int references;
     uint64_t id; /* the same after a reload that keeps the route */
@@ -56,7 +58,7 @@ struct route {
     } urls[];
 };
 
-/* Where one call goes. */
+/* Where one call goes: its route, upstream and replicas, and then those of its fallbacks. */
 struct destination {
     struct route *route;
     struct upstream *upstream;

@@ -64,7 +64,7 @@ struct replica_set *upstream_replicas_for(struct upstream *upstream,
 
 void upstream_override(struct upstream *upstream, const struct overrides *overrides);
 
-/* A pin keeps the registry from forgetting it. The first needs one already, or a visit. */
+/* A pin keeps the registry from forgetting it. To take one needs another, or registry_visit. */
 void upstream_pin(struct upstream *upstream);
 void upstream_unpin(struct upstream *upstream);
 
