@@ -30,6 +30,7 @@ struct try_outcome {
     int64_t wait_us; /* that it named, or for which it was put off */
 };
 
+/* How fast one endpoint may be tried, and what has been seen of its failures. */
 struct pace {
     enum endpoint_state state;
     int width;
@@ -49,6 +50,7 @@ struct progress {
     int64_t not_before_us;
 };
 
+/* What a decision needs of the clock and of chance. */
 struct moment {
     int64_t now_us;
     int64_t started_us; /* of this process */

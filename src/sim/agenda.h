@@ -16,6 +16,7 @@ enum {
     CACHE_LINE = 64,
 };
 
+/* One pending event. */
 struct appointment {
     int64_t at_us;
     void *subject;

@@ -11,6 +11,7 @@ enum {
     CONTENDER_NAME_SIZE = 112,
 };
 
+/* One of those policies. */
 struct contender {
     char name[CONTENDER_NAME_SIZE]; /* UTF-8, with no control characters */
     struct policy policy;
