@@ -140,10 +140,11 @@ static enum fate await_head(struct session *session)
     return STAY_OPEN;
 }
 
-static void report_false_start(struct session *session, enum false_start how, const char *cause)
+static void report_bad_handshake(struct session *session, enum handshake_fault how,
+                                 const char *cause)
 {
     struct service *service = session->server->service;
-    service->on_false_start(service, &session->client, how, cause);
+    service->on_bad_handshake(service, &session->client, how, cause);
 }
 
 /*
@@ -156,7 +157,7 @@ static void note_early_close(struct session *session)
     if (tls && !tls_peer_is_retryd(tls) && session->state <= SESSION_NEW &&
         session->connection.stream.failure != FAILURE_SHORTAGE &&
         loop_now_us() < session->since_us + PROMPT_CLOSE_US) {
-        report_false_start(session, FALSE_START_LEFT, "the client closed without a request");
+        report_bad_handshake(session, HANDSHAKE_ABANDONED, "the client closed without a request");
     }
 }
 
@@ -216,7 +217,7 @@ static enum fate on_handshake_failed(struct session *session)
     if (failure == FAILURE_RESET) {
         note_early_close(session);
     } else if (failure != FAILURE_SHORTAGE) {
-        report_false_start(session, FALSE_START_FAILED, cause);
+        report_bad_handshake(session, HANDSHAKE_FAILED, cause);
     }
     return CLOSE;
 }
@@ -234,7 +235,7 @@ static enum fate run_handshaking(struct session *session)
         if (!has_timed_out(session, brief ? FIRST_REQUEST_US : server->limits.head_timeout_us)) {
             return STAY_OPEN;
         }
-        report_false_start(session, FALSE_START_STALLED, "the handshake took too long");
+        report_bad_handshake(session, HANDSHAKE_STALLED, "the handshake took too long");
         return CLOSE;
     }
     /* A request may have come with the handshake's end, and would cause no further event. */

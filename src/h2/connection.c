@@ -125,8 +125,7 @@ static void on_read_failed(struct h2_connection *connection, ssize_t result)
 
 void h2_connection_receive(struct h2_connection *connection)
 {
-    /* On the stack, -fstack-clash-protection would touch each of its pages on every call. */
-    static _Thread_local char data[READ_SIZE];
+    char data[READ_SIZE];
     for (int reads = 0; connection->failure == FAILURE_NONE; reads++) {
         if (reads == READS_A_TURN) {
             task_yield(&connection->task);

@@ -3,6 +3,7 @@
 
 #include "http/prefer.h"
 #include "io/deadline.h"
+#include "observe/metrics.h"
 #include "outbox/submission.h"
 #include "proxy/gathering.h"
 #include "proxy/idempotency.h"

@@ -10,6 +10,7 @@
 
 #include "call/identity.h"
 #include "io/deadline.h"
+#include "observe/metrics.h"
 #include "proxy/exchange.h"
 #include "proxy/gathering.h"
 #include "proxy/idempotency.h"

@@ -4,6 +4,7 @@
 #include "base/recycle.h"
 #include "call/fallback.h"
 #include "io/deadline.h"
+#include "observe/metrics.h"
 #include "proxy/outcome.h"
 #include "proxy/record.h"
 #include "proxy/tunnel.h"

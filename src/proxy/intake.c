@@ -151,13 +151,13 @@ static void on_refusal(struct service *service, struct stream *stream, enum refu
     answer(stream, &unread, &problem);
 }
 
-static void on_false_start(struct service *service, const struct client *client,
-                           enum false_start how, const char *cause)
+static void on_bad_handshake(struct service *service, const struct client *client,
+                             enum handshake_fault how, const char *cause)
 {
     (void)service;
     if (client->interception) {
-        interception_note_false_start(client->interception, how, cause);
-    } else if (how != FALSE_START_LEFT) { /* as a load balancer's health check does, all day */
+        interception_note_bad_handshake(client->interception, how, cause);
+    } else if (how != HANDSHAKE_ABANDONED) { /* as a load balancer's health check does, all day */
         char ip[ADDRESS_TEXT_SIZE];
         LOG(LEVEL_INFO, "handshake failed", LOG_TEXT("client", socket_peer_ip(client->fd, ip)),
             LOG_TEXT("cause", cause));
@@ -175,7 +175,7 @@ static void on_close(struct service *service, struct client *client)
 
 void intake_init(struct intake *intake, struct proxy *proxy, uint32_t mark)
 {
-    *intake = (struct intake){.service = {on_request, on_refusal, on_false_start, on_close},
+    *intake = (struct intake){.service = {on_request, on_refusal, on_bad_handshake, on_close},
                               .proxy = proxy};
     via_init(&intake->via, mark);
 }

@@ -75,11 +75,11 @@ static void bypass(const struct interception *interception, const char *cause)
     }
 }
 
-void interception_note_false_start(const struct interception *interception, enum false_start how,
-                                   const char *cause)
+void interception_note_bad_handshake(const struct interception *interception,
+                                     enum handshake_fault how, const char *cause)
 {
-    if (how == FALSE_START_FAILED ||
-        (how == FALSE_START_LEFT && !memo_holds(&busy, interception->pair, loop_now_us()))) {
+    if (how == HANDSHAKE_FAILED ||
+        (how == HANDSHAKE_ABANDONED && !memo_holds(&busy, interception->pair, loop_now_us()))) {
         bypass(interception, cause);
     }
 }

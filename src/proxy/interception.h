@@ -33,8 +33,8 @@ void interception_end(struct client *client);
 
 /* The client has accepted the certificate. */
 void interception_note_request(struct interception *interception);
-void interception_note_false_start(const struct interception *interception, enum false_start how,
-                                   const char *cause);
+void interception_note_bad_handshake(const struct interception *interception,
+                                     enum handshake_fault how, const char *cause);
 
 /* After a request's failure. True when the client's next CONNECT may get a tunnel and do better. */
 bool interception_note_failure(const struct interception *interception, enum failure failure,

@@ -2,6 +2,7 @@
 #include "proxy/record.h"
 
 #include "observe/events.h"
+#include "observe/metrics.h"
 #include "proxy/reply.h"
 #include "trace/tail.h"
 #include "trace/trace.h"

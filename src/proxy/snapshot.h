@@ -15,7 +15,7 @@ struct listed_upstream {
     struct tls_context *tls;
     struct route_pair {
         lazy_route own;
-        lazy_route lent; /* to a tunnel whose host it claims, but is not one of its urls */
+        lazy_route lent; /* to a tunnel whose host it matches, but is not one of its urls */
     } * routes;          /* in the order of the config's, and then the upstream's own policy */
 };
 

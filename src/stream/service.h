@@ -25,11 +25,11 @@ enum refusal {
     REFUSAL_SHORTAGE,
 };
 
-/* How a TLS connection ended before its first request. It is unrelated to TLS False Start. */
-enum false_start {
-    FALSE_START_FAILED,  /* the handshake failed, with an alert from one side or the other */
-    FALSE_START_STALLED, /* the handshake timed out */
-    FALSE_START_LEFT,    /* the client closed promptly and without a word */
+/* How a TLS connection ended before its first request. */
+enum handshake_fault {
+    HANDSHAKE_FAILED,    /* the handshake failed, with an alert from one side or the other */
+    HANDSHAKE_STALLED,   /* the handshake timed out */
+    HANDSHAKE_ABANDONED, /* the client closed promptly and without a word */
 };
 
 /* The first two answer on `stream` and close it, now or later. The first takes over `request`. */
@@ -38,7 +38,7 @@ struct service {
                        struct head *request);
     void (*on_refusal)(struct service *service, struct stream *stream, enum refusal refusal,
                        const char *cause);
-    void (*on_false_start)(struct service *service, const struct client *client,
-                           enum false_start how, const char *cause);
+    void (*on_bad_handshake)(struct service *service, const struct client *client,
+                             enum handshake_fault how, const char *cause);
     void (*on_close)(struct service *service, struct client *client);
 };

@@ -3,7 +3,6 @@
 
 #include "base/table.h"
 #include "config/config.h"
-#include "observe/metrics.h"
 #include "observe/tally.h"
 #include "policy/protection.h"
 
