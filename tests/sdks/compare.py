@@ -1,4 +1,8 @@
-"""Each SDK alone and behind retryd, in three kinds of trouble. docs/clients.md has the method."""
+"""Each SDK alone and behind retryd, in three kinds of trouble, for the table in docs/clients.md.
+
+An SDK keeps its default retries, and retryd has only `profile` set, and for AWS `preserve_host`.
+Load is attempts for each success. A tie in the outage can go either way by a call.
+"""
 
 import argparse
 import random

@@ -12,7 +12,8 @@ retry:
   safe_suffixes: [/git-upload-pack]
   rules:
     # A secondary limit that names no wait lasts at least a minute, and GitHub may ban a client
-    # that does not wait. Octokit knows it by the same words.
+    # that does not wait. Octokit knows it by the same words. Such a wait goes to the client
+    # unless you raise retry.max_retry_after.
     - {status: [403, 429], body: secondary rate, wait: 60s, then: unprocessed}
 # Octokit waits 1, 4 and 9 s, and ignores X-Should-Retry. Quicker retries would be spent before its
 # own begin, and only add load.
