@@ -6,6 +6,9 @@
 
 enum {
     MIN_READ = 4096,
+    /* A body that comes with its head is copied, not spliced. This much still leaves in one write.
+     */
+    MAX_HEAD_READ = 20 * 1024,
     /* Below this, one copy costs less than setting up a splice. */
     MIN_SPLICE = 16 * 1024,
     MAX_SPLICE = 1024 * 1024,
@@ -43,7 +46,9 @@ enum stream_status h1_fill(struct h1_connection *connection)
         return h1_fail(connection, FAILURE_SHORTAGE, "out of memory");
     }
     struct buffer *input = connection->input;
-    ssize_t result = socket_read(&connection->socket, buffer_tail(input), buffer_room(input));
+    size_t most = connection->reading == H1_AT_HEAD ? MAX_HEAD_READ : SIZE_MAX;
+    ssize_t result =
+        socket_read(&connection->socket, buffer_tail(input), MIN(buffer_room(input), most));
     if (result > 0) {
         input->end += (size_t)result;
     } else {

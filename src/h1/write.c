@@ -38,20 +38,26 @@ enum stream_status h1_reserve_head(struct h1_connection *connection, const struc
     return reserve(connection, h1_head_bound(head) + body);
 }
 
+static enum stream_status write_output(struct h1_connection *connection, bool more)
+{
+    while (connection->output) {
+        ssize_t result = socket_write(&connection->socket, buffer_bytes(connection->output), more);
+        if (result <= 0) {
+            return status_of_write(connection, result);
+        }
+        connection->stream.sent = true;
+        buffer_consume(&connection->output, (size_t)result);
+    }
+    return STREAM_OK;
+}
+
 enum stream_status h1_flush(struct stream *stream)
 {
     struct h1_connection *connection = h1_connection_of(stream);
     bool last = connection->writing == H1_AT_FIN;
-    while (connection->output) {
-        ssize_t result = socket_write(&connection->socket, buffer_bytes(connection->output), last);
-        if (result <= 0) {
-            return status_of_write(connection, result);
-        }
-        stream->sent = true;
-        buffer_consume(&connection->output, (size_t)result);
-    }
-    if (!last) {
-        return STREAM_OK;
+    enum stream_status status = write_output(connection, last);
+    if (status != STREAM_OK || !last) {
+        return status;
     }
     int result = socket_close_write(&connection->socket);
     if (result == 1) {
@@ -106,7 +112,7 @@ bool h1_can_splice_out(const struct stream *stream)
 enum stream_status h1_splice_out(struct stream *stream, struct pipe *pipe)
 {
     struct h1_connection *connection = h1_connection_of(stream);
-    enum stream_status status = h1_flush(stream);
+    enum stream_status status = write_output(connection, true);
     if (status != STREAM_OK) {
         return status;
     }

@@ -175,12 +175,12 @@ ssize_t socket_read(struct socket *socket, char *data, size_t size)
     return after_read(socket, result, (size_t)result < size);
 }
 
-ssize_t socket_write(struct socket *socket, struct str data, bool last)
+ssize_t socket_write(struct socket *socket, struct str data, bool more)
 {
     if (!socket->writable) {
         return IO_AGAIN;
     }
-    int flags = MSG_NOSIGNAL | (last ? MSG_MORE : 0);
+    int flags = MSG_NOSIGNAL | (more ? MSG_MORE : 0);
     return after_write(socket, socket->tls
                                    ? tls_write(socket->tls, data.ptr, data.len)
                                    : result_of(send(socket->fd, data.ptr, data.len, flags)));

@@ -45,8 +45,8 @@ void socket_abort(struct socket *socket);
 
 ssize_t socket_read(struct socket *socket, char *data, size_t size);
 
-/* With `last`, socket_close_write comes next, and its FIN shares a packet with these bytes. */
-ssize_t socket_write(struct socket *socket, struct str data, bool last);
+/* With `more`, a splice or socket_close_write comes next, and shares a packet with these bytes. */
+ssize_t socket_write(struct socket *socket, struct str data, bool more);
 
 /* Plaintext only. The pipe is empty for the first, and is not for the second. */
 ssize_t socket_splice_in(struct socket *socket, struct pipe *pipe, size_t most);
