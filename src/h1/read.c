@@ -6,8 +6,7 @@
 
 enum {
     MIN_READ = 4096,
-    /* A body that comes with its head is copied, not spliced. This much still leaves in one write.
-     */
+    /* What comes with a head is copied, not spliced. This much still leaves in one write. */
     MAX_HEAD_READ = 20 * 1024,
     /* Below this, one copy costs less than setting up a splice. */
     MIN_SPLICE = 16 * 1024,
