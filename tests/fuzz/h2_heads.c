@@ -24,6 +24,7 @@ struct reader {
     struct head *head;
 };
 
+/* NOLINTNEXTLINE(readability-function-size): the library sets the signature. */
 static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
                      size_t name_length, const uint8_t *value, size_t value_length, uint8_t flags,
                      void *context)
