@@ -94,6 +94,8 @@ class Sentinel(Redis):
     def watch(self, primary: Redis, host: str = "127.0.0.1") -> "Sentinel":
         """It starts no failover by itself, however busy the host is, until hurry()."""
         periods = ["INFO-PERIOD", 500, "PUBLISH-PERIOD", 200, "TILT-TRIGGER", 600_000]
+        # A clock that steps back tilts it all the same, and would stop failovers for 30 s.
+        periods += ["TILT-PERIOD", 100]
         assert self.command("SENTINEL", "DEBUG", *periods) == "OK"
         assert self.command("SENTINEL", "MONITOR", MASTER, host, primary.port, 1) == "OK"
         self._set("down-after-milliseconds", 600_000)
