@@ -173,7 +173,7 @@ static void answer(struct call *call)
     attempt->screening.response = NULL;
     call->status = CALL_ANSWERED;
     if (!request->connect && !request->enforced && call->state.retry.policy->retry.resume &&
-        range_can_resume(request->head, call->response)) {
+        range_may_resume(request->head, call->response)) {
         call->state.additions.resumable = call->response;
     }
 }
@@ -307,7 +307,8 @@ static struct call *call_of(const struct stream *body)
 static enum stream_status on_cut(struct call *call, enum failure failure, const char *cause)
 {
     struct call_state *state = &call->state;
-    if (!state->additions.resumable || failure == FAILURE_SHORTAGE) {
+    const struct head *resumable = state->additions.resumable;
+    if (!resumable || range_validator(resumable).len == 0 || failure == FAILURE_SHORTAGE) {
         retry_on_end(&state->retry, (struct result){.failure = failure, .sent = true});
         fail_body(call, failure, cause);
         return STREAM_FAILED;

@@ -39,38 +39,12 @@ static int year_near(int year, int64_t wall_us)
     return latest - (latest - year % 100) % 100;
 }
 
-static bool take_digits(struct str *text, char separator, int most, int *number)
-{
-    int64_t count = 0;
-    bool valid = str_to_count(str_cut(text, separator), &count) && count <= most;
-    *number = (int)count;
-    return valid;
-}
-
-static bool take_month(struct str *text, int *month)
-{
-    static const char names[] = "JanFebMarAprMayJunJulAugSepOctNovDec";
-    struct str name = str_cut(text, ' ');
-    for (*month = 0; *month < 12; ++*month) {
-        if (str_equal_nocase(name, (struct str){&names[3 * *month], 3})) {
-            return true;
-        }
-    }
-    return false;
-}
-
-/* Each download without an ETag has two of these read, and strptime is slow. */
 bool date_parse_imf(struct str text, int64_t *time_us)
 {
-    struct tm date = {0};
-    str_cut(&text, ' '); /* the day of the week adds nothing */
-    if (!take_digits(&text, ' ', 31, &date.tm_mday) || !take_month(&text, &date.tm_mon) ||
-        !take_digits(&text, ' ', 9999, &date.tm_year) ||
-        !take_digits(&text, ':', 23, &date.tm_hour) || !take_digits(&text, ':', 59, &date.tm_min) ||
-        !take_digits(&text, ' ', 60, &date.tm_sec) || !str_equal(text, STR("GMT"))) {
+    struct tm date;
+    if (!has_form(text, "%a, %d %b %Y %H:%M:%S GMT", &date)) {
         return false;
     }
-    date.tm_year -= 1900;
     *time_us = timegm(&date) * SECOND_US;
     return true;
 }

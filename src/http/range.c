@@ -34,10 +34,10 @@ struct str range_validator(const struct head *response)
     return strong ? value : (struct str){0};
 }
 
-bool range_can_resume(const struct head *request, const struct head *response)
+bool range_may_resume(const struct head *request, const struct head *response)
 {
     return str_equal(request->method, STR("GET")) && response->status == 200 &&
-           response->body_length > 0 && range_validator(response).len > 0;
+           response->body_length > 0 && head_has(response, validator_field(response));
 }
 
 static bool is_count(struct str text, int64_t expected)

@@ -9,8 +9,11 @@
  */
 struct str range_validator(const struct head *response);
 
-/* A 200 with a length and a validator, in answer to a GET. */
-bool range_can_resume(const struct head *request, const struct head *response);
+/*
+ * A 200 with a length and an ETag or a Last-Modified, in answer to a GET. Dates are costly to read
+ * and few downloads are cut, so whether that field will do is for range_validator to say then.
+ */
+bool range_may_resume(const struct head *request, const struct head *response);
 
 /* Whether `next` is a 206 that carries exactly the rest of `first`, from `offset` on. */
 bool range_continues(const struct head *first, int64_t offset, const struct head *next);

@@ -24,6 +24,8 @@ static const struct {
     {MODIFIED "X: 1", ""},
     {"Last-Modified: long ago\r\n" LATER, ""},
     {"ETag: W/\"a\"\r\n" MODIFIED LATER, ""},
+    {"ETag: a", ""},
+    {"ETag: \"", ""},
     {LATER, ""},
 };
 
@@ -35,10 +37,7 @@ static const struct {
     {"GET", WHOLE MODIFIED LATER, true},
     {"POST", WHOLE MODIFIED LATER, false},
     {"POST", WHOLE "ETag: \"a\"", false},
-    {"GET", WHOLE "ETag: W/\"a\"", false},
-    {"GET", WHOLE "ETag: a", false},
-    {"GET", WHOLE "ETag: \"", false},
-    {"GET", WHOLE "Last-Modified: Sun, 04 Jan 2026 12:00:00 GMT", false},
+    {"GET", WHOLE LATER, false},
     {"GET", PART TAG REST, false},
     {"GET", "HTTP/1.1 200 OK\r\n" TAG "Transfer-Encoding: chunked", false},
 };
@@ -73,7 +72,7 @@ static const struct {
 
 START_TEST(only_a_download_that_can_be_told_from_another_is_resumed)
 {
-    ck_assert_int_eq(range_can_resume(head_from("%s / HTTP/1.0", downloads[_i].method),
+    ck_assert_int_eq(range_may_resume(head_from("%s / HTTP/1.0", downloads[_i].method),
                                       head_from("%s", downloads[_i].response)),
                      downloads[_i].resumable);
 }
