@@ -2,6 +2,7 @@
 #pragma once
 
 #include "call/outgoing.h"
+#include "upstream/destination.h"
 
 struct call_state {
     const struct request *request;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "call/request.h"
+#include "upstream/destination.h"
 
 enum routing {
     ROUTING_FOUND,

@@ -27,8 +27,7 @@ struct endpoint {
     bool forwarded;              /* the parent is sent whole URLs, and no CONNECT */
 };
 
-/* One policy of the config, and the urls that it is for. To policy/, a route is a kind of request.
- */
+/* One policy of the config, and its urls. To policy/, a route is a kind of request. */
 struct route {
     atomic_int references;
     uint64_t id; /* the same after a reload that keeps the route */
@@ -58,14 +57,6 @@ struct route {
     } urls[];
 };
 
-/* Where one call goes: its route, upstream and replicas, and then those of its fallbacks. */
-struct destination {
-    struct route *route;
-    struct upstream *upstream;
-    struct replica_set *replicas;
-    struct destination *fallback; /* on the heap, or NULL */
-};
-
 /* `route` is NULL for the upstream's own policy. Both return NULL when memory is short. */
 struct route *route_new_listed(const struct upstream_config *config,
                                const struct route_config *route, struct upstream *upstream,
@@ -82,18 +73,3 @@ struct route *route_hold(struct route *route);
 
 /* Takes NULL. No upstream may be locked. */
 void route_release(struct route *route);
-
-/* Holds a listed upstream's route. */
-struct destination destination_listed(struct route *route);
-
-/* Holds the route, and takes over a pin of the upstream. */
-struct destination destination_unlisted(struct route *route, struct upstream *upstream);
-void destination_fini(struct destination *destination);
-
-/* Moves its fallback, with the rest of the chain, out of it. */
-struct destination destination_take_fallback(struct destination *destination);
-
-struct endpoint destination_endpoint(const struct destination *destination, unsigned url);
-
-/* `tunneled` asks for a CONNECT even where there is no TLS. The route owns the parent. */
-void endpoint_choose_parent(struct endpoint *endpoint, const struct route *route, bool tunneled);
