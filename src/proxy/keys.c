@@ -41,7 +41,7 @@ bool keys_load(struct keys *keys, const struct config *config, const char *sourc
         return error_set(error, "%s: fleet: %s", source, cause.text);
     }
     return can_meet_collector(&config->tracing, &cause) ||
-           error_set(error, "%s: tracing.tls: %s", source, cause.text);
+           error_set(error, "%s: tracing: %s", source, cause.text);
 }
 
 void keys_fini(struct keys *keys)

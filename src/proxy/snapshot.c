@@ -28,7 +28,7 @@ static bool add_listed(struct snapshot *snapshot, const struct upstream_config *
         struct error cause;
         listed->tls = tls_context_new(&config->tls, &cause);
         if (!listed->tls) {
-            return error_set(error, "%s:%u:%u: upstreams.%s.tls: %s", file ? file : "command line",
+            return error_set(error, "%s:%u:%u: upstreams.%s: %s", file ? file : "command line",
                              config->tls_line, config->tls_column, config->name, cause.text);
         }
     }

@@ -85,7 +85,7 @@ static bool fill(struct collector *collector, const struct config *config,
     struct error cause;
     if (url.origin.scheme == SCHEME_HTTPS &&
         !(tls = tls_context_new(&config->tracing.tls, &cause))) {
-        return error_set(error, "tracing.tls: %s", cause.text);
+        return error_set(error, "tracing: %s", cause.text);
     }
     set_policy(&own.policy);
     bool ready =

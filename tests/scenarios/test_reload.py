@@ -104,7 +104,8 @@ def test_an_unreadable_certificate_undoes_the_whole_reload():
     proxy = Retryd(upstream)
     app = {"url": f"https://{upstream.authority}", "tls": {"ca_file": "missing.pem"}}
     assert not proxy.reload(app=app)
-    assert "missing.pem" in proxy.log_lines("reload failed")[0]
+    (line,) = proxy.log_lines("reload failed")
+    assert "upstreams.app: tls.ca_file" in line and "missing.pem" in line
     assert proxy.fetch().status == 200
 
 

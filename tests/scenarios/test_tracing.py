@@ -305,7 +305,7 @@ def test_a_hosted_collector_gets_tls_and_its_headers(path):
 def test_check_reads_the_collectors_tls_files():
     settings = {"otlp": "https://127.0.0.1:1", "tls": {"ca_file": "/dev/null"}}
     result = run("check", "-c", Retryd(tracing=settings, running=False).config_path)
-    assert result.returncode == 2 and "tracing.tls" in result.stderr
+    assert result.returncode == 2 and "tracing: tls.ca_file" in result.stderr
 
 
 @pytest.mark.parametrize("local", [True, False])
