@@ -44,8 +44,8 @@ static void fail(struct attempt *attempt, enum failure failure, const char *caus
     result.cut = attempt->screening.response != NULL;
     if (lease->stream) {
         result.sent = lease->stream->sent;
-        result.disowned = lease->stream->disowned;
-        result.stale = result.disowned || met_stale_connection(lease, failure);
+        result.refused_stream = lease->stream->refused;
+        result.stale = result.refused_stream || met_stale_connection(lease, failure);
     }
     attempt->pool_idle_us = 0;
     attempt->state = ATTEMPT_ENDED;

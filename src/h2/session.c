@@ -106,7 +106,7 @@ static int on_stream_close(nghttp2_session *session, int32_t id, uint32_t code, 
     }
     /* libnghttp2 gives this code to the streams above a GOAWAY's last id too. */
     bool refused = code == NGHTTP2_REFUSED_STREAM && !stream->stream.received;
-    stream->stream.disowned = refused;
+    stream->stream.refused = refused;
     h2_stream_on_closed(stream, FAILURE_RESET,
                         refused ? "the stream was refused" : "the stream was reset");
     return 0;

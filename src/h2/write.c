@@ -63,7 +63,7 @@ static void after_submitting(struct h2_stream *stream, int error)
 {
     stream->queued++;
     if (error == NGHTTP2_ERR_STREAM_ID_NOT_AVAILABLE) {
-        stream->stream.disowned = true;
+        stream->stream.refused = true;
         h2_stream_on_closed(stream, FAILURE_RESET, "the connection has used up its stream ids");
     } else if (error != 0) {
         fail_for_memory(stream);

@@ -44,14 +44,14 @@ struct result {
     enum failure failure : 8; /* FAILURE_NONE when there is a status */
     enum advice advice : 8;
     int status : 16;
-    uint8_t grpc;         /* 1 + the gRPC status, which then is the outcome; otherwise 0 */
-    bool moot : 1;        /* the caller gave up on it, so it says nothing of the upstream */
-    bool sent : 1;        /* a byte of the request may have left */
-    bool disowned : 1;    /* the upstream says that it never began on it, which takes `sent` back */
-    bool stale : 1;       /* a reused connection closed before any response byte, or said 408 */
-    bool shared : 1;      /* of a failed lookup or dial that another request has counted */
-    bool ruled : 1;       /* a rule has named it, so it is no plain answer */
-    bool ruled_final : 1; /* that rule says stop */
+    uint8_t grpc;            /* 1 + the gRPC status, which then is the outcome; otherwise 0 */
+    bool moot : 1;           /* the caller gave up on it, so it says nothing of the upstream */
+    bool sent : 1;           /* a byte of the request may have left */
+    bool refused_stream : 1; /* the upstream never began on it, which takes `sent` back */
+    bool stale : 1;          /* a reused connection closed before any response byte, or said 408 */
+    bool shared : 1;         /* of a failed lookup or dial that another request has counted */
+    bool ruled : 1;          /* a rule has named it, so it is no plain answer */
+    bool ruled_final : 1;    /* that rule says stop */
     bool limited : 1;   /* that rule says that it did no work and names a wait, like a rate limit */
     bool elsewhere : 1; /* the wait is one replica's alone, and another can stand in */
     bool cut : 1;       /* it failed after the response's head had come */

@@ -69,7 +69,7 @@ void retry_on_result(struct retry *retry, int slot, struct result result)
     struct slot *attempt = retry_slot(retry, slot);
     if (attempt->state == SLOT_LIVE) {
         result.sent |= attempt->result.sent || result.failure == FAILURE_NONE;
-        result.sent &= !result.disowned;
+        result.sent &= !result.refused_stream;
         result.fault = attempt->result.fault;
         result_heed(&result, &attempt->result);
         attempt->result = result;

@@ -25,7 +25,7 @@ struct stream {
     const char *cause;     /* with a failure: a constant phrase */
     enum failure failure;
     bool sent;     /* a byte of this message has left */
-    bool disowned; /* with a failure: the peer says that it never began on this message */
+    bool refused;  /* with a failure: the peer says that it never began on this message */
     bool received; /* a byte of the peer's message has arrived */
 };
 

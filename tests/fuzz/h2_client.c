@@ -64,7 +64,7 @@ static void advance(struct response *response)
     } else {
         FUZZ_REQUIRE(response->stream->failure != FAILURE_NONE && response->stream->cause);
         /* What has been answered has been processed, and must not be sent again. */
-        FUZZ_REQUIRE(!response->stream->disowned || !response->head);
+        FUZZ_REQUIRE(!response->stream->refused || !response->head);
     }
     free(response->head);
     response->stream->ops->close(response->stream);

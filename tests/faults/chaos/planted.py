@@ -43,8 +43,8 @@ BUGS = [
         Breach.RAN_TWICE,
         "any reset of an HTTP/2 stream counts as a refusal",
         "src/h2/session.c",
-        "stream.disowned = refused;",
-        "stream.disowned = true;",
+        "stream.refused = refused;",
+        "stream.refused = true;",
     ),
     Bug(
         Breach.RAN_TWICE,

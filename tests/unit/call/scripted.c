@@ -31,7 +31,7 @@ static struct scripted_stream *own(struct stream *stream)
 static enum stream_status break_off(struct stream *stream)
 {
     stream->failure = own(stream)->answer.failure;
-    stream->disowned = own(stream)->answer.disowned;
+    stream->refused = own(stream)->answer.refused_stream;
     stream->cause = "the script says so";
     return STREAM_FAILED;
 }

@@ -8,7 +8,7 @@ struct scripted_answer {
     int status;
     const char *body;
     enum failure failure; /* with a status, it follows the body */
-    bool disowned;
+    bool refused_stream;
 };
 
 struct script {

@@ -184,7 +184,8 @@ static void tear_down(void)
 static const struct scripted_answer OK = {.status = 200, .body = "ok"};
 static const struct scripted_answer BUSY = {.status = 503, .body = "busy"};
 static const struct scripted_answer RESET = {.failure = FAILURE_RESET};
-static const struct scripted_answer DISOWNED = {.failure = FAILURE_RESET, .disowned = true};
+static const struct scripted_answer REFUSED_STREAM = {.failure = FAILURE_RESET,
+                                                      .refused_stream = true};
 static const struct scripted_answer CUT = {.status = 200, .body = "o", .failure = FAILURE_RESET};
 
 START_TEST(a_call_needs_no_client_to_retry_and_replay_its_body)
@@ -235,10 +236,10 @@ START_TEST(a_shared_dial_that_fails_counts_once)
     ck_assert_int_eq(view().breaker, BREAKER_OPEN);
 }
 
-START_TEST(a_post_that_the_upstream_disowns_is_sent_again_for_free)
+START_TEST(a_post_on_a_refused_stream_is_sent_again_for_free)
 {
     struct job job;
-    script = (struct script){.answers = {DISOWNED, OK}};
+    script = (struct script){.answers = {REFUSED_STREAM, OK}};
     serve("retry: {max_retries: 0}, budget: {ratio: 0}");
     perform(&job, 1, POST);
     ck_assert(job.status == 200 && job.attempts == 1 && !job.in_doubt);
@@ -246,10 +247,10 @@ START_TEST(a_post_that_the_upstream_disowns_is_sent_again_for_free)
     ck_assert_double_eq(view().tokens, 100);
 }
 
-START_TEST(a_post_that_is_disowned_again_costs_a_retry)
+START_TEST(a_post_that_is_refused_again_costs_a_retry)
 {
     struct job job;
-    script = (struct script){.answers = {DISOWNED, DISOWNED, OK}};
+    script = (struct script){.answers = {REFUSED_STREAM, REFUSED_STREAM, OK}};
     serve("budget: {ratio: 0}");
     perform(&job, 1, POST);
     ck_assert(job.status == 200 && job.attempts == 2 && !job.in_doubt);
@@ -279,7 +280,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, calls_share_a_dial_up_to_the_protocols_limit, 2, 5);
     tcase_add_test(tests, one_streams_failure_leaves_its_neighbour_alone);
     tcase_add_test(tests, a_shared_dial_that_fails_counts_once);
-    tcase_add_test(tests, a_post_that_the_upstream_disowns_is_sent_again_for_free);
-    tcase_add_test(tests, a_post_that_is_disowned_again_costs_a_retry);
+    tcase_add_test(tests, a_post_on_a_refused_stream_is_sent_again_for_free);
+    tcase_add_test(tests, a_post_that_is_refused_again_costs_a_retry);
     tcase_add_test(tests, the_end_of_a_response_overrules_its_head);
 }

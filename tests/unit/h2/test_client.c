@@ -118,7 +118,7 @@ START_TEST(many_requests_share_one_write)
 }
 END_TEST
 
-START_TEST(only_a_refused_stream_or_one_above_a_goaway_is_disowned)
+START_TEST(only_that_code_or_a_goaway_below_it_marks_a_stream_refused)
 {
     struct stream *streams[4];
     say(NGHTTP2_SETTINGS, 0, 0, NO_SETTINGS);
@@ -135,7 +135,7 @@ START_TEST(only_a_refused_stream_or_one_above_a_goaway_is_disowned)
     for (size_t i = 0; i < COUNT_OF(streams); i++) {
         ck_assert_int_eq(read_head(streams[i]), STREAM_FAILED);
         ck_assert_int_eq(streams[i]->failure, FAILURE_RESET);
-        ck_assert_int_eq(streams[i]->disowned, i == 0 || i == 3);
+        ck_assert_int_eq(streams[i]->refused, i == 0 || i == 3);
         streams[i]->ops->close(streams[i]);
     }
 }
@@ -181,7 +181,7 @@ void add_tests(TCase *tests)
     tcase_add_checked_fixture(tests, connect_client, close_client);
     tcase_add_test(tests, it_opens_streams_once_the_peer_has_named_its_limit_and_up_to_it);
     tcase_add_test(tests, many_requests_share_one_write);
-    tcase_add_test(tests, only_a_refused_stream_or_one_above_a_goaway_is_disowned);
+    tcase_add_test(tests, only_that_code_or_a_goaway_below_it_marks_a_stream_refused);
     tcase_add_loop_test(tests, a_reset_comes_after_the_bytes_and_cuts_only_what_has_not_ended, 0,
                         2);
     tcase_add_test(tests, interim_responses_cannot_pile_up_or_crowd_out_the_final_one);

@@ -1,4 +1,4 @@
-/* Facts that change what an attempt counts as: its end, a disowned request, a single-use proof. */
+/* Facts that change what an attempt counts as: its end, a refused stream, a single-use proof. */
 #include "driver.h"
 
 static void set_up(void)
@@ -52,12 +52,12 @@ END_TEST
 
 START_TEST(sent_can_be_taken_back)
 {
-    struct result disowned = STALE;
-    disowned.disowned = true;
+    struct result refused = STALE;
+    refused.refused_stream = true;
     double before = view().tokens;
     struct call *call = call_start(POST);
     call_reach(call, 0, PHASE_AWAITING);
-    call_finish(call, 0, disowned);
+    call_finish(call, 0, refused);
     ck_assert(call->sends == 2 && call->sent.kind == SEND_STALE);
     call_finish(call, 0, status(200));
     ASSERT_END(call, RETRY_COMMIT, 1, STOP_NONE);
